@@ -1,0 +1,126 @@
+"""The interface between the reconciler and a cleaner.
+
+A cleaner is called from worker threads, for several devices at once but never
+twice at once for the same one. Under eventlet these are green threads, so a
+cleaner must wait with ``Job.stopping.wait``, a subprocess or privsep.
+"""
+
+import abc
+from collections.abc import Callable, Mapping
+import dataclasses
+import pathlib
+import threading
+from typing import Any, Literal
+
+from oslo_config import cfg
+
+from nova_pcicare import errors
+
+Json = Mapping[str, Any]
+#: ``clear`` and ``purge`` are NIST SP 800-88's terms. A ``reset`` erases nothing
+#: that we can vouch for, and an operator's command is ``unknown`` to us.
+Level = Literal["purge", "clear", "reset", "unknown"]
+
+
+class CleanFailed(errors.PciCareError):
+    """The attempt failed. It is retried, and ends in quarantine at the limit."""
+
+
+class DeviceUnfit(CleanFailed):
+    """Trying again cannot help, so the device is quarantined at once."""
+
+
+class DeviceBusy(errors.PciCareError):
+    """Something uses the device. It waits, and no attempt is counted."""
+
+
+class Interrupted(errors.PciCareError):
+    """The cleaner gave up because ``Job.stopping`` was set."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Device:
+    #: In full and in lower case, as in ``0000:81:00.0``.
+    address: str
+    vendor_id: str = ""
+    product_id: str = ""
+    #: Six hex digits, ``010802`` for NVMe. Empty if libvirt does not say.
+    pci_class: str = ""
+    provider_uuid: str = ""
+
+
+@dataclasses.dataclass(frozen=True)
+class Inspection:
+    """What a look at an idle device found."""
+
+    serial: str | None = None
+    #: Names the file system, LVM or Ceph signature on it, if there is one.
+    signature: str | None = None
+    #: Standard placement traits that its provider should have.
+    traits: frozenset[str] = frozenset()
+    #: Its present layout. The ledger keeps it as the baseline only if no tenant
+    #: can have changed it, or on ``device relearn``.
+    layout: Json | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """One attempt to clean one device."""
+
+    device: Device
+    #: Whoever writes to the device holds this: see ``writer_lock``.
+    lock_path: pathlib.Path
+    #: The serial number that the ledger expects, if it knows one.
+    serial: str | None = None
+    #: The layout to restore, if one was recorded.
+    baseline: Json | None = None
+    #: What an earlier attempt on the same tenant's data last saved.
+    checkpoint: Json = dataclasses.field(default_factory=dict)
+    #: Replaces the checkpoint. It is on disk when this returns.
+    save_checkpoint: Callable[[Json], None] = lambda checkpoint: None
+    #: Takes the fraction done, from 0 to 1. Cheap enough to call often.
+    report_progress: Callable[[float], None] = lambda fraction: None
+    #: Set when the service stops. Raise ``Interrupted`` within a second or two.
+    stopping: threading.Event = dataclasses.field(default_factory=threading.Event)
+
+
+@dataclasses.dataclass(frozen=True)
+class Report:
+    """What a successful clean did. It becomes the device's certificate."""
+
+    method: str
+    level: Level
+    verification: str = "none"
+    serial: str | None = None
+    model: str | None = None
+    firmware: str | None = None
+    capacity_bytes: int | None = None
+    traits: frozenset[str] = frozenset()
+    output: str = ""
+    #: Set if the device is clean but must be quarantined all the same.
+    unfit_reason: str | None = None
+
+
+class Cleaner(abc.ABC):
+    def __init__(self, conf: cfg.ConfigOpts) -> None:
+        """Read options from nova's configuration; raise ``SettingsError`` if bad."""
+        self.conf = conf
+
+    @abc.abstractmethod
+    def supports(self, device: Device) -> bool:
+        """Say, without touching the device, whether this cleaner is for it."""
+
+    @abc.abstractmethod
+    def clean(self, job: Job) -> Report:
+        """Clean the device, or raise one of this module's errors."""
+
+    def identify(self, device: Device) -> str | None:
+        """Return the serial number if it can be read at once and harmlessly.
+
+        A guest may be using the device.
+        """
+        return None
+
+    def inspect(self, device: Device) -> Inspection | None:
+        """Look at a device that no guest has or can get, changing no data."""
+        return None

@@ -1,0 +1,78 @@
+"""Options for the life of one-time-use devices."""
+
+from oslo_config import cfg
+
+OPTS: list[cfg.Opt] = [
+    cfg.StrOpt(
+        "state_dir",
+        default="$state_path/pcicare",
+        help="Directory of the ledger, which is named after its host. It must be "
+        "on local, persistent storage.",
+    ),
+    cfg.ListOpt(
+        "cleaners",
+        default=["command", "nvme"],
+        help="Cleaners in order of preference. The first that supports a device "
+        "cleans it.",
+    ),
+    cfg.StrOpt(
+        "cleaner_command",
+        default="",
+        help="Program for the command cleaner, with any leading arguments. It runs "
+        "as nova's user, without a shell, as COMMAND <pci address> <provider "
+        "uuid>. Exit status 0 means clean.",
+    ),
+    cfg.IntOpt(
+        "cleaner_command_timeout",
+        default=4 * 3600,
+        min=1,
+        help="Seconds after which cleaner_command and its process group are killed.",
+    ),
+    cfg.BoolOpt(
+        "clean_new_devices",
+        default=True,
+        help="Clean a device that is new, idle and free before its first tenant. "
+        "If false, such a device is trusted as it is.",
+    ),
+    cfg.ListOpt(
+        "erase_delay",
+        default=["evacuate:86400"],
+        help="Seconds to keep a released device's data, as cause:seconds pairs. "
+        "The causes are delete, move, shelve and evacuate. One that is not listed "
+        "has no delay.",
+    ),
+    cfg.BoolOpt(
+        "observe_only",
+        default=False,
+        help="Report what would be done and change nothing: no erase, no write to "
+        "placement and no refused claim.",
+    ),
+    cfg.IntOpt(
+        "max_concurrent_cleans",
+        default=32,
+        min=1,
+        max=1024,
+        help="How many devices may be cleaned at the same time.",
+    ),
+    cfg.IntOpt(
+        "max_clean_attempts",
+        default=5,
+        min=1,
+        max=100,
+        help="Failed cleans in a row after which a device is quarantined.",
+    ),
+    cfg.FloatOpt(
+        "retry_interval",
+        default=5,
+        min=0.01,
+        help="Seconds before a failed clean is tried again. The wait doubles with "
+        "each failure, up to an hour.",
+    ),
+    cfg.IntOpt(
+        "history_per_device",
+        default=1000,
+        min=10,
+        help="How many history entries, certificates included, the ledger keeps "
+        "for each PCI address.",
+    ),
+]

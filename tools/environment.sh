@@ -1,0 +1,25 @@
+# shellcheck shell=bash
+# Sourced by the other tools. Needs only Python 3.11, and no root.
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+# use_environment [NOVA_RELEASE]: build a virtual environment with that nova and
+# this checkout in it, unless it is up to date, and put it first on PATH.
+function use_environment {
+    local release=${1:-34}
+    local venv=$ROOT/.venv
+    [[ $release == 34 ]] || venv=$ROOT/.venv-$release
+    local pins=$ROOT/constraints/nova-$release.txt
+    local wanted
+    wanted=$(cat "$pins" "$ROOT"/{test-requirements.txt,setup.cfg,setup.py} | cksum)
+    if [[ $(cat "$venv/installed" 2>/dev/null) != "$wanted" ]]; then
+        echo "Setting up nova $release in $venv" >&2
+        if [[ ! -x $venv/bin/pip ]]; then
+            "${PYTHON:-$(command -v python3.11 || command -v python3)}" -m venv "$venv"
+        fi
+        "$venv/bin/pip" install --quiet --disable-pip-version-check \
+            -c "$pins" -r "$ROOT/test-requirements.txt" -e "$ROOT" >&2
+        echo "$wanted" > "$venv/installed"
+    fi
+    export VIRTUAL_ENV=$venv PATH=$venv/bin:$PATH
+}

@@ -1,0 +1,1 @@
+"""The ``nvme`` cleaner: erases a whole drive, proves it, restores its layout."""

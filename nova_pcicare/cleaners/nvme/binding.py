@@ -1,0 +1,73 @@
+"""Borrows a drive for the ``nvme`` driver, and gives it back as it was bound."""
+
+from collections.abc import Iterator
+import contextlib
+import json
+import os
+import pathlib
+
+from oslo_log import log as logging
+
+from nova_pcicare import errors
+from nova_pcicare.cleaners import base
+from nova_pcicare.cleaners.nvme.drive import Drive
+
+LOG = logging.getLogger(__name__)
+
+
+@contextlib.contextmanager
+def borrowed(drive: Drive, record: pathlib.Path) -> Iterator[None]:
+    """Hold the drive open. ``record`` keeps its binding over a crash."""
+    original = _recall(record) or _remember(record, drive.do.binding())
+
+    def give_back() -> None:
+        drive.do.bind(*original)
+        record.unlink()
+
+    try:
+        drive.do.open()
+        yield
+    except base.Interrupted:
+        # Rebinding takes too long for a service that stops. The record stays.
+        with contextlib.suppress(errors.PciCareError):
+            drive.do.close()
+        raise
+    except Exception:
+        try:
+            give_back()
+        except errors.PciCareError as error:
+            LOG.warning(
+                "Drive %s gets its driver back after its next clean: %s",
+                record.name,
+                error,
+            )
+        raise
+    give_back()
+
+
+def _recall(record: pathlib.Path) -> tuple[str, str] | None:
+    try:
+        driver, override = json.loads(record.read_text())
+    except FileNotFoundError:
+        return None
+    except (ValueError, TypeError) as error:
+        raise base.CleanFailed(
+            f"{record} is damaged. Bind the drive as it should be, and delete the file."
+        ) from error
+    return driver, override
+
+
+def _remember(record: pathlib.Path, binding: tuple[str, str]) -> tuple[str, str]:
+    record.parent.mkdir(exist_ok=True)
+    draft = record.with_name(f"{record.name}.new")
+    with draft.open("w") as file:
+        json.dump(binding, file)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(record)
+    directory = os.open(record.parent, os.O_RDONLY)
+    try:
+        os.fsync(directory)
+    finally:
+        os.close(directory)
+    return binding

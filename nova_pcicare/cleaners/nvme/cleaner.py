@@ -1,0 +1,89 @@
+"""The ``nvme`` entry point."""
+
+from collections.abc import Iterator, Sequence
+import contextlib
+import functools
+import pathlib
+import threading
+from typing import Any
+
+from oslo_config import cfg
+
+from nova_pcicare import privsep
+from nova_pcicare.cleaners import base, writer_lock
+from nova_pcicare.cleaners.nvme import (
+    binding,
+    erasure,
+    layout,
+    methods,
+    pages,
+    sanitize,
+    settings,
+)
+from nova_pcicare.cleaners.nvme.drive import Drive
+from nova_pcicare.privsep import entrypoints, pci
+
+
+class NvmeCleaner(base.Cleaner):
+    def __init__(self, conf: cfg.ConfigOpts) -> None:
+        super().__init__(conf)
+        self._settings = settings.Settings.read(conf)
+
+    def supports(self, device: base.Device) -> bool:
+        return device.pci_class == pci.NVME_CLASS
+
+    def identify(self, device: base.Device) -> str | None:
+        with contextlib.suppress(OSError):
+            for serial in pci.Function(device.address).path.glob("nvme/*/serial"):
+                return pages.text(serial.read_bytes()) or None
+        return None
+
+    def inspect(self, device: base.Device) -> base.Inspection:
+        lock = writer_lock.path_for(self._settings.state_dir, device.address)
+        if writer_lock.has_writer(lock):
+            raise base.DeviceBusy("An earlier clean is still writing to the drive.")
+        with self._opened(device, lock, threading.Event()) as drive:
+            controller = drive.controller()
+            running = pages.SanitizeState.RUNNING
+            if controller.can_sanitize and sanitize.status(drive).state is running:
+                raise base.DeviceBusy("The drive is running a sanitize.")
+            namespaces = drive.namespaces()
+            return base.Inspection(
+                serial=controller.serial or None,
+                signature=_signature(drive, namespaces),
+                traits=methods.traits(controller),
+                # A drive with no namespace is one that nobody has set up.
+                layout=layout.describe(namespaces) if namespaces else None,
+            )
+
+    def clean(self, job: base.Job) -> base.Report:
+        with self._opened(job.device, job.lock_path, job.stopping) as drive:
+            return erasure.Erasure(drive, job, self._settings).run()
+
+    def run_operation(
+        self, address: str, lock: pathlib.Path, name: str, arguments: Sequence[Any]
+    ) -> Any:
+        """Cross to the privileged side."""
+        with privsep.explained():
+            return entrypoints.nvme(address, str(lock.absolute()), name, arguments)
+
+    @contextlib.contextmanager
+    def _opened(
+        self, device: base.Device, lock: pathlib.Path, stopping: threading.Event
+    ) -> Iterator[Drive]:
+        call = functools.partial(self.run_operation, device.address, lock)
+        drive = Drive(call, stopping, self._settings.stall_seconds)
+        record = self._settings.state_dir / "bindings" / device.address
+        with binding.borrowed(drive, record):
+            yield drive
+
+
+def _signature(drive: Drive, namespaces: Sequence[pages.Namespace]) -> str | None:
+    for namespace in namespaces:
+        found = namespace.attached and drive.do.signature(namespace.nsid)
+        if found:
+            return f"{found} on namespace {namespace.nsid}"
+    for namespace in namespaces:
+        if not namespace.attached:
+            return f"unknown contents of the detached namespace {namespace.nsid}"
+    return None

@@ -1,0 +1,127 @@
+"""A drive as the unprivileged side sees it: named operations, and decoded pages."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent import futures
+import functools
+import threading
+import time
+from typing import Any, cast
+
+from nova_pcicare.cleaners import base
+from nova_pcicare.cleaners.nvme import operations, pages
+
+#: Runs a named operation with its arguments.
+Call = Callable[[str, Sequence[Any]], Any]
+
+_SLOWEST_BYTES_PER_SECOND = 50 << 20
+_LONGEST_SECONDS = 30 * 86400
+_FIRST_SLICE_BYTES = 256 << 20
+_SLICE_SECONDS = 1.0
+
+
+def patiently(work: Callable[[], Any], stop: threading.Event, seconds: float) -> Any:
+    """Wait for privileged work, but not past the limit or the service's stop.
+
+    Nothing can cancel it. It goes on holding the writer lock until it ends.
+    """
+    outcome: futures.Future[Any] = futures.Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, name="pcicare-privileged", daemon=True).start()
+    deadline = time.monotonic() + seconds
+    while not futures.wait([outcome], timeout=0.2).done:
+        if stop.is_set():
+            raise base.Interrupted("The service is stopping.")
+        if time.monotonic() > deadline:
+            raise base.CleanFailed(
+                f"The device gave no answer in {seconds:.0f} s. See the kernel's log."
+            )
+    return outcome.result()
+
+
+class _Remote:
+    def __init__(self, call: Call, stop: threading.Event, seconds: float) -> None:
+        self._call, self._stop, self._seconds = call, stop, seconds
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        return lambda *arguments: patiently(
+            functools.partial(self._call, name, arguments), self._stop, self._seconds
+        )
+
+
+class Drive:
+    def __init__(self, call: Call, stopping: threading.Event, stall: float) -> None:
+        self._call = call
+        self._stopping = stopping
+        self.stall_seconds = stall
+        self.do = self.within(stall)
+
+    def within(self, seconds: float) -> operations.Operations:
+        remote = _Remote(self._call, self._stopping, seconds)
+        return cast(operations.Operations, remote)
+
+    def pause(self, seconds: float = 0) -> None:
+        if self._stopping.wait(seconds):
+            raise base.Interrupted("The service is stopping.")
+
+    def time_limit(self, size_bytes: int, estimate: float = 0) -> float:
+        """Return how long the firmware may take over that much media."""
+        work = max(size_bytes / _SLOWEST_BYTES_PER_SECOND, 3 * estimate)
+        return self.stall_seconds + min(work, _LONGEST_SECONDS)
+
+    def controller(self) -> pages.Controller:
+        return pages.Controller.decode(self.do.controller())
+
+    def namespaces(self) -> list[pages.Namespace]:
+        """Return every namespace, the detached ones included."""
+        attached = set(pages.namespace_ids(self.do.namespace_list(True)))
+        allocated = set(attached)
+        if self.controller().can_attach:
+            allocated.update(pages.namespace_ids(self.do.namespace_list(False)))
+        return [
+            pages.Namespace.decode(
+                nsid, self.do.namespace(nsid, nsid in attached), nsid in attached
+            )
+            for nsid in sorted(allocated)
+        ]
+
+    def capacity_bytes(self) -> int:
+        in_namespaces = sum(namespace.size_bytes for namespace in self.namespaces())
+        return self.controller().total_bytes or in_namespaces
+
+    def warnings(self) -> list[str]:
+        return pages.critical_warnings(self.do.health_log())
+
+    def format(self, nsid: int, wanted: pages.LbaFormat, erase: int = 0) -> None:
+        self.pause()
+        limit = self.time_limit(self.capacity_bytes())
+        # The kernel enforces the limit, by resetting the controller.
+        remote = self.within(limit + self.stall_seconds)
+        remote.format(nsid, wanted.flbas, wanted.protection, erase, limit)
+
+    def slices(
+        self, namespaces: Sequence[pages.Namespace], progress: Callable[[float], None]
+    ) -> Iterator[tuple[int, int, int]]:
+        """Yield (nsid, first block, count) over everything, a second's work each."""
+        total = sum(namespace.size_bytes for namespace in namespaces)
+        done, size = 0, _FIRST_SLICE_BYTES
+        for namespace in namespaces:
+            first, block_bytes = 0, namespace.format.block_bytes
+            while first < namespace.blocks:
+                self.pause()
+                count = min(size // block_bytes, namespace.blocks - first)
+                started = time.monotonic()
+                yield namespace.nsid, first, count
+                taken = time.monotonic() - started
+                if taken > 2 * _SLICE_SECONDS:
+                    size = max(size // 2, 16 << 20)
+                elif taken < _SLICE_SECONDS / 2 and count * block_bytes == size:
+                    size *= 4 if taken < _SLICE_SECONDS / 4 else 2
+                first += count
+                done += count * block_bytes
+                progress(done / total)

@@ -1,0 +1,61 @@
+"""The ``nvme`` cleaner's options, checked."""
+
+from collections.abc import Sequence
+import dataclasses
+import pathlib
+
+from oslo_config import cfg
+
+from nova_pcicare import errors
+from nova_pcicare.cleaners.nvme import methods
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    state_dir: pathlib.Path
+    floor: str
+    methods: frozenset[str]
+    full_read_back: bool
+    stall_seconds: float
+    clear_memory: bool
+
+    @classmethod
+    def read(cls, conf: cfg.ConfigOpts) -> "Settings":
+        options = conf.pcicare
+        floor = _choice(
+            "nvme_minimum_level", options.nvme_minimum_level, ("clear", "purge")
+        )
+        verification = _choice(
+            "nvme_verification", options.nvme_verification, ("markers", "full")
+        )
+        levels = {method.name: method.level for method in methods.STRONGEST_FIRST}
+        allowed = frozenset(
+            _choice("nvme_methods", name, list(levels))
+            for name in options.nvme_methods
+            if name.strip()
+        )
+        if not any(floor in ("clear", levels[name]) for name in allowed):
+            raise errors.SettingsError(
+                "[pcicare] nvme_methods",
+                f"it lists no method that reaches the level {floor}",
+                "Add one, or remove the option to allow them all",
+            )
+        return cls(
+            state_dir=pathlib.Path(options.state_dir).absolute(),
+            floor=floor,
+            methods=allowed,
+            full_read_back=verification == "full",
+            stall_seconds=options.nvme_stall_timeout,
+            clear_memory=options.nvme_clear_controller_memory,
+        )
+
+
+def _choice(option: str, typed: str, choices: Sequence[str]) -> str:
+    value = typed.strip().lower().replace("_", "-")
+    if value not in choices:
+        raise errors.SettingsError(
+            f"[pcicare] {option}",
+            f"{typed!r} is not known",
+            f"Use one of {', '.join(choices)}",
+        )
+    return value

@@ -1,0 +1,51 @@
+"""Options of the ``nvme`` cleaner."""
+
+from oslo_config import cfg
+
+#: Strongest first.
+METHODS = (
+    "sanitize-crypto",
+    "sanitize-block",
+    "sanitize-overwrite",
+    "format-crypto",
+    "format-user-data",
+    "write-zeroes",
+    "overwrite",
+)
+
+OPTS: list[cfg.Opt] = [
+    cfg.StrOpt(
+        "nvme_minimum_level",
+        default="clear",
+        help="The weakest erase to accept, in NIST SP 800-88's terms: clear or "
+        "purge. A drive that cannot reach it is quarantined.",
+    ),
+    cfg.ListOpt(
+        "nvme_methods",
+        default=list(METHODS),
+        help="Erase methods that may be used. A drive gets the strongest one that "
+        "it advertises, whatever the order here. Leave out a method that your "
+        "drives get wrong.",
+    ),
+    cfg.StrOpt(
+        "nvme_verification",
+        default="markers",
+        help="How an erase is proved: markers checks random blocks that were "
+        "written before it, and full also reads the whole drive back.",
+    ),
+    cfg.FloatOpt(
+        "nvme_stall_timeout",
+        default=900,
+        min=0.1,
+        help="Seconds that a drive may go without answering or making progress. "
+        "The limits for a format and a sanitize are this, plus time for the "
+        "drive's size or its own estimate.",
+    ),
+    cfg.BoolOpt(
+        "nvme_clear_controller_memory",
+        default=True,
+        help="Zero the controller memory buffer and the persistent memory region, "
+        "and quarantine a drive if that fails. Kernel lockdown forbids it: turn "
+        "this off there only for drives that you know to have neither.",
+    ),
+]

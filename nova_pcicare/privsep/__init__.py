@@ -1,0 +1,57 @@
+"""The few operations that need root, behind an oslo.privsep context of our own.
+
+Nova-compute has already told oslo.privsep its root helper, which starts the daemon
+at the first call and gives it nova's configuration files.
+"""
+
+from collections.abc import Iterator
+import contextlib
+
+from oslo_config import cfg
+from oslo_privsep import capabilities, daemon, priv_context
+
+from nova_pcicare.cleaners import base
+
+_SECTION = "pcicare_privsep"
+
+context = priv_context.PrivContext(
+    __name__,
+    cfg_section=_SECTION,
+    pypath=f"{__name__}.context",
+    capabilities=[
+        # NVMe commands, and enabling a PCI function that has no driver.
+        capabilities.CAP_SYS_ADMIN,
+        # The writer locks lie in a directory that only nova's user may enter.
+        capabilities.CAP_DAC_READ_SEARCH,
+    ],
+)
+# The default is the CPU count, so a few slow drives would stop the rest. A device
+# takes one thread, and threads start only when they are needed.
+cfg.CONF.set_default("thread_pool_size", 2048, group=_SECTION)
+
+
+class Unavailable(base.CleanFailed):
+    """The privileged daemon did not start, or died."""
+
+
+@contextlib.contextmanager
+def explained() -> Iterator[None]:
+    try:
+        yield
+    except (daemon.FailedToDropPrivileges, OSError) as error:
+        raise Unavailable(
+            f"The privileged daemon is not running ({error}). Install "
+            "nova-pcicare.filters in /etc/nova/rootwrap.d, and check that rootwrap's "
+            "exec_dirs has the directory of privsep-helper."
+        ) from error
+
+
+def check() -> list[str]:
+    """Start the daemon, and return the one-time-use addresses that it accepts.
+
+    This touches no device. It raises ``Unavailable`` if the daemon cannot start.
+    """
+    from nova_pcicare.privsep import entrypoints
+
+    with explained():
+        return list(entrypoints.accepted_addresses())

@@ -1,0 +1,74 @@
+"""Everything that nova's user can ask of root. No argument is trusted."""
+
+from collections.abc import Sequence
+import pathlib
+from typing import Any
+
+from oslo_config import cfg
+
+from nova_pcicare import pci_address, privsep
+from nova_pcicare.cleaners import base, writer_lock
+from nova_pcicare.cleaners.nvme import operations
+from nova_pcicare.privsep import device_spec, nvme_port, pci
+
+_drives: dict[str, operations.Operations] = {}
+
+
+@privsep.context.entrypoint
+def accepted_addresses() -> list[str]:
+    return [
+        path.name
+        for path in sorted(pci.DEVICES.glob("*"))
+        if device_spec.is_one_time_use(cfg.CONF, pci.Function(path.name))
+    ]
+
+
+@privsep.context.entrypoint
+def nvme(address: str, lock: str, operation: str, arguments: Sequence[Any]) -> Any:
+    function = _configured(address)
+    if function.pci_class != pci.NVME_CLASS:
+        raise base.DeviceUnfit(f"{address} is not an NVMe controller.")
+    drive = _drives.setdefault(
+        address, operations.Operations(nvme_port.KernelPort(function))
+    )
+    return drive.run(operation, arguments, _lock_of(address, lock))
+
+
+@privsep.context.entrypoint
+def reset(address: str, lock: str) -> str:
+    function = _configured(address)
+    if function.pci_class.startswith(pci.STORAGE_CLASS):
+        raise base.DeviceUnfit(
+            f"{address} is a storage device, and a reset would leave its data. List "
+            "a cleaner that erases it in [pcicare] cleaners."
+        )
+    with writer_lock.writing(_lock_of(address, lock)):
+        return function.reset()
+
+
+def _configured(address: str) -> pci.Function:
+    if not isinstance(address, str) or pci_address.parse(address) != address:
+        raise base.DeviceUnfit(f"{address!r} is not a PCI address in full.")
+    function = pci.Function(address)
+    if not function.path.exists():
+        raise base.CleanFailed(
+            f"{address} is not on the PCI bus. Rescan the bus or power-cycle the host."
+        )
+    if not device_spec.is_one_time_use(cfg.CONF, function):
+        raise base.DeviceUnfit(
+            f"{address} is not one_time_use in the [pci] device_spec that the "
+            "privileged daemon read. Give it the same files as nova-compute, in "
+            f"[{privsep.context.cfg_section}] helper_command."
+        )
+    return function
+
+
+def _lock_of(address: str, lock: str) -> pathlib.Path:
+    """Accept only a lock that exists, so that root creates nothing for a caller.
+
+    The caller has to name it: the default of ``$state_path`` is known only to nova.
+    """
+    path = pathlib.Path(lock)
+    if path != writer_lock.path_for(path.parent.parent, address) or not path.is_file():
+        raise base.CleanFailed(f"{lock!r} is not the writer lock of {address}.")
+    return path

@@ -1,0 +1,207 @@
+"""The command interface on the kernel's ``nvme`` driver.
+
+Names under /dev change hands at any rebind. So each node is opened once, is then
+confirmed to be this drive's, and is only ever used through that descriptor.
+"""
+
+from collections.abc import Collection
+import contextlib
+import errno
+import fcntl
+import os
+import pathlib
+import time
+
+from nova_pcicare.cleaners import base, host_use
+from nova_pcicare.cleaners.nvme import pages, port
+from nova_pcicare.privsep import nvme_ioctl, nvme_memory, pci
+
+_DEV = pathlib.Path("/dev")
+_SYS = pathlib.Path("/sys")
+_IDENTIFY = port.Command("Identify", 0x06, 0, (1,), bytes(pages.IDENTIFY_BYTES))
+_SCAN_SECONDS = 30.0
+# Callers may ask for no other driver.
+_DRIVERS = ("", "nvme", "vfio-pci", "pci-stub", "uio_pci_generic")
+
+
+def _node(descriptor: int, kind: str) -> pathlib.Path:
+    """Return the sysfs directory of what a descriptor really has open."""
+    number = os.fstat(descriptor).st_rdev
+    return (_SYS / "dev" / kind / f"{os.major(number)}:{os.minor(number)}").resolve()
+
+
+def _serial(descriptor: int) -> str:
+    page = nvme_ioctl.submit(descriptor, nvme_ioctl.ADMIN, _IDENTIFY).data
+    return pages.Controller.decode(page).serial
+
+
+class KernelPort:
+    def __init__(self, function: pci.Function) -> None:
+        self._function = function
+        self._held: int | None = None
+        self._serial = ""
+        self._disks: dict[int, int] = {}
+
+    def binding(self) -> tuple[str, str]:
+        return self._function.binding()
+
+    def bind(self, driver: str, override: str) -> None:
+        _require_known(driver)
+        self._function.bind(driver, override)
+        if driver == "nvme":
+            self._live_controller()
+
+    def open(self) -> None:
+        driver, override = self.binding()
+        _require_known(driver)
+        self._function.require_idle()
+        self._function.bind("nvme", override)
+        directory = self._live_controller()
+        self._held = _open(directory.name, os.O_RDONLY)
+        if _node(self._held, "char") != directory.resolve():
+            self.close()
+            raise _renumbered(directory.name)
+        self._serial = _serial(self._held)
+
+    def close(self) -> None:
+        while self._disks:
+            os.close(self._disks.popitem()[1])
+        if self._held is not None:
+            held, self._held = self._held, None
+            os.close(held)
+
+    def claim(self, nsids: Collection[int]) -> None:
+        for nsid, disk in list(self._disks.items()):
+            # A format can make the kernel replace the disk.
+            if nsid not in nsids or not _node(disk, "block").exists():
+                os.close(self._disks.pop(nsid))
+        if set(self._disks) == set(nsids) == set(self._names()):
+            return
+        fcntl.ioctl(self._controller, nvme_ioctl.RESCAN)
+        if not pci.wait_until(lambda: self._shows(nsids), _SCAN_SECONDS):
+            raise base.CleanFailed(
+                f"The drive has the namespaces {sorted(nsids)}, but the kernel shows "
+                f"disks for {sorted(self._names())}. See the kernel's log."
+            )
+        for nsid, name in self._names().items():
+            if nsid not in self._disks:
+                self._disks[nsid] = self._open_disk(nsid, name)
+
+    def relative(self) -> str | None:
+        function = self._function
+        for other in (function.parent(), *function.children()):
+            if other:
+                return other.address
+        ours = (_node(self._controller, "char") / "subsysnqn").read_bytes()
+        for name in pci.DEVICES.glob("*/nvme/*/subsysnqn"):
+            address = name.parents[2].name
+            # Other drives come and go while they are being cleaned.
+            with contextlib.suppress(OSError):
+                serial = pages.text(name.with_name("serial").read_bytes())
+                same = name.read_bytes() == ours and serial == self._serial
+                if same and address != function.address:
+                    return address
+        return None
+
+    def admin(self, command: port.Command) -> port.Completion:
+        return nvme_ioctl.submit(self._controller, nvme_ioctl.ADMIN, command)
+
+    def io(self, command: port.Command) -> port.Completion:
+        if command.nsid not in self._disks:
+            raise base.CleanFailed(f"Namespace {command.nsid} is not attached.")
+        return nvme_ioctl.submit(self._disks[command.nsid], nvme_ioctl.IO, command)
+
+    def disk(self, nsid: int) -> int | None:
+        return self._disks.get(nsid)
+
+    def clear_memory(self) -> list[str]:
+        return nvme_memory.clear(self._function)
+
+    @property
+    def _controller(self) -> int:
+        if self._held is None:
+            raise base.CleanFailed("The privileged daemon restarted during the clean.")
+        return self._held
+
+    def _live_controller(self) -> pathlib.Path:
+        def live() -> list[pathlib.Path]:
+            with contextlib.suppress(OSError):
+                states = self._function.path.glob("nvme/*/state")
+                return [one.parent for one in states if one.read_text() == "live\n"]
+            return []
+
+        pci.wait_until(live, pci.RETURN_SECONDS)
+        for directory in live():
+            return directory
+        raise base.CleanFailed(
+            f"The controller did not come up within {pci.RETURN_SECONDS:.0f} s. See "
+            "the kernel's log; a drive that is gone after a reset needs a power cycle."
+        )
+
+    def _names(self) -> dict[int, str]:
+        """Map namespace IDs to disks. The number in a disk's name is not the ID."""
+        names = {}
+        for name in host_use.disks(self._function.address):
+            with contextlib.suppress(OSError):
+                names[int((_SYS / "block" / name / "nsid").read_text())] = name
+        return names
+
+    def _shows(self, nsids: Collection[int]) -> bool:
+        names = self._names()
+        return set(names) == set(nsids) and all(
+            (_DEV / name).exists() for name in names.values()
+        )
+
+    def _open_disk(self, nsid: int, name: str) -> int:
+        # The kernel refuses O_EXCL while anything in any container has the disk or
+        # a partition mounted or claimed, and refuses them while we have it.
+        try:
+            disk = _open(name, os.O_RDWR | os.O_EXCL | os.O_DIRECT)
+        except OSError as error:
+            if error.errno != errno.EBUSY:
+                raise
+            user = host_use.disk_user(name) or (
+                f"/dev/{name} is open exclusively, or mounted outside this container"
+            )
+            raise base.DeviceBusy(f"The host uses the drive: {user}.") from error
+        with contextlib.ExitStack() as undo:
+            undo.callback(os.close, disk)
+            if (
+                _node(disk, "block").name != self._names().get(nsid)
+                or fcntl.ioctl(disk, nvme_ioctl.NAMESPACE_ID) != nsid
+                or _serial(disk) != self._serial
+            ):
+                raise _renumbered(name)
+            undo.pop_all()
+        # Cached writes must not land after the erase. A drive that is busy with a
+        # sanitize refuses the flush.
+        with contextlib.suppress(OSError):
+            os.fsync(disk)
+        return disk
+
+
+def _open(name: str, flags: int) -> int:
+    """Open a node, which lags a moment behind its entry in sysfs."""
+    for _ in range(100):
+        try:
+            return os.open(_DEV / name, flags)
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ENXIO):
+                raise
+        time.sleep(0.05)
+    raise _renumbered(name)
+
+
+def _require_known(driver: str) -> None:
+    if driver not in _DRIVERS:
+        raise base.DeviceUnfit(
+            f"A drive cannot be taken from or given to the driver {driver!r}. Bind it "
+            f"to one of {', '.join(filter(None, _DRIVERS))}."
+        )
+
+
+def _renumbered(name: str) -> base.CleanFailed:
+    return base.CleanFailed(
+        f"/dev/{name} is missing or is another device, so it was left alone. In a "
+        "container, share the host's /dev."
+    )

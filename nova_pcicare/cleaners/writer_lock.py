@@ -14,8 +14,9 @@ import os
 import pathlib
 
 
-def path_for(state_dir: str | pathlib.Path, address: str) -> pathlib.Path:
-    return pathlib.Path(state_dir, "locks", address)
+def path_for(state_dir: str | pathlib.Path, host: str, address: str) -> pathlib.Path:
+    """``host`` is nova's ``[DEFAULT] host``: services may share a state_dir."""
+    return pathlib.Path(state_dir, "locks", f"{host}_{address}")
 
 
 @contextlib.contextmanager

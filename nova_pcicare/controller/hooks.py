@@ -1,0 +1,60 @@
+"""Installs our wrappers around functions of nova's API, conductor and scheduler."""
+
+from collections.abc import Callable
+import functools
+import importlib
+import inspect
+import pkgutil
+import threading
+from typing import Any
+
+from nova import objects
+
+from nova_pcicare import nova_names
+
+# Each has a HOOKS mapping from a nova name, as ``module:Class.function``, to a
+# wrapper. The wrapper is called with nova's function and then its arguments.
+PARTS = [
+    "nova_pcicare.controller.request_specs",
+]
+
+_lock = threading.Lock()
+_replaced: list[tuple[object, str, object]] = []
+
+
+def install() -> None:
+    """Install every hook or none. A second call does nothing."""
+    with _lock:
+        if _replaced:
+            return
+        # Services do this later, but nova's modules need it to be imported.
+        objects.register_all()
+        hooks = [
+            hook
+            for part in PARTS
+            for hook in importlib.import_module(part).HOOKS.items()
+        ]
+        nova_names.require(name for name, _ in hooks)
+        for name, wrapper in hooks:
+            _wrap(name, wrapper)
+
+
+def uninstall() -> None:
+    with _lock:
+        while _replaced:
+            setattr(*_replaced.pop())
+
+
+def _wrap(name: str, wrapper: Callable[..., Any]) -> None:
+    cut = max(name.rfind("."), name.rfind(":"))
+    owner, attribute = pkgutil.resolve_name(name[:cut]), name[cut + 1 :]
+    original = inspect.getattr_static(owner, attribute)
+    decorated = isinstance(original, staticmethod | classmethod)
+    function = original.__func__ if decorated else original
+
+    @functools.wraps(function)
+    def hooked(*args: Any, **kwargs: Any) -> Any:
+        return wrapper(function, *args, **kwargs)
+
+    _replaced.append((owner, attribute, original))
+    setattr(owner, attribute, type(original)(hooked) if decorated else hooked)

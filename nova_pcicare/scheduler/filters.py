@@ -1,0 +1,68 @@
+"""A scheduler filter for images that say qemu and mean any libvirt QEMU host."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import nova.conf
+from nova.scheduler.filters import image_props_filter
+
+from nova_pcicare import conf, nova_names
+from nova_pcicare.scheduler import nova_contract
+
+CONF = nova.conf.CONF
+
+
+class _WidenedHost:
+    """A host that also advertises ``wanted`` wherever it advertises ``stand_in``.
+
+    Other requests share the real host state, so it is never changed.
+    """
+
+    __slots__ = ("_host", "hypervisor_version", "supported_instances")
+
+    def __init__(self, host: Any, wanted: str, stand_in: str) -> None:
+        self._host = host
+        # Nova reads this for every host, and __getattr__ is slow.
+        self.hypervisor_version = host.hypervisor_version
+        # Nova asks only whether a value is in an entry, wherever it stands.
+        self.supported_instances = [
+            (*entry, wanted) if stand_in in entry else entry
+            for entry in host.supported_instances or ()
+        ]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._host, name)
+
+    def __repr__(self) -> str:
+        return repr(self._host)
+
+
+class CompatImagePropertiesFilter(image_props_filter.ImagePropertiesFilter):  # type: ignore[misc]
+    """ImagePropertiesFilter, except that a kvm host takes a qemu image.
+
+    A host whose QEMU has no TCG advertises only kvm (LP 1837756).
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        nova_names.require(nova_contract.NOVA_NAMES)
+        conf.register(CONF)
+
+    def host_passes(self, host_state: Any, spec_obj: Any) -> bool:
+        return self._judge(spec_obj)(host_state)
+
+    def filter_all(
+        self, filter_obj_list: Iterable[Any], spec_obj: Any
+    ) -> Iterator[Any]:
+        # Reads the image once for the request, instead of once more for each host.
+        return filter(self._judge(spec_obj), filter_obj_list)
+
+    def _judge(self, spec: Any) -> Callable[[Any], bool]:
+        stock = super().host_passes
+        # Nova has already folded letter case and the older property name into this.
+        wanted = spec.image.properties.get("img_hv_type") if spec.image else None
+        if wanted == "qemu":
+            return lambda host: stock(_WidenedHost(host, "qemu", "kvm"), spec)
+        if wanted == "kvm" and CONF.pcicare.allow_kvm_images_on_qemu:
+            return lambda host: stock(_WidenedHost(host, "kvm", "qemu"), spec)
+        return lambda host: stock(host, spec)

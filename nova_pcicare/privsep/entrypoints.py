@@ -69,6 +69,8 @@ def _lock_of(address: str, lock: str) -> pathlib.Path:
     The caller has to name it: the default of ``$state_path`` is known only to nova.
     """
     path = pathlib.Path(lock)
-    if path != writer_lock.path_for(path.parent.parent, address) or not path.is_file():
+    host = path.name.rpartition("_")[0]
+    expected = writer_lock.path_for(path.parent.parent, host, address)
+    if path != expected or not path.is_file():
         raise base.CleanFailed(f"{lock!r} is not the writer lock of {address}.")
     return path

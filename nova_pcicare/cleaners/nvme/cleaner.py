@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 import contextlib
 import functools
 import pathlib
+import socket
 import threading
 from typing import Any
 
@@ -39,7 +40,8 @@ class NvmeCleaner(base.Cleaner):
         return None
 
     def inspect(self, device: base.Device) -> base.Inspection:
-        lock = writer_lock.path_for(self._settings.state_dir, device.address)
+        host = getattr(self.conf, "host", socket.gethostname())
+        lock = writer_lock.path_for(self._settings.state_dir, host, device.address)
         if writer_lock.has_writer(lock):
             raise base.DeviceBusy("An earlier clean is still writing to the drive.")
         with self._opened(device, lock, threading.Event()) as drive:

@@ -13,6 +13,8 @@ from nova_pcicare.cleaners.nvme import operations, pages
 #: Runs a named operation with its arguments.
 Call = Callable[[str, Sequence[Any]], Any]
 
+#: Longer than the kernel takes to give up on a command, or on a controller.
+ANSWER_SECONDS = 180.0
 _SLOWEST_BYTES_PER_SECOND = 50 << 20
 _LONGEST_SECONDS = 30 * 86400
 _FIRST_SLICE_BYTES = 256 << 20
@@ -59,7 +61,7 @@ class Drive:
         self._call = call
         self._stopping = stopping
         self.stall_seconds = stall
-        self.do = self.within(stall)
+        self.do = self.within(max(stall, ANSWER_SECONDS))
 
     def within(self, seconds: float) -> operations.Operations:
         remote = _Remote(self._call, self._stopping, seconds)
@@ -101,7 +103,7 @@ class Drive:
         self.pause()
         limit = self.time_limit(self.capacity_bytes())
         # The kernel enforces the limit, by resetting the controller.
-        remote = self.within(limit + self.stall_seconds)
+        remote = self.within(limit + ANSWER_SECONDS)
         remote.format(nsid, wanted.flbas, wanted.protection, erase, limit)
 
     def slices(

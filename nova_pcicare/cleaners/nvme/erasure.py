@@ -167,15 +167,13 @@ class Erasure:
     def _restore(self, erased: Sequence[pages.Namespace]) -> None:
         drive = self._drive
         layout.reshape(drive, self._baseline)
-        namespaces = drive.namespaces()
-        formats = {namespace.format for namespace in (*erased, *namespaces)}
-        changed = layout.describe(namespaces) != layout.describe(erased)
-        if self._method.is_by_host and changed and len(formats) > 1 and namespaces:
+        if self._method.is_by_host and _formats_differ(erased, drive.namespaces()):
             # Another format can show media that the tenant's format kept from us.
-            markers = proof.Markers(drive, namespaces)
+            markers = proof.Markers(drive, layout.expose(drive, whole=True))
             markers.plant()
             self._erase(markers)
             self._verify(markers)
+            layout.reshape(drive, self._baseline)
             self._notes.append("Erased again in the restored LBA format.")
         if self._baseline is None:
             self._notes.append("No layout was recorded, so the drive got a plain one.")
@@ -184,6 +182,14 @@ class Erasure:
 
     def _erase_progress(self, fraction: float) -> None:
         self._job.report_progress(fraction * self._erase_share)
+
+
+def _formats_differ(
+    erased: Sequence[pages.Namespace], restored: Sequence[pages.Namespace]
+) -> bool:
+    before = [namespace.format for namespace in erased]
+    after = [namespace.format for namespace in restored]
+    return before != after and len({*before, *after}) > 1
 
 
 def _unhealthy(warnings: list[str]) -> str:

@@ -1,0 +1,70 @@
+import json
+import pathlib
+import socket
+import threading
+
+import fixtures
+import testtools
+
+from nova_pcicare.cleaners import base, writer_lock
+from nova_pcicare.cleaners.nvme.cleaner import NvmeCleaner
+from tests import simulated_drives
+
+ADDRESS = "0000:81:00.0"
+DEVICE = base.Device(ADDRESS)
+SECRET = b"TENANT"
+
+
+class DriveTestCase(testtools.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.useFixture(fixtures.Timeout(60, gentle=True))
+        self.drives = self.useFixture(simulated_drives.SimulatedDrives())
+        self.state_dir = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
+        self.lock = writer_lock.path_for(self.state_dir, socket.gethostname(), ADDRESS)
+        self.stopping = threading.Event()
+        self.checkpoint = {}
+        self.progress = []
+
+    def used_drive(self, **settings):
+        self.drive = self.drives.add(ADDRESS, **settings)
+        self.drive.fill(SECRET)
+        return self.drive
+
+    def cleaner(self, **options):
+        options = {f"nvme_{name}": value for name, value in options.items()}
+        return NvmeCleaner(simulated_drives.configuration(self.state_dir, **options))
+
+    def inspect(self):
+        return self.cleaner().inspect(DEVICE)
+
+    def clean(self, baseline=None, serial=None, **options):
+        job = base.Job(
+            DEVICE,
+            self.lock,
+            serial=serial,
+            baseline=json.loads(json.dumps(baseline)),
+            checkpoint=self.checkpoint,
+            save_checkpoint=self._save,
+            report_progress=self.progress.append,
+            stopping=self.stopping,
+        )
+        return self.cleaner(**options).clean(job)
+
+    def assert_cleans(self, **arguments):
+        report = self.clean(**arguments)
+        self.assertFalse(self.drive.holds(SECRET))
+        return report
+
+    def assert_fails(self, kind, words, **arguments):
+        error = self.assertRaises(kind, self.clean, **arguments)
+        self.assertIn(words, str(error))
+        return error
+
+    def assert_refuses(self, kind, words, **arguments):
+        before = dict(self.drive.media.pages), self.drive.layout()
+        self.assert_fails(kind, words, **arguments)
+        self.assertTrue(before == (self.drive.media.pages, self.drive.layout()))
+
+    def _save(self, checkpoint):
+        self.checkpoint = json.loads(json.dumps(checkpoint))

@@ -164,10 +164,15 @@ class Guest:
     def throttle(
         self, controller: Controller, write_bytes_per_s: int, index: int = 0
     ) -> None:
-        """Slow a namespace's writes down. 0 lifts the limit."""
+        """Slow a namespace's writes down. 0 lifts the limit.
+
+        A controller's throttled namespaces share one allowance. A write of any size
+        passes at once if the ones before it are paid off.
+        """
         self.monitor(
             "block_set_io_throttle",
             device=self._drive_id(controller, index),
+            group=self.device_id(controller),
             bps_wr=write_bytes_per_s,
             **dict.fromkeys(["bps", "bps_rd", "iops", "iops_rd", "iops_wr"], 0),
         )

@@ -1,6 +1,7 @@
 """Background processes, known by a file so that a later command can end them."""
 
 from collections.abc import Callable, Mapping, Sequence
+from concurrent import futures
 import contextlib
 import os
 from pathlib import Path
@@ -25,6 +26,12 @@ def wait_for(
             raise LabError(f"Gave up after {timeout:.0f} s of waiting for {what}")
         time.sleep(pause)
     return value
+
+
+def side_by_side(*steps: Callable[[], object]) -> None:
+    with futures.ThreadPoolExecutor(len(steps)) as pool:
+        for running in [pool.submit(step) for step in steps]:
+            running.result()
 
 
 def _birth(pid: int) -> str | None:

@@ -1,0 +1,76 @@
+"""Installs OpenStack and a wheel of this checkout for the lab."""
+
+from concurrent import futures
+from pathlib import Path
+import shutil
+import subprocess
+import sys
+import tempfile
+
+from tools.labkit import debian, guest_kernel
+from tools.labkit.layout import BIN, CHECKOUT, VENV
+
+DEBIAN_PACKAGES = [
+    *guest_kernel.PACKAGES,
+    "e2fsprogs",
+    "iproute2",
+    "libvirt-clients",
+    "libvirt-daemon",
+    "libvirt-daemon-driver-qemu",
+    "mariadb-server",
+    "procps",
+    "python3-libvirt",
+    "qemu-utils",
+    "rabbitmq-server",
+    "sudo",
+]
+PINS = CHECKOUT / "constraints/lab.txt"
+PIP = [BIN / "pip", "--quiet", "--disable-pip-version-check"]
+
+
+def install() -> None:
+    debian.install(["python3-venv"])
+    with debian.exclusive("venv"), futures.ThreadPoolExecutor() as pool:
+        system = pool.submit(_install_system)
+        _install_openstack()
+        _install_plugin()
+        system.result()
+        _link_libvirt_binding()
+
+
+def _install_system() -> None:
+    debian.install(DEBIAN_PACKAGES)
+    guest_kernel.install()
+
+
+def _install_openstack() -> None:
+    installed = VENV / "installed.txt"
+    if installed.exists() and installed.read_text() == PINS.read_text():
+        return
+    print(f"Installing OpenStack in {VENV}", file=sys.stderr)
+    # Debian's Python, because its libvirt binding is built for it.
+    subprocess.run(["/usr/bin/python3", "-m", "venv", VENV], check=True)
+    subprocess.run([*PIP, "install", "--no-deps", "-r", PINS], check=True)
+    shutil.copy(PINS, installed)
+
+
+def _install_plugin() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        # A copy, because a build leaves files behind that the next would pack.
+        source = Path(scratch, "source")
+        litter = shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__")
+        shutil.copytree(CHECKOUT, source, ignore=litter)
+        build = ["wheel", "--no-deps", "--no-build-isolation", "-w", scratch, source]
+        subprocess.run([*PIP, *build], check=True)
+        (wheel,) = Path(scratch).glob("*.whl")
+        subprocess.run(
+            [*PIP, "install", "--no-deps", "--force-reinstall", wheel], check=True
+        )
+
+
+def _link_libvirt_binding() -> None:
+    (site_packages,) = VENV.glob("lib/python3*/site-packages")
+    for module in Path("/usr/lib/python3/dist-packages").glob("libvirt*"):
+        link = site_packages / module.name
+        if module.is_file() and not link.exists():
+            link.symlink_to(module)

@@ -5,6 +5,7 @@ that merely has a device open: only an exclusive open finds those.
 """
 
 from collections.abc import Iterator
+import contextlib
 import os
 import pathlib
 import re
@@ -28,9 +29,11 @@ def disks(address: str, root: pathlib.Path = _ROOT) -> list[str]:
     """Return the names of the whole disks under this address."""
     names = set()
     for link in (root / "sys/block").glob("*"):
-        if address in pathlib.Path(os.path.realpath(link)).parts:
-            path = _MULTIPATH_PATH.fullmatch(link.name)
-            names.add("".join(path.groups()) if path else link.name)
+        # Other drives' disks come and go.
+        with contextlib.suppress(FileNotFoundError):
+            if link.is_symlink() and address in os.readlink(link).split("/"):
+                path = _MULTIPATH_PATH.fullmatch(link.name)
+                names.add("".join(path.groups()) if path else link.name)
     return sorted(names)
 
 

@@ -40,9 +40,9 @@ def explained() -> Iterator[None]:
         yield
     except (daemon.FailedToDropPrivileges, OSError) as error:
         raise Unavailable(
-            f"The privileged daemon is not running ({error}). Install "
-            "nova-pcicare.filters in /etc/nova/rootwrap.d, and check that rootwrap's "
-            "exec_dirs has the directory of privsep-helper."
+            f"The privileged daemon is not running ({error}). Check that nova's user "
+            "may run nova-rootwrap with sudo, and that the first privsep-helper in "
+            "rootwrap's exec_dirs can import nova_pcicare."
         ) from error
 
 

@@ -26,9 +26,12 @@ _FIELDS = ("domain", "bus", "slot", "function")
 
 
 def is_one_time_use(conf: cfg.ConfigOpts, function: pci.Function) -> bool:
+    ids = {"vendor_id": function.read("vendor"), "product_id": function.read("device")}
+    parent = function.parent()
     # As in nova, the first entry that matches decides.
     for spec in _specs(conf):
-        if _matches(spec, function):
+        is_kind = all(_same_number(spec.get(key, "*"), ids[key]) for key in ids)
+        if is_kind and _matches_place(spec, function, parent):
             return strutils.bool_from_string(spec.get("one_time_use"))
     return False
 
@@ -41,14 +44,10 @@ def _specs(conf: cfg.ConfigOpts) -> Iterator[Mapping[str, Any]]:
         yield from parsed if isinstance(parsed, list) else [parsed]
 
 
-def _matches(spec: Mapping[str, Any], function: pci.Function) -> bool:
-    if not (
-        _same_number(spec.get("vendor_id", "*"), function.read("vendor"))
-        and _same_number(spec.get("product_id", "*"), function.read("device"))
-    ):
-        return False
+def _matches_place(
+    spec: Mapping[str, Any], function: pci.Function, parent: pci.Function | None
+) -> bool:
     # An entry that names one physical function also covers its virtual ones.
-    parent = function.parent()
     if spec.get("devname"):
         return any(
             spec["devname"] in one.interfaces() for one in (function, parent) if one

@@ -2,7 +2,6 @@
 
 import ctypes
 import fcntl
-import mmap
 import struct
 
 from nova_pcicare.cleaners.nvme import port
@@ -19,13 +18,14 @@ _STATUS_MASK = 0x7FF  # The bits above are advice on retrying.
 
 
 def submit(descriptor: int, request: int, command: port.Command) -> port.Completion:
-    data, metadata = _aligned(command.data), _aligned(command.metadata)
+    data = ctypes.create_string_buffer(command.data, len(command.data))
+    metadata = ctypes.create_string_buffer(command.metadata, len(command.metadata))
     passthru = bytearray(
         _PASSTHRU.pack(
             command.opcode,
             command.nsid,
-            _address(metadata) if command.metadata else 0,
-            _address(data) if command.data else 0,
+            ctypes.addressof(metadata) if command.metadata else 0,
+            ctypes.addressof(data) if command.data else 0,
             len(command.metadata),
             len(command.data),
             *(*command.dwords, 0, 0, 0, 0, 0, 0)[:6],
@@ -38,16 +38,6 @@ def submit(descriptor: int, request: int, command: port.Command) -> port.Complet
         raise port.CommandFailed(command.name, status & _STATUS_MASK)
     return port.Completion(
         _PASSTHRU.unpack(passthru)[-1],
-        data[: len(command.data)],
-        metadata[: len(command.metadata)],
+        data.raw,
+        metadata.raw,
     )
-
-
-def _aligned(content: bytes) -> mmap.mmap:
-    buffer = mmap.mmap(-1, len(content) or 1, flags=mmap.MAP_PRIVATE)
-    buffer.write(content)
-    return buffer
-
-
-def _address(buffer: mmap.mmap) -> int:
-    return ctypes.addressof(ctypes.c_char.from_buffer(buffer))

@@ -25,9 +25,9 @@ _DRIVERS = ("", "nvme", "vfio-pci", "pci-stub", "uio_pci_generic")
 
 
 def _node(descriptor: int, kind: str) -> pathlib.Path:
-    """Return the sysfs directory of what a descriptor really has open."""
+    """Return the sysfs link to what a descriptor really has open."""
     number = os.fstat(descriptor).st_rdev
-    return (_SYS / "dev" / kind / f"{os.major(number)}:{os.minor(number)}").resolve()
+    return _SYS / "dev" / kind / f"{os.major(number)}:{os.minor(number)}"
 
 
 def _serial(descriptor: int) -> str:
@@ -58,7 +58,7 @@ class KernelPort:
         self._function.bind("nvme", override)
         directory = self._live_controller()
         self._held = _open(directory.name, os.O_RDONLY)
-        if _node(self._held, "char") != directory.resolve():
+        if _node(self._held, "char").resolve() != directory.resolve():
             self.close()
             raise _renumbered(directory.name)
         self._serial = _serial(self._held)
@@ -71,12 +71,16 @@ class KernelPort:
             os.close(held)
 
     def claim(self, nsids: Collection[int]) -> None:
-        for nsid, disk in list(self._disks.items()):
-            # A format can make the kernel replace the disk.
-            if nsid not in nsids or not _node(disk, "block").exists():
-                os.close(self._disks.pop(nsid))
-        if set(self._disks) == set(nsids) == set(self._names()):
+        # A format can make the kernel replace a disk.
+        kept = {
+            nsid
+            for nsid, disk in self._disks.items()
+            if nsid in nsids and _node(disk, "block").exists()
+        }
+        if kept == set(nsids) == set(self._disks):
             return
+        for nsid in set(self._disks) - kept:
+            os.close(self._disks.pop(nsid))
         fcntl.ioctl(self._controller, nvme_ioctl.RESCAN)
         if not pci.wait_until(lambda: self._shows(nsids), _SCAN_SECONDS):
             raise base.CleanFailed(
@@ -167,7 +171,7 @@ class KernelPort:
         with contextlib.ExitStack() as undo:
             undo.callback(os.close, disk)
             if (
-                _node(disk, "block").name != self._names().get(nsid)
+                _node(disk, "block").resolve().name != self._names().get(nsid)
                 or fcntl.ioctl(disk, nvme_ioctl.NAMESPACE_ID) != nsid
                 or _serial(disk) != self._serial
             ):

@@ -13,7 +13,8 @@ from nova_pcicare.cleaners.nvme import operations, pages
 from nova_pcicare.cleaners.nvme.drive import Drive
 
 # Shared between the namespaces, so that the cost does not grow with the drive.
-MARKERS = 256
+_MOST_MARKERS = 256
+_FEWEST_MARKERS = 16
 
 
 class Markers:
@@ -30,10 +31,11 @@ class Markers:
         self.token = token or secrets.token_bytes(operations.TOKEN_BYTES)
         chance = random.Random(self.token)
         total = sum(namespace.size_bytes for namespace in namespaces)
+        count = min(max(total >> 20, _FEWEST_MARKERS), _MOST_MARKERS)
         self._marked: dict[int, list[int]] = {}
         self._unmarked: dict[int, list[int]] = {}
         for namespace in namespaces:
-            share = MARKERS * namespace.size_bytes // total + 1
+            share = count * namespace.size_bytes // total + 1
             marked = _spread(chance, namespace.blocks, share)
             marked |= {0, namespace.blocks - 1}
             others = _spread(chance, namespace.blocks, share) - marked

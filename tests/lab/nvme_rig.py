@@ -1,0 +1,171 @@
+"""One guest for all the NVMe tests, and the ways to stage and judge its drives."""
+
+import atexit
+import functools
+import json
+import pathlib
+import shutil
+import sysconfig
+import tempfile
+
+import testtools
+
+from tools.labkit import debian
+from tools.labkit.guest import Controller, Guest, Namespace
+from tools.labkit.layout import CHECKOUT
+
+SECRET = b"TENANT-SECRET-16"
+MIB = 1 << 20
+WRITE_ERRORS = '[inject-error]\nevent = "pwritev_zero"\nerrno = "5"\n'
+
+BYSTANDER = Controller("BYSTANDER", [Namespace(1)])
+PLAIN = Controller("PLAIN", [Namespace(40)])
+SMALL = Controller("SMALL", [Namespace(2)])
+# The kernel names these two disks n1 and n2.
+SPLIT = Controller(
+    "SPLIT", [Namespace(2, {"nsid": 2}), Namespace(2, {"nsid": 5})], subsystem="split"
+)
+MEMORY = Controller("MEMORY", [Namespace(1)], {"cmb_size_mb": 1, "pmrdev": "pmr"})
+FAULTY = Controller("FAULTY", [Namespace(1, blkdebug=WRITE_ERRORS)])
+PORT_A = Controller("DUAL", [Namespace(1, {"shared": True})], subsystem="dual")
+PORT_B = Controller("DUAL", [], subsystem="dual")
+ONE_TIME_USE = [PLAIN, SMALL, SPLIT, MEMORY, FAULTY, PORT_A]
+CONTROLLERS = [BYSTANDER, *ONE_TIME_USE, PORT_B]
+#: A network card, on the root port after the drives'.
+CARD = f"0000:{len(CONTROLLERS) + 1:02x}:00.0"
+
+
+class Refused(Exception):
+    pass
+
+
+@functools.cache
+def boot():
+    debian.install(["e2fsprogs", "lvm2", "mdadm", "sudo"])
+    directory = pathlib.Path(tempfile.mkdtemp(prefix="pcicare-nvme-"))
+    atexit.register(shutil.rmtree, directory)
+    memory = f"memory-backend-file,id=pmr,share=on,size=1M,mem-path={directory}/pmr"
+    guest = Guest(
+        directory,
+        CONTROLLERS,
+        iommu=True,
+        kernel_args=["iommu=pt"],
+        qemu_args=[
+            *("-object", memory),
+            *("-device", "pcie-root-port,id=card,chassis=99,addr=1c.0"),
+            *("-device", "virtio-net-pci,id=nic,bus=card,romfile="),
+        ],
+    )
+    guest.boot()
+    atexit.register(guest.power_cut)
+    specs = [{"address": guest.address(drive)} for drive in ONE_TIME_USE]
+    specs.append({"vendor_id": "1af4", "product_id": "1041"})
+    guest.write(
+        "/etc/nova/nova.conf",
+        "[DEFAULT]\nhost = guest\n[pcicare]\nstate_dir = /var/lib/nova\n[pci]\n"
+        + "".join(
+            f"device_spec = {json.dumps({**spec, 'one_time_use': 'yes'})}\n"
+            for spec in specs
+        ),
+    )
+    packages = sysconfig.get_path("purelib")
+    guest.run(["sh", CHECKOUT / "tests/lab/nvme_setup.sh", CHECKOUT, packages])
+    return guest
+
+
+class RigTestCase(testtools.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.guest = boot()
+        self.plant(BYSTANDER)
+        self.addCleanup(self.assert_intact, BYSTANDER)
+
+    def sh(self, line):
+        return self.guest.run(line).stdout.strip()
+
+    def ask(self, request, **arguments):
+        exchange = "cat > /var/lib/nova/requests; cat /var/lib/nova/replies"
+        text = json.dumps({"request": request, **arguments})
+        reply = json.loads(self.guest.run(exchange, stdin=text, timeout=300).stdout)
+        if "error" in reply:
+            raise Refused(reply["error"], reply["trace"])
+        return reply["result"]
+
+    def clean(self, drive, serial=None, baseline=None, **options):
+        return self.ask(
+            "clean",
+            address=self.guest.address(drive),
+            serial=serial or drive.serial,
+            baseline=baseline,
+            options=options,
+        )
+
+    def inspect(self, drive):
+        return self.ask("inspect", address=self.guest.address(drive))
+
+    def sysfs(self, drive):
+        return f"/sys/bus/pci/devices/{self.guest.address(drive)}"
+
+    def controller(self, drive):
+        return "/dev/" + self.sh(f"ls {self.sysfs(drive)}/nvme")
+
+    def disk(self, drive):
+        """Return the disk of a drive that has one, once the kernel has found it."""
+        return self.sh(
+            f"until set -- {self.sysfs(drive)}/nvme/*/nvme*n1; test -b /dev/${{1##*/}};"
+            " do sleep 0.1; done; echo /dev/${1##*/}"
+        )
+
+    def nvme(self, command, drive, arguments=""):
+        device = self.controller(drive)
+        return json.loads(self.sh(f"nvme {command} {device} {arguments} -o json"))
+
+    def bind(self, drive, driver, override=""):
+        address, path = self.guest.address(drive), self.sysfs(drive)
+        self.sh(
+            f"test ! -e {path}/driver || echo {address} > {path}/driver/unbind; "
+            f"echo {driver} > {path}/driver_override; "
+            f"echo {address} > /sys/bus/pci/drivers/{driver}/bind; "
+            f"echo {override} > {path}/driver_override"
+        )
+        if driver == "nvme":
+            self.sh(f"until grep -q live {path}/nvme/*/state; do sleep 0.1; done")
+
+    def binding(self, drive):
+        path = self.sysfs(drive)
+        line = f"basename $(readlink {path}/driver); cat {path}/driver_override"
+        return self.sh(line).split()
+
+    def in_background(self, command):
+        """Run a command until the test ends, and wait for it to print "ready"."""
+        process = self.sh(
+            f": > /run/ready; {command} > /run/ready & "
+            "until grep -q ready /run/ready; do sleep 0.1; done; echo $!"
+        )
+        self.addCleanup(
+            self.sh,
+            f"kill {process}; while test -e /proc/{process}; do sleep 0.1; done",
+        )
+
+    def files(self, drive):
+        indexes = range(len(drive.namespaces))
+        return [self.guest.backing_file(drive, index) for index in indexes]
+
+    def plant(self, drive, start=0, spare=0):
+        for path in self.files(drive):
+            with path.open("r+b") as file:
+                file.seek(start)
+                size = path.stat().st_size - start - spare
+                file.write(SECRET * (size // len(SECRET)))
+
+    def assert_intact(self, drive):
+        for path in self.files(drive):
+            self.assertFalse(path.read_bytes().replace(SECRET, b""), f"{path} changed")
+
+    def assert_erased(self, drive):
+        for path in self.files(drive):
+            self.assertEqual(-1, path.read_bytes().find(SECRET), f"{path} has data")
+
+    def assert_refused(self, pattern, action, *arguments, **options):
+        error = self.assertRaises(Refused, action, *arguments, **options)
+        self.assertRegex(error.args[0], pattern)

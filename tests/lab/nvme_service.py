@@ -1,0 +1,88 @@
+"""Runs in the guest as nova's user, and calls the cleaners as nova-compute would.
+
+It answers one JSON request at a time, because imports take long in the guest.
+"""
+
+import dataclasses
+import json
+import pathlib
+import traceback
+
+from oslo_config import cfg
+from oslo_privsep import priv_context
+
+from nova_pcicare import conf, privsep
+from nova_pcicare.cleaners import base, reset, writer_lock
+from nova_pcicare.cleaners.nvme import cleaner, pages
+from nova_pcicare.cleaners.nvme.drive import Drive
+
+HOME = pathlib.Path("/var/lib/nova")
+
+
+def job_for(address, **fields):
+    lock = writer_lock.path_for(HOME, "guest", address)
+    assert not writer_lock.has_writer(lock)
+    return base.Job(base.Device(address), lock, **fields)
+
+
+def clean(address, options, **fields):
+    for name, value in options.items():
+        cfg.CONF.set_override(f"nvme_{name}", value, group="pcicare")
+    try:
+        return cleaner.NvmeCleaner(cfg.CONF).clean(job_for(address, **fields))
+    finally:
+        for name in options:
+            cfg.CONF.clear_override(f"nvme_{name}", group="pcicare")
+
+
+def operate(address, name, arguments=()):
+    lock = job_for(address).lock_path
+    return cleaner.NvmeCleaner(cfg.CONF).run_operation(address, lock, name, arguments)
+
+
+def decode(address):
+    stopping = job_for(address).stopping
+    drive = Drive(lambda *call: operate(address, *call), stopping, 60)
+    drive.do.open()
+    try:
+        warnings = pages.critical_warnings(drive.do.health_log())
+        return [drive.controller(), drive.namespaces(), warnings]
+    finally:
+        drive.do.close()
+
+
+REQUESTS = {
+    "check": privsep.check,
+    "clean": clean,
+    "decode": decode,
+    "identify": lambda address: cleaner.NvmeCleaner(cfg.CONF).identify(
+        base.Device(address)
+    ),
+    "inspect": lambda address: cleaner.NvmeCleaner(cfg.CONF).inspect(
+        base.Device(address)
+    ),
+    "operate": operate,
+    "reset": lambda address: reset.ResetCleaner(cfg.CONF).clean(job_for(address)),
+}
+
+
+def plain(value):
+    return sorted(value) if isinstance(value, frozenset) else dataclasses.asdict(value)
+
+
+def main():
+    conf.register(cfg.CONF)
+    cfg.CONF([], project="nova")
+    priv_context.init(["sudo", "/usr/bin/nova-rootwrap", "/etc/nova/rootwrap.conf"])
+    while True:
+        request = json.loads((HOME / "requests").read_text())
+        try:
+            reply = {"result": REQUESTS[request.pop("request")](**request)}
+        except Exception as error:
+            kind = type(error).__name__
+            reply = {"error": f"{kind}: {error}", "trace": traceback.format_exc()}
+        (HOME / "replies").write_text(json.dumps(reply, default=plain))
+
+
+if __name__ == "__main__":
+    main()

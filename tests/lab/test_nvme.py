@@ -1,0 +1,331 @@
+"""The nvme and reset cleaners on a real kernel, unprivileged, with QEMU's drives."""
+
+from tests.lab.nvme_rig import (
+    BYSTANDER,
+    CARD,
+    FAULTY,
+    MEMORY,
+    MIB,
+    ONE_TIME_USE,
+    PLAIN,
+    PORT_A,
+    PORT_B,
+    SECRET,
+    SMALL,
+    SPLIT,
+    RigTestCase,
+)
+
+PYTHON = "/usr/bin/python3 -IS"
+
+
+class EraseTest(RigTestCase):
+    def detach(self, drive, nsid):
+        ours = self.nvme("id-ctrl", drive)["cntlid"]
+        self.sh(f"nvme detach-ns {self.controller(drive)} -n {nsid} -c {ours}")
+
+    def attached(self, drive):
+        return [entry["nsid"] for entry in self.nvme("list-ns", drive)["nsid_list"]]
+
+    def reformat(self, drive, arguments):
+        self.sh(f"nvme format {self.controller(drive)} -n 1 --force {arguments}")
+
+    def test_each_method_that_qemu_has(self):
+        for expected, options in (
+            # QEMU would accept a crypto format, but does not advertise it.
+            ("format-user-data", {}),
+            ("write-zeroes", {"methods": ["write-zeroes"]}),
+            ("overwrite", {"methods": ["overwrite"]}),
+        ):
+            self.plant(PLAIN)
+            report = self.clean(PLAIN, verification="full", **options)
+            self.assert_erased(PLAIN)
+            self.assertEqual((expected, "clear"), (report["method"], report["level"]))
+            self.assertIn(
+                f"{40 * MIB} bytes read back as blank", report["verification"]
+            )
+            self.assertEqual(["HW_NVME_WZS"], report["traits"])
+
+    def test_detached_namespaces_under_native_multipath(self):
+        baseline = self.inspect(SPLIT)["layout"]
+        self.assertRegex(self.sh(f"ls {self.sysfs(SPLIT)}/nvme/*"), r"nvme\d+c\d+n1")
+        for detached, method in (([2], "overwrite"), ([2, 5], "format-user-data")):
+            self.plant(SPLIT)
+            for nsid in detached:
+                self.detach(SPLIT, nsid)
+            self.clean(SPLIT, baseline=baseline, methods=[method])
+            self.assert_erased(SPLIT)
+            self.assertEqual([2, 5], self.attached(SPLIT))
+
+    def test_a_drive_on_vfio_is_erased_and_given_back(self):
+        self.addCleanup(self.bind, SMALL, "nvme")
+        self.bind(SMALL, "vfio-pci", override="vfio-pci")
+        self.plant(SMALL)
+        self.assertIsNone(self.ask("identify", address=self.guest.address(SMALL)))
+        self.assertEqual("SMALL", self.inspect(SMALL)["serial"])
+        self.assert_intact(SMALL)
+        self.clean(SMALL)
+        self.assert_erased(SMALL)
+        self.assertEqual(["vfio-pci", "vfio-pci"], self.binding(SMALL))
+
+    def test_an_override_alone_is_kept(self):
+        self.addCleanup(self.bind, SMALL, "nvme")
+        self.bind(SMALL, "nvme", override="vfio-pci")
+        self.clean(SMALL)
+        self.assertEqual(["nvme", "vfio-pci"], self.binding(SMALL))
+
+    def test_drives_that_swapped_numbers(self):
+        before = self.controller(BYSTANDER), self.controller(SMALL)
+        for drive in (BYSTANDER, SMALL):
+            self.bind(drive, "vfio-pci")
+        for _, drive in sorted(zip(before, (SMALL, BYSTANDER), strict=True)):
+            self.bind(drive, "nvme")
+        self.assertEqual(before, (self.controller(SMALL), self.controller(BYSTANDER)))
+        self.plant(SMALL)
+        self.clean(SMALL)
+        self.assert_erased(SMALL)
+
+    def test_a_tenants_lba_format_is_undone(self):
+        self.reformat(SMALL, "--lbaf 4")
+        baseline = self.inspect(SMALL)["layout"]
+        for recorded, flbas in ((baseline, 4), (None, 0)):
+            self.reformat(SMALL, "--lbaf 1 --ms 1 --pi 1")
+            self.plant(SMALL)
+            self.clean(SMALL, baseline=recorded)
+            self.assert_erased(SMALL)
+            found = self.nvme("id-ns", SMALL, "-n 1")
+            self.assertEqual((flbas, 0), (found["flbas"], found["dps"]))
+
+    def test_formats_with_metadata_are_overwritten_in_full(self):
+        self.addCleanup(self.reformat, SMALL, "--lbaf 0")
+        for arguments, method, disk_is_empty in (
+            ("--lbaf 7 --ms 1", "overwrite", True),
+            ("--lbaf 7 --ms 1 --pi 1", "write-zeroes", True),
+            ("--lbaf 7", "overwrite", False),
+        ):
+            self.reformat(SMALL, arguments)
+            # With this as the baseline no format follows, which in QEMU would erase.
+            baseline = self.inspect(SMALL)["layout"]
+            size = self.sh(f"blockdev --getsize64 {self.disk(SMALL)}")
+            self.assertEqual(disk_is_empty, size == "0")
+            self.plant(SMALL, spare=2 * MIB % (4096 + 64))
+            self.clean(SMALL, baseline=baseline, methods=[method], verification="full")
+            self.assert_erased(SMALL)
+
+    def test_controller_memory_is_cleared(self):
+        self.addCleanup(self.bind, MEMORY, "nvme")
+        self.bind(MEMORY, "vfio-pci", override="vfio-pci")
+        window = (
+            f'{PYTHON} -c \'import mmap; d = "{self.sysfs(MEMORY)}/"\n'
+            'open(d + "enable", "w").write("1")\n'
+            'f = open(d + "resource2", "r+b"); m = mmap.mmap(f.fileno(), 0)\n'
+            f'print(m[-16:].hex()); m[-16:] = b"{SECRET.decode()}"; '
+            "print(m[-16:].hex())\n"
+            'open(d + "enable", "w").write("0")\''
+        )
+        unbind = (
+            f"echo {self.guest.address(MEMORY)} > {self.sysfs(MEMORY)}/driver/unbind"
+        )
+        self.sh(unbind)
+        self.assertEqual(SECRET.hex(), self.sh(window).split()[1])
+        persistent = self.guest.directory / "pmr"
+        with persistent.open("r+b") as file:
+            file.write(SECRET * (MIB // len(SECRET)))
+        output = self.clean(MEMORY)["output"]
+        self.assertRegex(output, "controller memory buffer.*\n.*persistent memory")
+        self.assertEqual(-1, persistent.read_bytes().find(SECRET))
+        self.assertEqual(bytes(16).hex(), self.sh(window).split()[0])
+
+    def test_a_smart_warning_is_erased_and_then_unfit(self):
+        def warn(bits):
+            self.guest.monitor(
+                "qom-set",
+                path=f"/machine/peripheral/{self.guest.device_id(SMALL)}",
+                property="smart_critical_warning",
+                value=bits,
+            )
+
+        self.addCleanup(warn, 0)
+        warn(0b100)
+        self.assertEqual(0b100, self.nvme("smart-log", SMALL)["critical_warning"])
+        self.plant(SMALL)
+        self.assertIn("reliability is degraded.", self.clean(SMALL)["unfit_reason"])
+        self.assert_erased(SMALL)
+
+    def test_an_io_error_fails_the_clean(self):
+        self.plant(FAULTY)
+        self.assert_refused("CommandFailed: .*Format NVM", self.clean, FAULTY)
+
+    def test_our_decoding_agrees_with_nvme_cli(self):
+        self.addCleanup(self.reformat, SMALL, "--lbaf 0")
+        self.reformat(SMALL, "--lbaf 6 --ms 1 --pi 2 --pil 1")
+        for drive in (SMALL, SPLIT):
+            address = self.guest.address(drive)
+            ours, namespaces, warnings = self.ask("decode", address=address)
+            theirs = self.nvme("id-ctrl", drive)
+            names = {
+                "serial": "sn",
+                "model": "mn",
+                "firmware": "fr",
+                "controller_id": "cntlid",
+                "total_bytes": "tnvmcap",
+                "unallocated_bytes": "unvmcap",
+            }
+            self.assertEqual(
+                {key: str(theirs[names.get(key, key)]).strip() for key in ours},
+                {key: str(value) for key, value in ours.items()},
+            )
+            self.assertEqual(ours["serial"], self.ask("identify", address=address))
+            self.assertEqual([], warnings)
+            self.assertEqual(self.attached(drive), [one["nsid"] for one in namespaces])
+            for one in namespaces:
+                theirs, form = (
+                    self.nvme("id-ns", drive, f"-n {one['nsid']}"),
+                    one["format"],
+                )
+                self.assertEqual(
+                    [theirs[key] for key in ("nsze", "flbas", "dps", "nmic")],
+                    [
+                        one["blocks"],
+                        form["index"] | form["extended"] << 4,
+                        form["protection"],
+                        one["shared"],
+                    ],
+                )
+                self.assertEqual(
+                    [(1 << entry["ds"], entry["ms"]) for entry in theirs["lbafs"]],
+                    [(f["block_bytes"], f["metadata_bytes"]) for f in one["offered"]],
+                )
+
+
+class HostUseTest(RigTestCase):
+    def setUp(self):
+        super().setUp()
+        self.device = self.disk(PLAIN)
+        self.sh(
+            f"blkdiscard -fz -l 1M {self.device}; blockdev --rereadpt {self.device}"
+        )
+
+    def assert_left_alone(self, pattern):
+        self.plant(PLAIN, start=39 * MIB)
+        self.assert_refused(f"DeviceBusy: .*{pattern}", self.clean, PLAIN)
+        self.assertTrue(self.files(PLAIN)[0].read_bytes().endswith(SECRET * (1 << 16)))
+
+    def assert_signature(self, words):
+        self.assertIn(words, self.inspect(PLAIN)["signature"])
+
+    def test_mounted(self):
+        self.assertIsNone(self.inspect(SMALL)["signature"])
+        self.sh(f"mkfs.ext4 -qF {self.device} 4M")
+        self.assert_signature("ext4")
+        self.sh(f"mount {self.device} /mnt")
+        self.addCleanup(self.sh, "umount /mnt")
+        self.assert_left_alone("is mounted on '/mnt'")
+
+    def test_a_partition_mounted_outside_our_container(self):
+        self.sh(f"addpart {self.device} 1 2048 8192; mkfs.ext4 -qF {self.device}p1")
+        self.in_background(
+            f"unshare -m sh -c 'mount {self.device}p1 /mnt; echo ready; exec sleep 999'"
+        )
+        self.assert_left_alone("p1 is mounted .* another mount namespace")
+
+    def test_swap(self):
+        self.sh(f"mkswap {self.device} 4096")
+        self.assert_signature("swap")
+        self.sh(f"swapon {self.device}")
+        self.addCleanup(self.sh, f"swapoff {self.device}")
+        self.assert_left_alone("swap")
+
+    def test_a_tenants_lvm(self):
+        only = f"--devices {self.device}"
+        self.sh(f"vgcreate {only} tenant {self.device}")
+        self.assert_signature("LVM")
+        self.sh(f"lvcreate {only} --noudevsync -Zn -L4M -n data tenant")
+        self.addCleanup(self.sh, "dmsetup remove --noudevsync tenant-data")
+        self.assert_left_alone("LVM volume 'tenant-data'.*auto-activation")
+
+    def test_a_tenants_md_array(self):
+        self.sh(f"mdadm -C /dev/md7 -R -l1 -n2 --size 4M {self.device} missing")
+        self.addCleanup(self.assert_signature, "md RAID")
+        self.addCleanup(self.sh, "mdadm --stop /dev/md7")
+        self.assert_left_alone("md array 'md7'.*auto-assembly")
+
+    def test_open_exclusively(self):
+        self.in_background(
+            f'{PYTHON} -uc \'import os, time; os.open("{self.device}", os.O_EXCL); '
+            'print("ready"); time.sleep(999)\''
+        )
+        self.assert_left_alone("open exclusively")
+
+    def test_open_through_vfio(self):
+        self.addCleanup(self.bind, PLAIN, "nvme")
+        self.bind(PLAIN, "vfio-pci")
+        self.in_background(
+            f"{PYTHON} /opt/checkout/tests/lab/nvme_vfio_user.py "
+            + self.guest.address(PLAIN)
+        )
+        self.assert_left_alone("through VFIO")
+
+
+class GuardTest(RigTestCase):
+    def test_the_daemon_has_two_capabilities_and_the_configured_addresses(self):
+        expected = [*map(self.guest.address, ONE_TIME_USE), CARD]
+        self.assertEqual(expected, self.ask("check"))
+        status = self.sh("cat $(grep -ls 'Name:.privsep-helper' /proc/[0-9]*/status)")
+        self.assertIn(f"CapEff:\t{1 << 21 | 1 << 2:016x}", status)
+
+    def test_a_drive_that_is_not_one_time_use(self):
+        self.assert_refused("DeviceUnfit: .*not one_time_use", self.clean, BYSTANDER)
+
+    def test_a_changed_serial_number(self):
+        self.plant(SMALL)
+        self.assert_refused("DeviceUnfit: .*serial", self.clean, SMALL, serial="OTHER")
+        self.assert_intact(SMALL)
+
+    def test_a_floor_that_the_drive_cannot_reach(self):
+        self.plant(SMALL)
+        self.assert_refused("DeviceUnfit", self.clean, SMALL, minimum_level="purge")
+        self.assert_intact(SMALL)
+
+    def test_a_name_in_dev_that_now_means_another_drive(self):
+        self.plant(SMALL)
+        for name in (self.controller, self.disk):
+            ours, theirs = name(SMALL), name(BYSTANDER)
+            self.sh(f"mv {ours} /dev/aside; cp -a {theirs} {ours}")
+            try:
+                self.assert_refused("is another device", self.clean, SMALL)
+            finally:
+                self.sh(f"mv /dev/aside {ours}")
+        self.assert_intact(SMALL)
+
+    def test_a_subsystem_that_serves_the_host_or_a_guest(self):
+        self.plant(PORT_A)
+        self.assert_refused(
+            f"DeviceBusy: .*{self.guest.address(PORT_B)}", self.clean, PORT_A
+        )
+        self.bind(PORT_B, "vfio-pci")
+        self.assert_refused("DeviceBusy: .*serves controller", self.clean, PORT_A)
+        self.assert_intact(PORT_A)
+
+
+class ResetTest(RigTestCase):
+    def test_a_card_is_reset_unless_the_host_uses_it(self):
+        self.sh("ip link set eth0 up")
+        self.assert_refused("DeviceBusy: .*eth0 is up", self.ask, "reset", address=CARD)
+        self.sh("ip link set eth0 down")
+        path = "/machine/peripheral/nic/virtio-backend"
+
+        def started():
+            status = self.guest.monitor("x-query-virtio-status", path=path)
+            return bool(status["status"]["statuses"])
+
+        self.assertTrue(started())
+        report = self.ask("reset", address=CARD)
+        self.assertEqual(("pci-reset", "reset"), (report["method"], report["level"]))
+        self.assertFalse(started())
+
+    def test_a_drive_is_never_passed_off_as_reset(self):
+        address = self.guest.address(SMALL)
+        self.assert_refused(
+            "DeviceUnfit: .*storage", self.ask, "reset", address=address
+        )

@@ -5,15 +5,14 @@ import pkgutil
 
 from oslo_config import cfg
 
-GROUP = cfg.OptGroup("pcicare", title="nova-pcicare options")
-
 
 def list_opts() -> list[tuple[cfg.OptGroup, list[cfg.Opt]]]:
     parts = [
         importlib.import_module(f"{__name__}.{module.name}")
         for module in pkgutil.iter_modules(__path__)
     ]
-    return [(GROUP, [opt for part in parts for opt in part.OPTS])]
+    group = cfg.OptGroup("pcicare", title="nova-pcicare options")
+    return [(group, [opt for part in parts for opt in part.OPTS])]
 
 
 def register(conf: cfg.ConfigOpts) -> None:

@@ -1,0 +1,38 @@
+"""Makes values safe for the output format that was asked for."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from nova_pcicare import text
+
+_QUOTING_FORMATS = ("json", "yaml")
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def cell(value: Any, formatter: str) -> Any:
+    if formatter in _QUOTING_FORMATS:
+        return value
+    if value is None:
+        return ""
+    if isinstance(value, list | tuple):
+        value = ", ".join(map(str, value))
+    if not isinstance(value, str):
+        return value
+    line = text.one_line(value)
+    if formatter == "csv" and line.lstrip().startswith(_FORMULA_STARTS):
+        return f"'{line}"
+    # Cliff's shell format leaves these live inside its double quotes.
+    if formatter == "shell":
+        return "".join(f"\\{c}" if c in "\\$`" else c for c in line)
+    return line
+
+
+def table(
+    columns: Iterable[str], rows: Iterable[Mapping[str, Any]], formatter: str
+) -> tuple[list[str], list[list[Any]]]:
+    names = list(columns)
+    return names, [[cell(row[name], formatter) for name in names] for row in rows]
+
+
+def one(row: Mapping[str, Any], formatter: str) -> tuple[list[str], list[Any]]:
+    return list(row), [cell(value, formatter) for value in row.values()]

@@ -1,0 +1,47 @@
+"""Follows a clean through the ledger, with a progress bar."""
+
+import math
+import time
+from typing import TextIO
+
+from nova_pcicare import errors, text
+from nova_pcicare.cli import host_ledger
+from nova_pcicare.devices.states import State
+
+_POLL_INTERVAL = 0.1
+_ON_THE_WAY = (State.DIRTY, State.CLEANING, State.CLEAN)
+
+
+def until_clean(
+    host: host_ledger.HostLedger, address: str, timeout: float | None, stream: TextIO
+) -> None:
+    # Here, so that the read-only commands do not pay for its import.
+    import tqdm
+
+    deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+    with host.ledger.reading() as book:
+        earlier = book.certificates(host_ledger.find(book, address), 1)
+    shape = "{desc} {percentage:3.0f}%|{bar}| {elapsed}"
+    with tqdm.tqdm(total=1, file=stream, bar_format=shape, disable=None) as bar:
+        while True:
+            with host.ledger.reading() as book:
+                record = host_ledger.find(book, address)
+                proofs = book.certificates(record, 1)
+            # A server may take it between two of our looks.
+            retaken = record.state is State.IN_USE and proofs != earlier
+            if retaken or (record.offered and record.available):
+                bar.update(1 - bar.n)
+                return
+            doing = record.state.value
+            if record.waiting_for:
+                doing += f", waiting for {record.waiting_for}"
+            if record.state not in _ON_THE_WAY:
+                why = text.one_line(record.hold or record.failure or record.waiting_for)
+                raise errors.PciCareError(f"{address} is {record.state.value}: {why}")
+            if not host.service_runs:
+                raise errors.PciCareError(f"{host_ledger.NOT_RUNNING}. Start it.")
+            if time.monotonic() > deadline:
+                raise errors.PciCareError(f"Gave up on {address}: it is {doing}.")
+            bar.n = record.progress or 0
+            bar.set_description_str(doing)
+            time.sleep(_POLL_INTERVAL)

@@ -1,0 +1,69 @@
+"""Faults to inject into the embedded cloud."""
+
+import contextlib
+import json
+import re
+from unittest import mock
+
+from keystoneauth1 import exceptions as keystone_errors
+from nova.scheduler.client import report
+from nova.tests.fixtures import libvirt as fakelibvirt
+import requests
+
+
+def libvirt_error(message="injected", code=fakelibvirt.VIR_ERR_INTERNAL_ERROR):
+    return fakelibvirt.make_libvirtError(
+        fakelibvirt.libvirtError, message, error_code=code
+    )
+
+
+@contextlib.contextmanager
+def spawn_fails(*hosts):
+    """As without an IOMMU, but late: the guest has written to its drives."""
+    create = fakelibvirt.Domain.createWithFlags
+
+    def create_and_fail(domain, flags):
+        create(domain, flags)
+        if not hosts or domain._connection.hostname in hosts:
+            raise libvirt_error("host doesn't support passthrough of host PCI devices")
+
+    with mock.patch.object(fakelibvirt.Domain, "createWithFlags", create_and_fail):
+        yield
+
+
+@contextlib.contextmanager
+def placement_answers(status, method="", url="", times=None):
+    """Answer matching requests of nova's with this status; None refuses them."""
+    client = report.report_client_singleton()._client
+    request, hits = client.request, []
+
+    def answer(path, verb, **kwargs):
+        matches = re.match(method, verb) and re.search(url, path)
+        if not matches or (times is not None and len(hits) >= times):
+            return request(path, verb, **kwargs)
+        hits.append((verb, path))
+        if status is None:
+            raise keystone_errors.ConnectFailure("injected")
+        response = requests.Response()
+        response.status_code = status
+        error = {"code": "placement.concurrent_update", "detail": "injected"}
+        response._content = json.dumps({"errors": [error]}).encode()
+        return response
+
+    with mock.patch.object(client, "request", answer):
+        yield hits
+
+
+@contextlib.contextmanager
+def placement_requests(before=lambda verb, path: None):
+    """Yield a list of nova's requests to placement, as it grows."""
+    client = report.report_client_singleton()._client
+    request, seen = client.request, []
+
+    def watch(path, verb, **kwargs):
+        seen.append((verb, path))
+        before(verb, path)
+        return request(path, verb, **kwargs)
+
+    with mock.patch.object(client, "request", watch):
+        yield seen

@@ -8,6 +8,7 @@ import signal
 import sys
 import time
 from typing import Any, NoReturn
+import warnings
 
 from cliff import command, lister
 
@@ -56,7 +57,10 @@ class _CloudCommand(command.Command):
     def run(self, parsed_args: argparse.Namespace) -> int:
         self.report = Report()
         try:
-            status = super().run(parsed_args)
+            with warnings.catch_warnings(record=True):
+                # Nova's libraries would bury our report under their deprecations.
+                warnings.simplefilter("ignore")
+                status = super().run(parsed_args)
         except InvalidInput as error:
             print(error, file=sys.stderr)
             return Exit.INVALID_INPUT
@@ -70,8 +74,8 @@ class _CloudCommand(command.Command):
     def _connect(self) -> Any:
         from nova_pcicare.hv_type import deployment
 
-        deployment.configure(self.app.config_arguments)  # type: ignore[attr-defined]
-        return deployment.Deployment(self.report)
+        arguments = self.app.config_arguments  # type: ignore[attr-defined]
+        return deployment.connect(arguments, self.report)
 
 
 class List(_CloudCommand, lister.Lister):

@@ -1,8 +1,9 @@
 """Finds the cells and glance of a cloud, and reports those that are down."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 import contextlib
 import functools
+from typing import Any
 
 from nova import config, context, objects
 import nova.conf
@@ -10,6 +11,7 @@ from nova.db.api import api as api_db
 from nova.db.main import api as main_db
 from oslo_config import cfg
 from oslo_db import exception as oslo_db_errors
+import oslo_messaging
 import sqlalchemy as sa
 
 from nova_pcicare.hv_type import images
@@ -18,9 +20,11 @@ from nova_pcicare.hv_type.servers import Cell
 
 CONF = nova.conf.CONF
 DATABASE_ERRORS = (oslo_db_errors.DBError, sa.exc.SQLAlchemyError)
+#: The "cell" of an image.
+GLANCE = ""
 
 
-def configure(config_arguments: Sequence[str]) -> None:
+def _configure(config_arguments: Sequence[str]) -> None:
     try:
         config.parse_args(
             ["nova-pcicare", *config_arguments], configure_db=False, init_rpc=False
@@ -35,6 +39,8 @@ def configure(config_arguments: Sequence[str]) -> None:
     for group in ("database", "api_database"):
         # By default a database that is down is tried for 100 s.
         CONF.set_override("max_retries", 0, group=group)
+    # Registers transport_url, which cell mappings read. Nothing is connected.
+    oslo_messaging.TransportURL.parse(CONF)
     main_db.configure(CONF)
     api_db.configure(CONF)
     objects.register_all()
@@ -46,17 +52,12 @@ def _first_line(error: Exception) -> str:
 
 
 class Deployment:
-    def __init__(self, report: Report) -> None:
+    def __init__(
+        self, api_database: sa.Engine, mappings: Iterable[Any], report: Report
+    ) -> None:
         self._report = report
         self._down: set[str] = set()
-        try:
-            self._api_database = api_db.get_engine()
-            mappings = objects.CellMappingList.get_all(context.get_admin_context())
-        except DATABASE_ERRORS as error:
-            raise InvalidInput(
-                f"Cannot read the API database: {_first_line(error)}. Check "
-                "[api_database] connection."
-            ) from None
+        self._api_database = api_database
         self._mappings = {mapping.uuid: mapping for mapping in mappings}
         self._cells: dict[str, Cell] = {}
 
@@ -88,7 +89,7 @@ class Deployment:
 
     @contextlib.contextmanager
     def guard(self, cell_uuid: str) -> Iterator[None]:
-        """Report a failure of that cell, or of glance if it is empty, and go on."""
+        """Report a failure of that cell, or of GLANCE, and go on."""
         try:
             yield
         except DATABASE_ERRORS as error:
@@ -105,5 +106,13 @@ class Deployment:
             )
 
 
-#: Stands in for a cell in ``guard`` and ``is_down``. It is the cell of an image's Change.
-GLANCE = ""
+def connect(config_arguments: Sequence[str], report: Report) -> Deployment:
+    _configure(config_arguments)
+    try:
+        mappings = objects.CellMappingList.get_all(context.get_admin_context())
+    except DATABASE_ERRORS as error:
+        raise InvalidInput(
+            f"Cannot read the API database: {_first_line(error)}. Check "
+            "[api_database] connection."
+        ) from None
+    return Deployment(api_db.get_engine(), mappings, report)

@@ -7,14 +7,14 @@ from nova_pcicare.hv_type.deployment import GLANCE, Deployment
 from nova_pcicare.hv_type.report import Report, shown
 
 COLUMNS = (
-    "Kind",
-    "ID",
-    "Project",
-    "Cell",
-    "Property",
-    "Request Spec",
-    "Stock Hosts",
-    "Compat Hosts",
+    "kind",
+    "id",
+    "project",
+    "cell",
+    "property",
+    "request_spec",
+    "stock_hosts",
+    "compat_hosts",
 )
 
 

@@ -49,7 +49,7 @@ class Writer:
                 _sync_directory(path.parent)
             except OSError as error:
                 raise InvalidInput(
-                    f"Cannot write {path}: {error.strerror}. Name another with --backup."
+                    f"Cannot write {path}: {error.strerror}. Use another --backup."
                 ) from None
         elif _read_header(path) != _header(rule):
             raise InvalidInput(

@@ -1,6 +1,7 @@
 """A scheduler filter for images that say qemu and mean any libvirt QEMU host."""
 
 from collections.abc import Callable, Iterable, Iterator
+import types
 from typing import Any
 
 import nova.conf
@@ -62,7 +63,19 @@ class CompatImagePropertiesFilter(image_props_filter.ImagePropertiesFilter):  # 
         # Nova has already folded letter case and the older property name into this.
         wanted = spec.image.properties.get("img_hv_type") if spec.image else None
         if wanted == "qemu":
-            return lambda host: stock(_WidenedHost(host, "qemu", "kvm"), spec)
-        if wanted == "kvm" and CONF.pcicare.allow_kvm_images_on_qemu:
-            return lambda host: stock(_WidenedHost(host, "kvm", "qemu"), spec)
-        return lambda host: stock(host, spec)
+            stand_in = "kvm"
+        elif wanted == "kvm" and CONF.pcicare.allow_kvm_images_on_qemu:
+            stand_in = "qemu"
+        else:
+            return lambda host: stock(host, spec)
+        image_only = _image_only(spec)
+        return lambda host: stock(_WidenedHost(host, wanted, stand_in), image_only)
+
+
+def _image_only(spec: Any) -> Any:
+    """All that nova's filter reads of a spec, and quick enough to pay for widening."""
+    properties = spec.image.properties
+    plain = {
+        name: properties.get(name) for name in properties.fields if name in properties
+    }
+    return types.SimpleNamespace(image=types.SimpleNamespace(properties=plain))

@@ -52,6 +52,7 @@ COMMANDS = {
         f"--socket={STATE}/mariadb.sock",
         "--bind-address=127.0.0.1",
         "--skip-grant-tables",
+        "--sql-mode=TRADITIONAL",
         "--character-set-server=utf8mb3",
     ],
     "epmd": ["epmd", "-address", "127.0.0.1"],

@@ -37,7 +37,8 @@ class Lanes(contextlib.ExitStack):
     def start(self, modules: Sequence[str], launcher: Sequence[str] = ()) -> None:
         if modules:
             counts = Path(self.enter_context(tempfile.TemporaryDirectory()), "counts")
-            runner = [BIN / "python", "-m", "tools.labkit.runner", counts, *modules]
+            python = [BIN / "python", "-W", "ignore"]
+            runner = [*python, "-m", "tools.labkit.runner", counts, *modules]
             process = subprocess.Popen([*launcher, *runner], cwd=CHECKOUT)
             self.callback(process.wait)
             self.callback(process.kill)

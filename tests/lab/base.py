@@ -1,0 +1,130 @@
+"""What tests on the lab's cloud share. They run in its network namespace."""
+
+import json
+import os
+import subprocess
+
+import testtools
+from testtools import content
+
+from tools.labkit import api, cloud, layout, node, settings
+from tools.labkit.processes import wait_for
+
+SECRET = b"a tenant's bytes" * 256
+
+
+def openstack(*arguments):
+    return subprocess.run(
+        ["openstack", *arguments],
+        env={**layout.ENVIRONMENT, **layout.CREDENTIALS},
+        cwd=layout.STATE,
+        capture_output=True,
+        text=True,
+    )
+
+
+class Drive:
+    """A drive of the node, judged by its backing files and by placement."""
+
+    def __init__(self, controller):
+        self.controller = controller
+        self.flavor = controller.serial.lower()
+        self.address = node.guest.address(controller)
+        self.files = [
+            node.guest.backing_file(controller, index)
+            for index in range(len(controller.namespaces))
+        ]
+
+    def plant(self):
+        """Write as a tenant would: to every block of every namespace."""
+        for path in self.files:
+            with path.open("r+b") as file:
+                file.write(SECRET * (path.stat().st_size // len(SECRET)))
+
+    def namespaces_with_tenant_bytes(self):
+        return sum(SECRET[:16] in path.read_bytes() for path in self.files)
+
+    def is_intact(self):
+        return not any(path.read_bytes().replace(SECRET, b"") for path in self.files)
+
+    def throttle(self, write_bytes_per_s):
+        for index in range(len(self.files)):
+            node.guest.throttle(self.controller, write_bytes_per_s, index)
+
+    def reserved_and_used(self):
+        name = f"{node.HOST}_{self.address}"
+        found = api.placement("GET", f"/resource_providers?name={name}")
+        path = f"/resource_providers/{found['resource_providers'][0]['uuid']}"
+        (inventory,) = api.placement("GET", f"{path}/inventories")[
+            "inventories"
+        ].values()
+        (used,) = api.placement("GET", f"{path}/usages")["usages"].values()
+        return inventory["reserved"], used
+
+    def wait_until_offered(self):
+        wait_for(
+            f"{self.address} to be offered",
+            lambda: self.reserved_and_used() == (0, 0),
+            pause=1,
+        )
+
+    def state(self):
+        shown = json.loads(node.pcicare("device", "show", self.address, "-f", "json"))
+        return shown["state"]
+
+
+class LabTestCase(testtools.TestCase):
+    #: Tests run in order of stage. Starting nova-compute is the lab's main cost, so
+    #: those that can share one start share a stage. Each must also pass alone.
+    stage = 10
+
+    def setUp(self):
+        super().setUp()
+        if not cloud.is_up() or not os.path.samefile(
+            "/proc/self/ns/net", f"/run/netns/{layout.NAMESPACE}"
+        ):
+            self.fail("Run this with `tools/lab test`.")
+        self.addOnException(self._attach_compute_log)
+
+    def _attach_compute_log(self, _):
+        tail = "\n".join(node.compute_log().splitlines()[-30:])
+        self.addDetail("nova-compute", content.text_content(tail))
+
+    def need_node(self, extra=(), iommu=True):
+        node.ensure(settings.PLUGIN_ON_COMPUTE, dict(extra), iommu=iommu)
+
+    def start_server(self, flavor, image=None, **fields):
+        """Ask for a server, and do not wait for it."""
+        if not image:
+            image = api.image("GET", f"/v2/images?name={cloud.IMAGE}")["images"][0][
+                "id"
+            ]
+        request = {"name": flavor, "flavorRef": flavor, "imageRef": image}
+        body = {"server": {**request, "networks": "none", **fields}}
+        server = api.compute("POST", "/servers", body)["server"]["id"]
+        self.addCleanup(self.delete_server, server)
+        return server
+
+    def wait_for_server(self, server, status="ACTIVE"):
+        def settled():
+            shown = api.compute("GET", f"/servers/{server}")["server"]
+            busy = shown["status"] == "BUILD" or shown["OS-EXT-STS:task_state"]
+            return None if busy else shown
+
+        shown = wait_for(f"server {server}", settled, pause=1)
+        self.assertEqual(status, shown["status"], shown.get("fault"))
+        return shown
+
+    def create_server(self, flavor, **arguments):
+        server = self.start_server(flavor, **arguments)
+        self.wait_for_server(server)
+        return server
+
+    def delete_server(self, server):
+        def gone():
+            servers = api.compute("GET", "/servers")["servers"]
+            return server not in [each["id"] for each in servers]
+
+        if not gone():
+            api.compute("DELETE", f"/servers/{server}")
+            wait_for(f"server {server} to go", gone, pause=1)

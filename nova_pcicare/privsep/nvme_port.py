@@ -43,7 +43,9 @@ class KernelPort:
         self._disks: dict[int, int] = {}
 
     def binding(self) -> tuple[str, str]:
-        return self._function.binding()
+        driver, override = self._function.binding()
+        _require_known(driver)
+        return driver, override
 
     def bind(self, driver: str, override: str) -> None:
         _require_known(driver)
@@ -52,8 +54,7 @@ class KernelPort:
             self._live_controller()
 
     def open(self) -> None:
-        driver, override = self.binding()
-        _require_known(driver)
+        _, override = self.binding()
         self._function.require_idle()
         self._function.bind("nvme", override)
         directory = self._live_controller()

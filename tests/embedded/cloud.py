@@ -91,6 +91,7 @@ class Cloud(base.ServersTestBase):
         target = self.judge.connections[parse.urlparse(destination).netloc]
         target.defineXML(params["destination_xml"]).create()
         domain.complete_job()
+        domain.undefine()
 
     def offer(self, *specs):
         self.flags(group="pci", device_spec=[json.dumps(spec) for spec in specs])

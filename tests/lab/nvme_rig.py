@@ -62,7 +62,8 @@ def boot():
     specs.append({"vendor_id": "1af4", "product_id": "1041"})
     guest.write(
         "/etc/nova/nova.conf",
-        "[DEFAULT]\nhost = guest\n[pcicare]\nstate_dir = /var/lib/nova\n[pci]\n"
+        "[pcicare]\nstate_dir = /var/lib/nova\n[pcicare_privsep]\nhelper_command = "
+        "sudo /usr/bin/privsep-helper --config-file /etc/nova/nova.conf\n[pci]\n"
         + "".join(
             f"device_spec = {json.dumps({**spec, 'one_time_use': 'yes'})}\n"
             for spec in specs

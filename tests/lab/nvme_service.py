@@ -9,7 +9,6 @@ import pathlib
 import traceback
 
 from oslo_config import cfg
-from oslo_privsep import priv_context
 
 from nova_pcicare import conf, privsep
 from nova_pcicare.cleaners import base, reset, writer_lock
@@ -73,7 +72,6 @@ def plain(value):
 def main():
     conf.register(cfg.CONF)
     cfg.CONF([], project="nova")
-    priv_context.init(["sudo", "/usr/bin/nova-rootwrap", "/etc/nova/rootwrap.conf"])
     while True:
         request = json.loads((HOME / "requests").read_text())
         try:

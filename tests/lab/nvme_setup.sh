@@ -1,11 +1,11 @@
 #!/bin/sh
 # Runs in the guest: starts nvme_service.py as an unprivileged user who reaches root
-# only through rootwrap.
+# only through the sudoers line that we ship.
 # Usage: nvme_setup.sh CHECKOUT SITE_PACKAGES
 set -eu
 
 # Nova's user may not be allowed into the directories above these.
-mkdir -p /opt/checkout /opt/packages /etc/nova/rootwrap.d
+mkdir -p /opt/checkout /opt/packages
 mount --bind "$1" /opt/checkout
 mount --bind "$2" /opt/packages
 
@@ -19,20 +19,10 @@ $3()
 END
     chmod 755 "/usr/bin/$1"
 }
-script nova-rootwrap oslo_rootwrap.cmd main
 script privsep-helper oslo_privsep.daemon helper_main
 script nvme-service tests.lab.nvme_service main
 
-cp /opt/checkout/etc/nova/rootwrap.d/nova-pcicare.filters /etc/nova/rootwrap.d/
-cat > /etc/nova/rootwrap.conf <<END
-[DEFAULT]
-filters_path = /etc/nova/rootwrap.d
-exec_dirs = /usr/bin
-END
-cat > /etc/sudoers.d/nova <<END
-Defaults:nova !use_pty
-nova ALL = (root) NOPASSWD: /usr/bin/nova-rootwrap /etc/nova/rootwrap.conf *
-END
+install -m 440 /opt/checkout/etc/sudoers.d/nova-pcicare /etc/sudoers.d/
 
 getent passwd nova || useradd --system --no-log-init --user-group nova
 install -d -m 700 -o nova /var/lib/nova

@@ -28,7 +28,10 @@ class Blocks:
         limit = _MAX_TRANSFER_BYTES
         if controller.mdts:
             limit = min(limit, 4096 << controller.mdts)
-        self._transfer_blocks = max(1, limit // self._record_bytes)
+        # A power of two keeps transfers aligned. QEMU 7.2 loses metadata otherwise.
+        self._transfer_blocks = (
+            1 << max(1, limit // self._record_bytes).bit_length() - 1
+        )
 
     def read(self, first: int, count: int = 1) -> Iterator[tuple[bytes, bytes]]:
         """Yield each block's data and metadata."""

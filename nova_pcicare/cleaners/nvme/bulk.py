@@ -9,7 +9,7 @@ import os
 import struct
 
 _BLKZEROOUT = 0x127F
-_CHUNK_BYTES = 4 << 20
+_CHUNK_BYTES = 1 << 20
 # Several requests in flight keep the drive busy while we look at the last one.
 _LANES = 4
 _PIECE_BYTES = 64 << 10

@@ -113,11 +113,11 @@ class Operations:
 
     @_reads
     def health_log(self) -> bytes:
-        return self._log("the SMART log", 0x02, pages.BROADCAST)
+        return self._log("the SMART log", 0x02)
 
     @_reads
     def sanitize_log(self) -> bytes:
-        return self._log("the sanitize log", 0x81, 0)
+        return self._log("the sanitize log", 0x81)
 
     @_reads
     def security_discovery(self) -> bytes:
@@ -246,8 +246,10 @@ class Operations:
         )
         return self._port.admin(command).data
 
-    def _log(self, name: str, page: int, nsid: int) -> bytes:
+    def _log(self, name: str, page: int) -> bytes:
         dword = page | pages.LOG_BYTES // 4 - 1 << 16
         blank = bytes(pages.LOG_BYTES)
-        command = port.Command(f"to give {name}", _GET_LOG, nsid, (dword,), blank)
+        command = port.Command(
+            f"to give {name}", _GET_LOG, pages.BROADCAST, (dword,), blank
+        )
         return self._port.admin(command).data

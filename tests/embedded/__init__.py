@@ -3,4 +3,9 @@
 Nova and placement are real. Libvirt is nova's simulation, and drives are files.
 """
 
+import gc
+
 import tests.functional  # noqa: F401
+
+# With nova imported, the default spends a sixth of the time collecting.
+gc.set_threshold(50_000, 20, 20)

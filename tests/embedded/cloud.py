@@ -152,6 +152,11 @@ class Cloud(base.ServersTestBase):
         self.api.put_service(service["id"], {"forced_down": down})
         (self.down.add if down else self.down.discard)(name)
 
+    def disable(self, name, disabled=True):
+        (service,) = self.api.get_services(binary="nova-compute", host=name)
+        status = "disabled" if disabled else "enabled"
+        self.api.put_service(service["id"], {"status": status})
+
     def periodic(self, name="host1"):
         self.computes[name].manager.update_available_resource(self.cell_context())
 
@@ -300,6 +305,9 @@ class Cloud(base.ServersTestBase):
         self.assertEqual(0, status, err)
         return out
 
+    def shown(self, drive):
+        return json.loads(self.ask("show", drive, "-f", "json"))
+
     def reconciler(self, host="host1"):
         return self.computes[host].driver.device_care.reconciler
 
@@ -329,11 +337,12 @@ class Cloud(base.ServersTestBase):
         self.wait_until(quiet, "the reconciler to settle")
 
     def wait_until(self, condition, what, patience=PATIENCE):
-        deadline = time.monotonic() + patience
+        deadline, pause = time.monotonic() + patience, 0.01
         while not (result := condition()):
             if time.monotonic() > deadline:
                 self.fail(f"Timed out waiting for {what() if callable(what) else what}")
-            time.sleep(0.02)
+            time.sleep(pause)
+            pause = min(pause * 2, 0.2)
         return result
 
     def wait_for(self, drive, state, waiting_for=""):

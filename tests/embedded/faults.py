@@ -1,7 +1,9 @@
 """Faults to inject into the embedded cloud."""
 
 import contextlib
+import itertools
 import json
+import math
 import re
 from unittest import mock
 
@@ -32,14 +34,14 @@ def spawn_fails(*hosts):
 
 
 @contextlib.contextmanager
-def placement_answers(status, method="", url="", times=None):
+def placement_answers(status, method="", url="", after=0, times=math.inf):
     """Answer matching requests of nova's with this status; None refuses them."""
     client = report.report_client_singleton()._client
-    request, hits = client.request, []
+    request, hits, matched = client.request, [], itertools.count()
 
     def answer(path, verb, **kwargs):
         matches = re.match(method, verb) and re.search(url, path)
-        if not matches or (times is not None and len(hits) >= times):
+        if not matches or not after <= next(matched) < after + times:
             return request(path, verb, **kwargs)
         hits.append((verb, path))
         if status is None:
@@ -67,3 +69,16 @@ def placement_requests(before=lambda verb, path: None):
 
     with mock.patch.object(client, "request", watch):
         yield seen
+
+
+@contextlib.contextmanager
+def preferring(host):
+    """Have the scheduler try this host first, and keep the others as alternates."""
+    weigher = "nova.scheduler.weights.ram.RAMWeigher"
+    with (
+        mock.patch(
+            f"{weigher}._weigh_object", lambda _, at, spec: int(at.host == host)
+        ),
+        mock.patch(f"{weigher}.weight_multiplier", return_value=1000),
+    ):
+        yield

@@ -94,18 +94,26 @@ def throughput(directory: pathlib.Path, device: str, size: int, rounds: int) -> 
             if "read" not in name:
                 fill()  # Each starts from a fully allocated device.
             rates[name].append(size / MIB / seconds(work))
+    # Above, the loop device read from the page cache. Now it reads from storage.
+    subprocess.run(["losetup", "--direct-io=on", device], check=True)
+    for _ in range(rounds):
+        for name in ("dd read", "read-back"):
+            found = rates.setdefault(f"{name}, uncached", [])
+            found.append(size / MIB / seconds(contenders[name]))
     grown = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
     os.close(disk)
 
     rate = {name: statistics.median(found) for name, found in rates.items()}
     for name, found in rates.items():
-        print(f"{name:16}{rate[name]:7.0f} MiB/s ({min(found):.0f}-{max(found):.0f})")
+        print(f"{name:20}{rate[name]:7.0f} MiB/s ({min(found):.0f}-{max(found):.0f})")
     best = max(rate["blkdiscard -z"], rate["dd write"])
+    uncached = rate["read-back, uncached"] / rate["dd read, uncached"]
     for label, ratio, target in (
         ("write-zeroes / faster of blkdiscard, dd", rate["write-zeroes"] / best, 0.9),
         ("overwrite (no Write Zeroes) / dd", rate["overwrite"] / rate["dd write"], 0.9),
         ("overwrite / shred", rate["overwrite"] / rate["shred -n1"], 1),
         ("read-back / dd", rate["read-back"] / rate["dd read"], 0.9),
+        ("read-back / dd, uncached", uncached, 0.9),
     ):
         verdict(label, f"{ratio:.2f}", f">= {target}", ratio >= target)
     verdict("peak memory for one drive", f"{grown:.0f} MiB", "< 64 MiB", grown < 64)

@@ -10,8 +10,8 @@ import struct
 
 _BLKZEROOUT = 0x127F
 _CHUNK_BYTES = 1 << 20
-# Several requests in flight keep the drive busy while we look at the last one.
-_LANES = 4
+# One lane keeps the drive busy while the other looks at what it read.
+_LANES = 2
 _PIECE_BYTES = 64 << 10
 _BLANKS = (bytes(_PIECE_BYTES), b"\xff" * _PIECE_BYTES)
 

@@ -58,13 +58,7 @@ def spawn_fails(cloud):
 
 
 def spawn_fails_and_reschedules(cloud):
-    weigher = "nova.scheduler.weights.ram.RAMWeigher._weigh_object"
-    with (
-        faults.spawn_fails("host1"),
-        mock.patch(weigher, lambda _, host, spec: int(host.host == "host1")),
-        mock.patch("nova.scheduler.weights.ram.RAMWeigher.weight_multiplier") as weight,
-    ):
-        weight.return_value = 1000
+    with faults.spawn_fails("host1"), faults.preferring("host1"):
         server = cloud.boot()
     cloud.assertEqual("host2", server["OS-EXT-SRV-ATTR:host"])
 
@@ -113,11 +107,10 @@ def migrate_and_revert(cloud):
 
 def resize_on_the_same_host(cloud):
     server = cloud.boot("host1")
-    (service,) = cloud.api.get_services(binary="nova-compute", host="host2")
-    cloud.api.put_service(service["id"], {"status": "disabled"})
+    cloud.disable("host2")
     cloud.resize(server, cloud.flavor(drives=0))
     cloud.act(server, "confirmResize", expect="ACTIVE")
-    cloud.api.put_service(service["id"], {"status": "enabled"})
+    cloud.disable("host2", False)
 
 
 def evacuate(cloud):

@@ -1,0 +1,55 @@
+"""Bad settings stop the service, with the option's name and the fix."""
+
+import fixtures
+
+from nova_pcicare import errors
+from tests.embedded import cloud
+
+
+class StartupTest(cloud.Cloud):
+    DEVICE_TYPE = "type-PF"
+
+    def refusal(self, kind=errors.SettingsError, **hardware):
+        self.attempts = getattr(self, "attempts", 0) + 1
+        return str(
+            self.assertRaises(kind, self.add_host, f"h{self.attempts}", **hardware)
+        )
+
+    def test_bad_options(self):
+        plain_file = self.state_dir / "plain"
+        plain_file.touch()
+        for option, value, expected in (
+            ("cleaners", ["command", "shred"], "no cleaner 'shred'. Choose from"),
+            ("state_dir", f"{plain_file}/below", "Make it a directory"),
+            ("erase_delay", ["evacuation:60"], "Write cause:seconds"),
+            ("metrics_file", "/nowhere/x.prom", "Give the full path"),
+        ):
+            good = cloud.CONF.pcicare[option]
+            self.flags(group="pcicare", **{option: value})
+            self.assertRegex(self.refusal(), rf"\[pcicare\] {option}: .*{expected}")
+            self.flags(group="pcicare", **{option: good})
+
+        for command, expected in ((plain_file, "chmod"), ("/no/such", "full path")):
+            self.cleaner_command = lambda host, command=command: str(command)
+            self.assertRegex(self.refusal(), f"cleaner_command: .*{expected}")
+
+    def test_settings_that_void_the_protection(self):
+        self.offer(self.spec | self.TAGS | {"physical_network": "physnet1"})
+        self.assertIn("both one_time_use and physical_network", self.refusal())
+
+        functions = {"product_id": "1515", "physical_network": "physnet1"}
+        self.offer(self.spec | self.TAGS, functions)
+        self.assertIn("0000:81:00.1 is offered too", self.refusal(virtual_functions=1))
+
+    def test_pci_in_placement_off_is_reported(self):
+        self.flags(group="filter_scheduler", pci_in_placement=False)
+        self.flags(group="pcicare", cleaners=[" Command ", "NVMe"])
+        self.add_host()
+        self.assertIn("pci_in_placement is off", self.stdlog.logger.output)
+
+    def test_a_nova_that_lacks_a_private_name(self):
+        name = "nova.pci.manager.PciDevTracker._free_device"
+        self.useFixture(fixtures.MonkeyPatch(name, fixtures.MonkeyPatch.delete))
+        self.assertRegex(
+            self.refusal(errors.UnsupportedNova), "_free_device.*nova 32 to 34"
+        )

@@ -168,12 +168,15 @@ class Fix(_CloudCommand):
             batches = repair.plan(
                 cloud, rule, self.report, args.batch_size, args.images
             )
-            if args.apply:
-                path = args.backup or Path(
-                    time.strftime("hv-type-undo-%Y%m%d-%H%M%S.jsonl")
-                )
-                before_writing = undo_file.Writer(path, rule).record
-                self._say(f"Old values go to {path}; --undo restores them.")
+            if not args.apply:
+                # These were read just now, so there is nothing to check again.
+                self.report.changed.update(c.kind for batch in batches for c in batch)
+                return True
+            path = args.backup or Path(
+                time.strftime("hv-type-undo-%Y%m%d-%H%M%S.jsonl")
+            )
+            before_writing = undo_file.Writer(path, rule).record
+            self._say(f"Old values go to {path}; --undo restores them.")
         return repair.carry_out(
             cloud,
             batches,

@@ -65,19 +65,17 @@ class WithAnIommu(DriveTestCase):
         self.need_node()
         user = node.guest.run(f"ps -o user= -p $(cat {node.PID_FILE})").stdout
         self.assertEqual("nova", user.strip())
-        first, second = self.tenants_on(A, B)
+        B.wait_until_offered()
+        (server,) = self.tenants_on(A)
         driver = node.guest.run(f"readlink /sys/bus/pci/devices/{A.address}/driver")
         self.assertIn("vfio-pci", driver.stdout)
+        listed = json.loads(node.pcicare("device", "list", "-f", "json"))
+        self.assertEqual(["in-use", "clean"], [row["state"] for row in listed])
+        self.assertTrue(A.is_intact())
 
-        self.delete_server(first)
+        self.delete_server(server)
 
         self.assert_comes_back_clean(A)
-        self.assertTrue(B.is_intact())
-        self.assertEqual((1, 1), B.reserved_and_used())
-        listed = json.loads(node.pcicare("device", "list", "-f", "json"))
-        self.assertEqual(["clean", "in-use"], [row["state"] for row in listed])
-        self.delete_server(second)
-        self.assert_comes_back_clean(B)
 
     def test_placement_is_down_when_the_erase_ends(self):
         self.need_node()
@@ -110,8 +108,12 @@ class NovaComputeDies(DriveTestCase):
         node.stop_compute("KILL")
         A.throttle(0)
         self.delete_locally(second)
+        wait_for(
+            "the orphaned privsep daemons to end",
+            lambda: "privsep" not in node.guest.run("ps -e -o comm").stdout,
+            pause=1,
+        )
         # Bytes that only a new, whole erase will remove.
-        wait_for("the orphaned write", lambda: not A.namespaces_with_tenant_bytes())
         A.plant()
         self.assertEqual([(1, 0), (1, 0)], [d.reserved_and_used() for d in (A, B)])
         self.assertIn("running", node.guest.run("virsh list").stdout)

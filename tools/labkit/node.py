@@ -82,6 +82,8 @@ def boot(*, iommu: bool) -> None:
     guest.boot()
     script = Path(__file__).with_name("node_setup.sh").read_text()
     guest.run(["sh", "-c", script, "node_setup.sh", layout.VENV, layout.NODE_IP])
+    for filters in layout.CHECKOUT.glob("etc/nova/rootwrap.d/*"):
+        guest.write(f"/etc/nova/rootwrap.d/{filters.name}", filters.read_text())
     # Also makes libvirt probe QEMU now, while the control plane is starting.
     wait_for("libvirt", lambda: _succeeds("virsh capabilities"), pause=1)
 

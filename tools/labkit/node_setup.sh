@@ -53,4 +53,6 @@ namespaces = []
 END
 # Libvirt and nova probe every emulator that they find, which is slow here.
 find /usr/bin -maxdepth 1 -name 'qemu-system-*' ! -name '*-x86_64' -delete
+# Firmware that only halts. A real one, emulated twice over, would take all the CPU.
+head -c 262144 /dev/zero | tr '\0' '\364' > /usr/share/seabios/bios-256k.bin
 setsid libvirtd >> /var/log/lab/libvirtd.log 2>&1 &

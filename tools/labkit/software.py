@@ -50,7 +50,13 @@ def _install_openstack() -> None:
     print(f"Installing OpenStack in {VENV}", file=sys.stderr)
     # Debian's Python, because its libvirt binding is built for it.
     subprocess.run(["/usr/bin/python3", "-m", "venv", VENV], check=True)
-    subprocess.run([*PIP, "install", "--no-deps", "-r", PINS], check=True)
+    subprocess.run(
+        [*PIP, "install", "--no-deps", "--no-compile", "-r", PINS], check=True
+    )
+    # The node is too slow to compile. This is twice as quick as pip, which would
+    # also compile the packages' tests.
+    compile_all = ["-m", "compileall", "-qq", "-j0", "-x", "/tests/", VENV / "lib"]
+    subprocess.run([BIN / "python", "-W", "ignore", *compile_all], check=False)
     shutil.copy(PINS, installed)
 
 

@@ -68,6 +68,7 @@ class Cloud(base.ServersTestBase):
         self.judge = self.useFixture(drives.Judge())
         self.stub_out("nova.tests.fixtures.libvirt.Domain.migrateToURI3", self._migrate)
         self.stub_out("nova.virt.libvirt.LibvirtDriver.delete_instance_files", _nothing)
+        self.stub_out("nova.pci.utils.is_physical_function", lambda *address: False)
         self._stub_disk_moves()
         self._flavors = {}
         self.down = set()
@@ -91,18 +92,20 @@ class Cloud(base.ServersTestBase):
         target = self.judge.connections[parse.urlparse(destination).netloc]
         target.defineXML(params["destination_xml"]).create()
         domain.complete_job()
-        domain.undefine()
+        _remove(domain)
 
     def offer(self, *specs):
         self.flags(group="pci", device_spec=[json.dumps(spec) for spec in specs])
 
     # Hosts
 
-    def add_host(self, name="host1", drives=1, driver=None, virtual_functions=0):
+    def add_host(
+        self, name="host1", drives=1, driver=None, virtual_functions=0, first_slot=0
+    ):
         """Start a compute host, and return its drives."""
         hardware = fakelibvirt.HostPCIDevicesInfo(num_pfs=0, num_vfs=0)
         added = []
-        for index in range(drives):
+        for index in range(first_slot, first_slot + drives):
             bus, slot = 0x81 + index // 32, index % 32
             place = {"bus": bus, "slot": slot, "iommu_group": index, "numa_node": 0}
             kind = self.DEVICE_TYPE.removeprefix("type-")
@@ -248,8 +251,7 @@ class Cloud(base.ServersTestBase):
 
     def undefine(self, drive):
         for domain in self.judge.domains_on(drive):
-            domain.destroy()
-            domain.undefine()
+            _remove(domain)
 
     # Placement
 
@@ -375,6 +377,12 @@ class JudgedCloud(Cloud):
         self.assertEqual([], self.judge.dirty_handovers)
         self.assertEqual([], self.judge.live_erases)
         super().tearDown()
+
+
+def _remove(domain):
+    domain._transient = False
+    domain.destroy()
+    domain.undefine()
 
 
 def _nothing(*args, **kwargs):

@@ -80,6 +80,13 @@ class Judge(fixtures.Fixture):
             start(connection, domain)
             self._hand_over(connection.hostname, domain)
 
+        def undefine(domain, undefine=fakelibvirt.Domain.undefine):
+            # Nova's simulation forgets a running domain; libvirt keeps it.
+            if domain.isActive():
+                domain._transient = True
+            else:
+                undefine(domain)
+
         def clean(cleaner, job, clean=command.CommandCleaner.clean):
             host = pathlib.Path(cleaner._command[1]).name
             with self.erasing(self.drives[host, job.device.address]):
@@ -87,6 +94,7 @@ class Judge(fixtures.Fixture):
 
         for owner, name, replacement in (
             (fakelibvirt.Connection, "_mark_running", guest_starts),
+            (fakelibvirt.Domain, "undefine", undefine),
             (command.CommandCleaner, "clean", clean),
         ):
             self.useFixture(fixtures.MockPatchObject(owner, name, replacement))

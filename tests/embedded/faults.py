@@ -27,6 +27,8 @@ def spawn_fails(*hosts):
     def create_and_fail(domain, flags):
         create(domain, flags)
         if not hosts or domain._connection.hostname in hosts:
+            with contextlib.suppress(fakelibvirt.libvirtError):
+                domain.destroy()
             raise libvirt_error("host doesn't support passthrough of host PCI devices")
 
     with mock.patch.object(fakelibvirt.Domain, "createWithFlags", create_and_fail):
@@ -34,15 +36,34 @@ def spawn_fails(*hosts):
 
 
 @contextlib.contextmanager
+def placement_requests(before=lambda verb, path: None):
+    """Yield nova's requests to placement as they come. ``before`` may answer one."""
+    seen = []
+
+    def watching(verb):
+        send = getattr(report.SchedulerReportClient, verb.lower())
+
+        def watch(client, path, *args, **kwargs):
+            seen.append((verb, path))
+            answer = before(verb, path)
+            return send(client, path, *args, **kwargs) if answer is None else answer
+
+        return watch
+
+    verbs = {verb.lower(): watching(verb) for verb in ("GET", "PUT", "POST", "DELETE")}
+    with mock.patch.multiple(report.SchedulerReportClient, **verbs):
+        yield seen
+
+
+@contextlib.contextmanager
 def placement_answers(status, method="", url="", after=0, times=math.inf):
     """Answer matching requests of nova's with this status; None refuses them."""
-    client = report.report_client_singleton()._client
-    request, hits, matched = client.request, [], itertools.count()
+    hits, matched = [], itertools.count()
 
-    def answer(path, verb, **kwargs):
+    def answer(verb, path):
         matches = re.match(method, verb) and re.search(url, path)
         if not matches or not after <= next(matched) < after + times:
-            return request(path, verb, **kwargs)
+            return None
         hits.append((verb, path))
         if status is None:
             raise keystone_errors.ConnectFailure("injected")
@@ -52,23 +73,8 @@ def placement_answers(status, method="", url="", after=0, times=math.inf):
         response._content = json.dumps({"errors": [error]}).encode()
         return response
 
-    with mock.patch.object(client, "request", answer):
+    with placement_requests(answer):
         yield hits
-
-
-@contextlib.contextmanager
-def placement_requests(before=lambda verb, path: None):
-    """Yield a list of nova's requests to placement, as it grows."""
-    client = report.report_client_singleton()._client
-    request, seen = client.request, []
-
-    def watch(path, verb, **kwargs):
-        seen.append((verb, path))
-        before(verb, path)
-        return request(path, verb, **kwargs)
-
-    with mock.patch.object(client, "request", watch):
-        yield seen
 
 
 @contextlib.contextmanager

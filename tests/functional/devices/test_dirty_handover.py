@@ -1,5 +1,8 @@
 """Never dirty. Each story runs on stock nova too, where it must go wrong."""
 
+import time
+
+from nova.objects import host_mapping
 import testscenarios
 
 from tests.embedded import cloud, faults
@@ -99,8 +102,9 @@ class HandoverTest(cloud.Cloud):
         self.stop("host1")
         (service,) = self.api.get_services(binary="nova-compute")
         self.api.api_delete(f"/os-services/{service['id']}")
-        del self.host_mappings["host1"]
         self.start("host1")
+        self.periodic()
+        host_mapping.discover_hosts(self.cell_context(), by_service=True)
         self.assert_next_tenant_is_kept_off(drive)
 
     def test_the_resource_class_changed(self):
@@ -125,17 +129,19 @@ class StaleRowTest(cloud.Cloud):
     OPTIONS = HandoverTest.OPTIONS
 
     def test_migrate_shelve_and_unshelve(self):
+        drives = self.add_host("host3", drives=2)
+        self.delete(self.boot())
+        dirty = next(slot for slot, drive in enumerate(drives) if drive.tenant)
         self.add_host("host1")
-        self.add_host("host2")
-        self.add_host("host3", drives=2)
-        self.disable("host3")
+        self.add_host("host2", first_slot=dirty)
         server = self.boot("host1")
-        self.act(self.migrate(server), "confirmResize", expect="ACTIVE")
+        self.act(self.migrate(server, "host2"), "confirmResize", expect="ACTIVE")
+        if self.DRIVER == cloud.PLUGIN:
+            # Or it would drop the stale claim, and leave the backstop untested.
+            self.reconciler("host2").run_pass = lambda: time.sleep(0.1)
         self.act(server, "shelve", expect="SHELVED_OFFLOADED")
-        self.disable("host3", False)
-        self.delete(self.boot("host3"))
 
-        self.act(server, "unshelve")
+        self.act(server, "unshelve", {"host": "host3"}, expect="ACTIVE")
 
         handovers = self.judge.dirty_handovers
         self.assertEqual(self.DRIVER == cloud.STOCK, bool(handovers), handovers)

@@ -1,5 +1,7 @@
 """Never live: nothing is erased while a guest has the drive."""
 
+import datetime
+import re
 from unittest import mock
 
 from nova import objects
@@ -43,8 +45,7 @@ class LeftoverGuestTest(cloud.JudgedCloud):
             self.stop("host1")
             self.start_with_reaper(**settings)
             self.assert_waits_for_its_domain(server)
-        (domain,) = self.judge.domains_on(self.drive)
-        self.wait_until(lambda: not domain.isActive(), "nova to shut the guest down")
+        self.assertEqual(2, self.stdlog.logger.output.count("Calling nova's reaper"))
 
         self.undefine(self.drive)
         self.assert_comes_back(self.drive)
@@ -58,11 +59,9 @@ class LeftoverGuestTest(cloud.JudgedCloud):
         self.start_with_reaper(timeout=3600)
         self.assert_waits_for_its_domain(server)
 
-        timeutils.set_time_override()
-        self.addCleanup(timeutils.clear_time_override)
-        timeutils.advance_time_seconds(3601)
-
-        self.assert_comes_back(self.drive)
+        later = timeutils.utcnow() + datetime.timedelta(seconds=3601)
+        with mock.patch.object(timeutils, "utcnow", return_value=later):
+            self.assert_comes_back(self.drive)
 
     def test_a_server_that_nova_no_longer_knows(self):
         server = self.delete_locally()
@@ -114,9 +113,9 @@ class LeftoverGuestTest(cloud.JudgedCloud):
         self.flags(running_deleted_instance_action="log")
         server = self.boot()
         self.add_host("host2")
-        self.take_down("host1")
+        self._force_down("host1", True)
         self.delete(self.act(server, "evacuate", {}))
-        self.start("host1")
+        self.periodic()
         self.assert_waits_for_its_domain(server)
 
     def test_a_guest_that_is_being_defined_counts_as_there(self):
@@ -141,11 +140,10 @@ class LeftoverGuestTest(cloud.JudgedCloud):
 
 class LivingServerTest(cloud.JudgedCloud):
     def test_its_drive_is_kept_through_everything_that_it_does(self):
-        drive, _ = self.add_host(drives=2)
+        self.add_host()
         self.add_host("host2")
         server = self.boot("host1")
         (drive,) = self.drives_of(server)
-        self.stub_out("nova.virt.libvirt.utils.write_to_file", lambda *a, **k: None)
 
         for action, body, status in (
             ("os-stop", None, "SHUTOFF"),
@@ -181,7 +179,7 @@ class PhysicalFunctionTest(cloud.JudgedCloud):
         (drive,) = self.add_host(virtual_functions=2)
         server = self.boot()
         (guest,) = self.judge.domains_on(drive)
-        xml = guest.XMLDesc(0).replace("function='0x0'/>", "function='0x2'/>", 1)
+        xml = re.sub(r"(bus='(0x)?81'.*function=)'\w+'", r"\1'2'", guest.XMLDesc(0))
         xml = xml.replace(guest.name(), "by-hand").replace(server["id"], cloud.IMAGE)
         by_hand = self.judge.connections["host1"].defineXML(xml)
         self.assertEqual([guest], self.judge.domains_on(drive))

@@ -161,6 +161,7 @@ class LostLedgerTest(cloud.JudgedCloud):
         self.assertEqual([1, 1], [self.reserved(self.dirty), self.reserved(self.free)])
         self.set_inventory(self.dirty, reserved=0)
         self.boot(expect="ERROR")
+        self.periodic()
         self.boot(flavor=self.flavor(drives=0))
         self.act(self.living, "reboot", {"type": "HARD"}, expect="ACTIVE")
 

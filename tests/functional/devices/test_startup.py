@@ -44,8 +44,14 @@ class StartupTest(cloud.Cloud):
     def test_pci_in_placement_off_is_reported(self):
         self.flags(group="filter_scheduler", pci_in_placement=False)
         self.flags(group="pcicare", cleaners=[" Command ", "NVMe"])
-        self.add_host()
+        (drive,) = self.add_host()
         self.assertIn("pci_in_placement is off", self.stdlog.logger.output)
+
+        self.run_command("pause")
+        self.delete(self.boot())
+        self.boot(expect="ERROR")
+        self.run_command("resume")
+        self.assert_comes_back(drive)
 
     def test_a_nova_that_lacks_a_private_name(self):
         name = "nova.pci.manager.PciDevTracker._free_device"

@@ -109,3 +109,9 @@ class Controller(base.LabTestCase):
             {server: ("QEMU", 1), image: ("QEMU", 1), hidden: ("qemu", 1)},
             {row["id"]: (row["property"], row["compat_hosts"]) for row in listed},
         )
+
+        anonymous = hv_type("list", "-f", "value", "-c", "id", credentials={})
+        self.assertEqual(
+            (2, [server]), (anonymous.returncode, anonymous.stdout.split())
+        )
+        self.assertIn("Skipped the images", anonymous.stderr)

@@ -112,6 +112,8 @@ NOVA_CONTROLLER = merge(
         "DEFAULT": {"my_ip": layout.CONTROLLER_IP, "state_path": STATE},
         "api_database": {"connection": layout.database_url("nova_api")},
         "wsgi": {"api_paste_config": VENV / "etc/nova/api-paste.ini"},
+        # So that the conductor has notifications to send.
+        "notifications": {"notify_on_state_change": "vm_state"},
         "conductor": {"workers": 1},
         "scheduler": {"workers": 1},
     },

@@ -146,7 +146,8 @@ class OnStockNova(Stories):
 
     def test_a_rebuilt_server_loses_its_allocations_when_it_moves(self):
         server = self.rebuild_a_server_from_before_is_bfv()
-        self.assertIn(REBUILD_HINT, request_state(self.stored_spec(server)))
+        leaked = request_state(self.stored_spec(server))
+        self.assertLessEqual({REBUILD_HINT, "force_hosts"}, leaked)
         self.migrate(server)
         self.assertEqual([], self.allocated_hosts(server))
 

@@ -35,7 +35,14 @@ class HandoverTest(cloud.Cloud):
             self.restart()
 
     def test_allocations_that_cannot_be_read_during_a_build(self):
-        self.add_host()
+        (drive,) = self.add_host()
+        self.delete(self.boot())
+        if self.DRIVER == cloud.PLUGIN:
+            self.wait_for(drive, "dirty")
+            self.ask("clean", drive, "--wait")
+        else:
+            drive.path.write_bytes(b"")  # the operator's own workflow
+            self.set_inventory(drive, reserved=0)
         # The first read is the scheduler's.
         with faults.placement_answers(503, "GET", "^/allocations/", after=1, times=1):
             first = self.boot(expect=None)
@@ -129,11 +136,12 @@ class StaleRowTest(cloud.Cloud):
     OPTIONS = HandoverTest.OPTIONS
 
     def test_migrate_shelve_and_unshelve(self):
-        drives = self.add_host("host3", drives=2)
+        clean, _ = self.add_host("host3", drives=2)
+        self.set_inventory(clean, reserved=1)
         self.delete(self.boot())
-        dirty = next(slot for slot, drive in enumerate(drives) if drive.tenant)
+        self.set_inventory(clean, reserved=0)
         self.add_host("host1")
-        self.add_host("host2", first_slot=dirty)
+        self.add_host("host2", first_slot=1)
         server = self.boot("host1")
         self.act(self.migrate(server, "host2"), "confirmResize", expect="ACTIVE")
         if self.DRIVER == cloud.PLUGIN:

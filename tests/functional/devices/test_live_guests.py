@@ -37,15 +37,16 @@ class LeftoverGuestTest(cloud.JudgedCloud):
         self.start_with_reaper(action="noop")
         self.assert_waits_for_its_domain(server)
 
-        for settings in (
-            {"action": "log"},
-            {"action": "reap", "poll_interval": -1},
-            {"action": "shutdown", "poll_interval": 1800},
+        for settings, called in (
+            ({"action": "log"}, True),
+            ({"action": "reap", "poll_interval": -1}, False),
+            ({"action": "shutdown", "poll_interval": 1800}, True),
         ):
             self.stop("host1")
+            self.stdlog.delete_stored_logs()
             self.start_with_reaper(**settings)
             self.assert_waits_for_its_domain(server)
-        self.assertEqual(2, self.stdlog.logger.output.count("Calling nova's reaper"))
+            self.assertEqual(called, "nova's reaper" in self.stdlog.logger.output)
 
         self.undefine(self.drive)
         self.assert_comes_back(self.drive)

@@ -1,0 +1,97 @@
+"""The nvme cleaner behind nova, on our simulated controller."""
+
+import json
+
+from tests import simulated_drives
+from tests.embedded import cloud
+
+FIRST, SECOND = "0000:81:00.0", "0000:81:01.0"
+
+
+class NvmeTest(cloud.Cloud):
+    OPTIONS = {}
+
+    def setUp(self):
+        super().setUp()
+        self.bay = self.useFixture(simulated_drives.SimulatedDrives())
+        self.first = self.bay.add(FIRST, serial="FIRST")
+        self.second = self.bay.add(SECOND, serial="SECOND")
+
+    def cleaner_command(self, host):
+        return ""
+
+    def start_host(self):
+        self.slots = self.add_host(drives=2)
+
+    def wait_for_offer(self, slot):
+        self.wait_for(slot, "clean")
+        self.wait_until(lambda: not self.reserved(slot), f"{slot} to be unreserved")
+
+    def test_the_default_settings_erase_certify_and_publish_traits(self):
+        self.start_host()
+        for slot in self.slots:
+            self.wait_for_offer(slot)
+        server = self.boot()
+        (slot,) = self.drives_of(server)
+        drive = self.bay.drives[slot.address]
+        drive.fill(b"secret")
+
+        self.delete(server)
+
+        self.wait_for_offer(slot)
+        self.periodic()
+        self.assertFalse(drive.holds(b"secret"))
+        self.assertLessEqual({"HW_NVME_CES", "HW_NVME_BES"}, self.traits(slot))
+        _, out, _ = self.run_command(
+            "device", "certificate", drive.serial.lower(), "-f", "json"
+        )
+        certificate = json.loads(out)
+        self.assertEqual(
+            ("purge", server["id"], server["tenant_id"]),
+            tuple(certificate[key] for key in ("level", "server_uuid", "project_id")),
+        )
+
+    def test_an_unknown_drive_with_a_file_system_is_held(self):
+        self.first.fill(b"XFSB")
+        self.start_host()
+
+        self.wait_for(self.slots[0], "held", waiting_for="XFS")
+        self.assertTrue(self.first.holds(b"XFSB"))
+        self.assertIsNone(self.shown(self.slots[0])["baseline"])
+        self.wait_for_offer(self.slots[1])
+
+        self.ask("relearn", self.slots[0])
+        self.wait_until(lambda: self.shown(self.slots[0])["baseline"], "a baseline")
+        self.assertTrue(self.first.holds(b"XFSB"))
+
+    def test_records_follow_drives_that_swap_slots(self):
+        self.start_host()
+        for slot in self.slots:
+            self.wait_for_offer(slot)
+        self.ask("hold", self.slots[0], "--reason", "evidence")
+        self.first.fill(b"secret")
+        self.stop("host1")
+        self.bay.plug(FIRST, self.second)
+        self.bay.plug(SECOND, self.first)
+
+        self.start("host1")
+
+        self.wait_for(self.slots[1], "held", waiting_for="evidence")
+        self.settle()
+        self.assertEqual("FIRST", self.shown(self.slots[1])["serial"])
+        self.assertTrue(self.first.holds(b"secret"))
+
+    def test_a_clean_drive_replaced_behind_vfio_is_not_handed_out(self):
+        self.start_host()
+        for slot in self.slots:
+            self.wait_for_offer(slot)
+        self.stop("host1")
+        stranger = self.bay.add(FIRST, serial="STRANGER")
+        stranger.fill(b"secret")
+        stranger.driver = self.second.driver = "vfio-pci"
+
+        self.start("host1")
+
+        self.wait_for(self.slots[0], "held")
+        self.wait_for_offer(self.slots[1])
+        self.assertTrue(stranger.holds(b"secret"))

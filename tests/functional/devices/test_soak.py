@@ -1,0 +1,17 @@
+from tests.embedded import cloud, soak
+
+
+class SoakTest(soak.Soak):
+    def test_a_short_soak_keeps_the_promises(self):
+        verdict = self.soak(seed=1, operations=60)
+
+        self.assertEqual(
+            ([], [], []),
+            (verdict.dirty_handovers, verdict.live_erases, verdict.stranded),
+        )
+        self.assertGreater(verdict.handovers, 10)
+
+    def test_the_judge_sees_stock_novas_faults(self):
+        self.DRIVER = cloud.STOCK
+        self.WEIGHTS = {"boot": 2, "delete": 2, "unreserve": 1}
+        self.assertTrue(self.soak(seed=1, operations=60).dirty_handovers)

@@ -1,0 +1,95 @@
+"""Crashes at every step, and time."""
+
+import itertools
+import pathlib
+import time
+from unittest import mock
+
+import fixtures
+import testtools
+
+from nova_pcicare.devices.states import Cause, State
+from tests.unit.devices import world
+
+
+class ReconcilerTest(testtools.TestCase):
+    def make(self, **options):
+        directory = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
+        model = world.World(directory, slots=1, clean_new_devices=False, **options)
+        return model, *model.slots.values()
+
+    def test_a_kill_at_each_step_of_a_clean(self):
+        for steps in itertools.count():
+            model, slot = self.make()
+            model.use_and_leave(slot, "tenant")
+            model.steps_to_crash = steps
+            try:
+                model.run(rounds=3)
+            except world.Crash:
+                self.assertTrue(slot.provider.reserved or not slot.drive.tenant, steps)
+            else:
+                break
+            model.start()
+            model.run()
+            self.assertEqual((None, False), (slot.drive.tenant, slot.provider.reserved))
+        self.assertGreater(steps, 20)
+
+    def test_retries_come_after_growing_waits(self):
+        model, slot = self.make()
+        model.use_and_leave(slot, "tenant")
+        model.cleaner_fails = True
+        model.run()
+        for attempts, wait in enumerate((5, 10, 20, 40), start=1):
+            model.run(seconds=wait - 0.5)
+            self.assertEqual(attempts, model.record(slot.address).attempts)
+            model.run(seconds=0.5)
+        self.assertEqual(State.QUARANTINED, model.record(slot.address).state)
+
+    def test_a_delay_outlasts_restarts_and_ignores_the_wall_clock(self):
+        model, slot = self.make(erase_delay=["evacuate:1000"])
+        model.use_and_leave(slot, "tenant", Cause.EVACUATE)
+        model.run()
+        model.run(seconds=600)
+        for jump in (10**8, -(10**8)):
+            with mock.patch("time.time", return_value=time.time() + jump):
+                model.start()
+                model.run()
+                model.run(seconds=150)
+        self.assertEqual("tenant", slot.drive.tenant)
+
+        model.run(seconds=100)
+
+        self.assertEqual((None, False), (slot.drive.tenant, slot.provider.reserved))
+
+    def test_a_checkpoint_survives_a_kill_but_not_a_new_tenant(self):
+        model, slot = self.make()
+        model.use_and_leave(slot, "tenant")
+        checkpoints = []
+
+        def begin_and_die(job):
+            checkpoints.append(job.checkpoint)
+            job.save_checkpoint({"sanitize": "running"})
+            raise world.Crash
+
+        model.clean = begin_and_die
+        for used_by_stock_nova in (False, True, False):
+            self.assertRaises(world.Crash, model.run)
+            if used_by_stock_nova:
+                slot.write_provider()
+            model.start()
+
+        self.assertEqual([{}, {"sanitize": "running"}, {}], checkpoints)
+
+    def test_history_is_kept_to_its_retention(self):
+        model, slot = self.make(history_per_device=10)
+        for tenant in range(12):
+            model.use_and_leave(slot, f"tenant-{tenant}")
+            model.run(rounds=3)
+        record = model.record(slot.address)
+        with model.service.ledger.reading() as book:
+            events, proofs = book.events(record, 99), book.certificates(record, 99)
+        self.assertEqual(10, len(events))
+        self.assertEqual(
+            [f"tenant-{n}" for n in range(11, 1, -1)],
+            [p["server_uuid"] for p in proofs],
+        )

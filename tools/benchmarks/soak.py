@@ -1,0 +1,76 @@
+"""The long soak, and the same seeds on stock nova or with a guard removed."""
+
+import argparse
+import collections
+import contextlib
+import sys
+from unittest import mock
+
+from tests.embedded import cloud, soak, standalone
+
+_DEVICES = "nova_pcicare.devices"
+_COMPUTE = "nova_pcicare.compute"
+GUARDS = {
+    "clean-only-claims": (f"{_DEVICES}.gate.Gate._objection", None),
+    "domain-check": (f"{_COMPUTE}.nova_host.NovaHost.domains", {}),
+    "distrust-after-absence": (f"{_DEVICES}.accounting.touched_unseen", False),
+    "stale-claim-drop": (f"{_COMPUTE}.nova_host.NovaHost.drop_claim", None),
+    "reaper": (f"{_COMPUTE}.nova_host.NovaHost.reap", None),
+    "no-healing": (
+        f"{_COMPUTE}.updates.UpdateHooks._without_healing",
+        contextlib.nullcontext(),
+    ),
+    "backstop": (f"{_DEVICES}.gate.Gate.confirm", None),
+}
+
+
+def run_seed(seed, arguments):
+    driver = cloud.STOCK if arguments.stock else cloud.PLUGIN
+    with contextlib.ExitStack() as stack:
+        for guard in arguments.without:
+            target, answer = GUARDS[guard]
+            stack.enter_context(mock.patch(target, lambda *a, answer=answer: answer))
+        running = stack.enter_context(standalone.running(soak.Soak, DRIVER=driver))
+        verdict = running.soak(seed, arguments.operations)
+        for drive in running.drives:
+            if repr(drive) in verdict.stranded and not arguments.stock:
+                print(f"  {drive} waits for {running.record(drive).waiting_for}")
+        return verdict
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(1, 21))
+    parser.add_argument("--operations", type=int, default=250, help="for each seed")
+    parser.add_argument("--stock", action="store_true")
+    parser.add_argument("--without", choices=GUARDS, nargs="+", default=[])
+    arguments = parser.parse_args()
+
+    totals, interventions = collections.Counter(), collections.Counter()
+    faults = ("dirty hand-overs", "live erases", "stranded", "wedged hosts")
+    for seed in arguments.seeds:
+        try:
+            verdict = run_seed(seed, arguments)
+        except soak.HostWedged as error:
+            figures = {"wedged hosts": 1}
+            print(f"  {error.__cause__!r:.200}")
+        else:
+            figures = {
+                "operations": verdict.operations.total(),
+                "hand-overs": verdict.handovers,
+                "erasures": verdict.erasures,
+                "dirty hand-overs": len(verdict.dirty_handovers),
+                "live erases": len(verdict.live_erases),
+                "stranded": len(verdict.stranded),
+            }
+            interventions += verdict.interventions
+        totals.update(figures)
+        print(f"seed {seed}: {figures}", flush=True)
+        if (arguments.stock or arguments.without) and any(map(totals.get, faults)):
+            break
+    print(f"total: {dict(totals)}\nby the operator: {dict(interventions)}")
+    return int(any(map(totals.get, faults)))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

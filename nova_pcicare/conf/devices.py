@@ -72,7 +72,13 @@ OPTS: list[cfg.Opt] = [
         "history_per_device",
         default=1000,
         min=10,
-        help="How many history entries, certificates included, the ledger keeps "
+        help="How many history entries, and how many certificates, the ledger keeps "
         "for each PCI address.",
+    ),
+    cfg.StrOpt(
+        "metrics_file",
+        default="",
+        help="File to write Prometheus metrics to, for node-exporter's textfile "
+        "collector. Its name must end in .prom. Empty means no metrics.",
     ),
 ]

@@ -38,20 +38,24 @@ class Verdict:
 
 class Soak(cloud.Cloud):
     OPTIONS = {"retry_interval": 0.05, "erase_delay": ["evacuate:1"]}
-    WEIGHTS = {
+    # One operation is one request to nova's API, one start of a service, or one
+    # of OTHERS. So a migration and its confirmation are two.
+    USES = {
         "boot": 20,
         "delete": 13,
-        "failed_boot": 4,
         "reboot": 2,
         "stop_and_start": 1,
         "migrate": 4,
         "resize": 3,
-        "failed_move": 2,
         "live_migrate": 3,
         "shelve": 3,
         "evacuate": 2,
         "local_delete": 3,
         "restart": 3,
+    }
+    OTHERS = {
+        "failed_boot": 4,
+        "failed_move": 2,
         "periodic": 3,
         "slow_cleaner": 6,
         "failing_cleaner": 2,
@@ -72,23 +76,24 @@ class Soak(cloud.Cloud):
         """Stop early at the first dirty hand-over or live erase."""
         self.random = random.Random(seed)
         self.servers = []
+        self.flags(group="api", response_validation="ignore")
         self.interventions = collections.Counter()
+        self.done = collections.Counter()
         self.drives = [
             d for host in HOSTS for d in self.add_host(host, DRIVES_PER_HOST)
         ]
-        done = collections.Counter()
-        names, weights = zip(*self.WEIGHTS.items(), strict=True)
+        done = self.done
+        names, weights = zip(*(self.USES | self.OTHERS).items(), strict=True)
         while done.total() < operations and not self._broken():
             (name,) = self.random.choices(names, weights)
             # Nova may refuse, and a fault may leave a server stuck.
             with contextlib.suppress(client.OpenStackApiException, _Stuck):
-                if getattr(self, f"do_{name}")() is False:
-                    continue
-            done[name] += 1
+                if getattr(self, f"do_{name}")() is not False and name in self.OTHERS:
+                    done[name] += 1
             self.stdlog.delete_stored_logs()
             self.notifier.reset()
         return Verdict(
-            operations=done,
+            operations=done.copy(),
             stranded=[] if self._broken() else self._stranded(patience),
             handovers=self.judge.handovers,
             erasures=sum(drive.erasures for drive in self.drives),
@@ -127,25 +132,40 @@ class Soak(cloud.Cloud):
         except AssertionError as error:
             raise _Stuck from error
 
+    def create(self, *args, **kwargs):
+        self.done["create"] += 1
+        return super().create(*args, **kwargs)
+
+    def act(self, server, action, *args, **kwargs):
+        self.done[action] += 1
+        return super().act(server, action, *args, **kwargs)
+
+    def delete(self, server):
+        self.done["delete"] += 1
+        super().delete(server)
+
     def start(self, name, driver=None):
+        self.done["start"] += 1
         try:
             super().start(name, driver)
         except exception.NovaException as error:
             raise HostWedged(name) from error
 
     def _pick(self, *statuses):
-        shown = [self.show(server) for server in self.servers]
-        fitting = [s for s in shown if s and (not statuses or s["status"] in statuses)]
-        return self.random.choice(fitting) if fitting else None
+        for server in self.random.sample(self.servers, len(self.servers)):
+            shown = self.show(server)
+            if shown and (not statuses or shown["status"] in statuses):
+                return shown
+        return None
 
     def _host(self):
         return self.random.choice(HOSTS)
 
     def _delete(self, server):
         with contextlib.suppress(client.OpenStackApiNotFoundException):
-            self.api.post_server_action(
-                server["id"], {"os-resetState": {"state": "error"}}
-            )
+            if self.api.get_server(server["id"])["OS-EXT-STS:task_state"]:
+                reset = {"os-resetState": {"state": "error"}}
+                self.api.post_server_action(server["id"], reset)
             self.delete(server)
         self.servers = [kept for kept in self.servers if kept["id"] != server["id"]]
 

@@ -13,5 +13,5 @@ class SoakTest(soak.Soak):
 
     def test_the_judge_sees_stock_novas_faults(self):
         self.DRIVER = cloud.STOCK
-        self.WEIGHTS = {"boot": 2, "delete": 2, "unreserve": 1}
+        self.USES, self.OTHERS = {"boot": 1, "delete": 1}, {"unreserve": 1}
         self.assertTrue(self.soak(seed=1, operations=60).dirty_handovers)

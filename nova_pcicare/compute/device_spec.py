@@ -1,0 +1,39 @@
+"""Finds ``[pci] device_spec`` settings that nova accepts but that void one-time use."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from nova_pcicare import errors
+
+_OPTION = "[pci] device_spec"
+
+
+def is_one_time_use(spec: Any) -> bool:
+    return spec is not None and spec.get_tags().get("one_time_use") == "true"
+
+
+def mistakes(
+    whitelist: Any, host_devices: Iterable[Mapping[str, Any]]
+) -> Iterator[errors.SettingsError]:
+    """``host_devices`` have the keys of the libvirt driver's PCI listing."""
+    for spec in filter(is_one_time_use, whitelist.specs):
+        if "physical_network" in spec.get_tags():
+            yield errors.SettingsError(
+                _OPTION,
+                f"{spec.dev_spec_conf} has both one_time_use and physical_network, "
+                "but nova never reserves a device that belongs to neutron",
+                "Remove one of the two",
+            )
+    devices = list(host_devices)
+    specs = {
+        device["address"]: whitelist.device_assignable(device) for device in devices
+    }
+    for device in devices:
+        parent = device.get("parent_addr")
+        if specs[device["address"]] and is_one_time_use(specs.get(parent)):
+            yield errors.SettingsError(
+                _OPTION,
+                f"{parent} is one_time_use, but its virtual function "
+                f"{device['address']} is offered too, and reaches the same hardware",
+                "Offer only the physical function, by giving its product_id",
+            )

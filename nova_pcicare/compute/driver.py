@@ -1,0 +1,49 @@
+"""``compute_driver = pcicare.LibvirtDriver``"""
+
+from typing import Any
+
+import nova.conf
+from nova.virt.libvirt import driver
+
+from nova_pcicare import conf, nova_names
+from nova_pcicare.compute import nova_contract
+from nova_pcicare.compute.device_care import DeviceCare
+
+conf.register(nova.conf.CONF)
+
+
+class LibvirtDriver(driver.LibvirtDriver):  # type: ignore[misc]
+    device_care: DeviceCare
+
+    def init_host(self, host: str) -> None:
+        nova_names.require(nova_contract.NOVA_NAMES)
+        nova_names.require_attributes(self, nova_contract.DRIVER_ATTRIBUTES)
+        super().init_host(host)
+        self.device_care = DeviceCare(self)
+
+    def cleanup_host(self, host: str) -> None:
+        if hasattr(self, "device_care"):
+            self.device_care.stop()
+        super().cleanup_host(host)
+
+    def _undefine_domain(self, instance: Any, *args: Any, **kwargs: Any) -> None:
+        try:
+            super()._undefine_domain(instance, *args, **kwargs)
+        finally:
+            self.device_care.guest_went(instance.uuid)
+
+    def _guest_add_pci_devices(self, guest: Any, instance: Any) -> None:
+        with self.device_care.backstop.without_other_hosts_devices(instance):
+            super()._guest_add_pci_devices(guest, instance)
+
+    def _create_guest(
+        self, context: Any, xml: str, instance: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        with self.device_care.backstop.defining(instance, xml):
+            return super()._create_guest(context, xml, instance, *args, **kwargs)
+
+    def _attach_pci_devices(self, guest: Any, pci_devs: Any) -> None:
+        # A resume plugs devices in again without a new definition.
+        addresses = [pci_device.address for pci_device in pci_devs]
+        self.device_care.backstop.check(guest.uuid, addresses)
+        super()._attach_pci_devices(guest, pci_devs)

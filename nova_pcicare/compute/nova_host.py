@@ -1,0 +1,171 @@
+"""The reconciler's ``Host``, made of nova's resource tracker and libvirt."""
+
+from collections.abc import Mapping
+import contextlib
+import dataclasses
+from typing import Any
+
+from nova.compute import resource_tracker
+from nova.objects import fields
+from oslo_concurrency import lockutils
+from oslo_log import log as logging
+
+from nova_pcicare.cleaners.base import Device
+from nova_pcicare.compute import device_spec, outage, providers, servers
+from nova_pcicare.compute.libvirt_view import LibvirtView
+from nova_pcicare.devices.host import (
+    Domain,
+    Offer,
+    Provider,
+    Server,
+    Sighting,
+    Unreachable,
+)
+
+LOG = logging.getLogger(__name__)
+
+_REMOVED = (fields.PciDeviceStatus.REMOVED, fields.PciDeviceStatus.DELETED)
+
+
+class NovaHost:
+    def __init__(self, manager: Any, libvirt: LibvirtView, context: Any) -> None:
+        self.tracker = manager.rt
+        self.libvirt = libvirt
+        self.providers = providers.Providers(self.tracker.reportclient, context)
+        self._manager = manager
+        self._context = context
+        # Nova reads device_spec and lists the hardware only at start-up.
+        self._devices: dict[str, Device | None] = {}
+        self._provider_uuids: dict[str, str] = {}
+
+    @property
+    def node(self) -> Any:
+        for node in self.tracker.compute_nodes.values():
+            return node
+        raise Unreachable("nova to register this compute node")
+
+    def locked(self) -> contextlib.AbstractContextManager[object]:
+        name = resource_tracker.COMPUTE_RESOURCE_SEMAPHORE
+        return lockutils.lock(name, fair=True, do_log=False)
+
+    def pci_devices(self) -> dict[str, Any]:
+        """Return nova's own objects for all PCI devices, by address."""
+        if self.tracker.pci_tracker is None:
+            return {}
+        return {
+            found.address: found
+            for found in self.tracker.pci_tracker.pci_devs.objects
+            if found.status not in _REMOVED
+        }
+
+    def one_time_use(self, pci_device: Any) -> Device | None:
+        address, pci_tracker = pci_device.address, self.tracker.pci_tracker
+        if address not in self._devices:
+            spec = pci_tracker.dev_filter.get_devspec(pci_device)
+            leaving = address in pci_tracker.to_be_removed_when_freed
+            self._devices[address] = (
+                Device(
+                    address,
+                    pci_device.vendor_id,
+                    pci_device.product_id,
+                    self.libvirt.pci_class(address),
+                )
+                if device_spec.is_one_time_use(spec) and not leaving
+                else None
+            )
+        return self._devices[address]
+
+    def one_time_use_among(self, pci_devices: Any) -> list[Device]:
+        return list(filter(None, map(self.one_time_use, pci_devices)))
+
+    def provider_name(self, address: str) -> str:
+        return providers.name_for(self.node.hypervisor_hostname, address)
+
+    def sightings(self) -> list[Sighting]:
+        sightings = self.cached_sightings()
+        if not all(sighting.provider for sighting in sightings):
+            # Nova empties its cache after an error, and this fills it again.
+            self._update_nova()
+            sightings = self.cached_sightings()
+        if not all(sighting.provider for sighting in sightings):
+            raise Unreachable("nova to report its devices to placement")
+        return sightings
+
+    def cached_sightings(self) -> list[Sighting]:
+        found = [
+            pci_device
+            for pci_device in self.pci_devices().values()
+            if self.one_time_use(pci_device)
+        ]
+        if not found:
+            return []
+        by_name = self.providers.uuids_by_name(self.node.uuid)
+        self._provider_uuids = {
+            pci_device.address: uuid
+            for pci_device in found
+            if (uuid := by_name.get(self.provider_name(pci_device.address)))
+        }
+        return [
+            self._sighting(pci_device, self._cached_provider(pci_device.address))
+            for pci_device in found
+        ]
+
+    def refresh(self, address: str) -> Sighting:
+        pci_device, uuid = (
+            self.pci_devices().get(address),
+            self._provider_uuids.get(address),
+        )
+        provider = self.providers.refresh(uuid) if pci_device and uuid else None
+        if provider is None:
+            raise Unreachable("nova to report it to placement")
+        return self._sighting(pci_device, provider)
+
+    def publish(self, address: str, offer: Offer) -> Provider:
+        return self.providers.publish(self._provider_uuids[address], offer)
+
+    def drop_claim(self, address: str, server_uuid: str) -> None:
+        pci_device = self.pci_devices()[address]
+        if pci_device.instance_uuid == server_uuid:
+            LOG.info(
+                "Device %s is still claimed for server %s, which no longer uses it. "
+                "Dropping the claim.",
+                address,
+                server_uuid,
+            )
+            self.tracker.pci_tracker.free_device(pci_device, {"uuid": server_uuid})
+            # The scheduler's PCI filter reads the pools that this saves.
+            self._update_nova()
+
+    def domains(self) -> Mapping[str, Domain]:
+        return self.libvirt.domains()
+
+    def consumers(self, provider_uuid: str) -> list[str]:
+        return self.providers.consumers(provider_uuid)
+
+    def server(self, uuid: str) -> Server:
+        return servers.describe(self._manager, self._context, uuid)
+
+    def reap(self) -> None:
+        with outage.waiting_on("the conductor or libvirt"):
+            # A copy, because the reaper changes its context.
+            self._manager._cleanup_running_deleted_instances(self._context.elevated())
+
+    def _update_nova(self) -> None:
+        with outage.waiting_on("placement"):
+            self.tracker._update(self._context, self.node)
+
+    def _cached_provider(self, address: str) -> Provider | None:
+        uuid = self._provider_uuids.get(address)
+        if uuid is None:
+            return None
+        # No inventory may only mean that nova failed to read it, and then the
+        # device must not pass for a free one.
+        return self.providers.cached(uuid) or self.providers.refresh(uuid)
+
+    def _sighting(self, pci_device: Any, provider: Provider | None) -> Sighting:
+        device = self._devices[pci_device.address]
+        assert device is not None
+        if provider:
+            device = dataclasses.replace(device, provider_uuid=provider.uuid)
+        claim = pci_device.instance_uuid if "instance_uuid" in pci_device else None
+        return Sighting(device, claim, provider)

@@ -1,0 +1,97 @@
+"""Runs slow work off the reconciler's thread, one piece for each device."""
+
+from collections.abc import Callable
+import threading
+import time
+
+from oslo_log import log as logging
+
+from nova_pcicare.devices.ledger import LedgerError
+from nova_pcicare.devices.policy import Policy
+from nova_pcicare.devices.schedule import Schedule
+from nova_pcicare.devices.work import Work
+
+LOG = logging.getLogger(__name__)
+
+Spawn = Callable[[Callable[[], None]], None]
+
+
+def spawn_daemon(function: Callable[[], None]) -> None:
+    # An executor joins its threads at exit, so a hung drive would hang the stop.
+    threading.Thread(target=function, name="pcicare", daemon=True).start()
+
+
+class Crew:
+    def __init__(
+        self,
+        policy: Policy,
+        schedule: Schedule,
+        clock: Callable[[], float],
+        spawn: Spawn,
+    ) -> None:
+        self._policy = policy
+        self._schedule = schedule
+        self._clock = clock
+        self._spawn = spawn
+        self._working: dict[str, Work] = {}
+        self._queued: set[str] = set()
+        # Kept in memory only: after a restart, a failed clean is tried at once.
+        self._setbacks: dict[str, tuple[int, float]] = {}
+
+    def busy(self) -> set[str]:
+        return set(self._working.copy())
+
+    def has_room_for(self, address: str) -> bool:
+        """If there is none, the device is woken when there may be."""
+        self._queued.add(address)
+        if len(self._working) >= self._policy.max_concurrent_cleans:
+            return False
+        self._queued.discard(address)
+        return True
+
+    def start(self, work: Work, task: Callable[[], bool]) -> None:
+        self._working[work.device.address] = work
+        try:
+            self._spawn(lambda: self._run(work.device.address, task))
+        except RuntimeError:
+            del self._working[work.device.address]
+            raise
+
+    def retry_in(self, address: str) -> float:
+        _, at = self._setbacks.get(address, (0, 0))
+        return at - self._clock()
+
+    def forgive(self, address: str) -> None:
+        self._setbacks.pop(address, None)
+
+    def interrupt(self, address: str) -> None:
+        if work := self._working.get(address):
+            work.stopping.set()
+
+    def stop(self, timeout: float) -> None:
+        deadline = time.monotonic() + timeout
+        for address in self.busy():
+            self.interrupt(address)
+        while self._working and time.monotonic() < deadline:
+            time.sleep(0.01)
+
+    def _run(self, address: str, task: Callable[[], bool]) -> None:
+        setback = True
+        try:
+            setback = task()
+        except LedgerError as error:
+            LOG.error("Device %s stays reserved, to be redone. %s", address, error)
+        except Exception:
+            LOG.exception("Device %s stays reserved, to be redone.", address)
+        finally:
+            if setback:
+                count = self._setbacks.get(address, (0, 0))[0] + 1
+                retry_at = self._clock() + self._policy.retry_wait(count)
+                self._setbacks[address] = (count, retry_at)
+            else:
+                self.forgive(address)
+            del self._working[address]
+            self._schedule.wake(address)
+            if next_up := min(self._queued.copy(), default=None):
+                self._queued.discard(next_up)
+                self._schedule.wake(next_up)

@@ -1,0 +1,122 @@
+"""The ledger's file: creating it, and atomic, durable access to it."""
+
+from collections.abc import Iterator
+import contextlib
+import os
+import pathlib
+import sqlite3
+import tempfile
+import threading
+
+from oslo_log import log as logging
+
+from nova_pcicare import errors
+from nova_pcicare.devices import book as books
+from nova_pcicare.devices.record import Record
+from nova_pcicare.devices.states import State
+
+LOG = logging.getLogger(__name__)
+
+BUSY_TIMEOUT = 5
+
+
+class LedgerError(errors.PciCareError):
+    """The ledger cannot be read or written. Nothing was changed."""
+
+
+class Ledger:
+    def __init__(self, state_dir: pathlib.Path, host: str, retention: int) -> None:
+        self.path = state_dir / f"{host}.sqlite"
+        self._retention = retention
+        # SQLite waits for its own lock in C, which would stall every green thread.
+        self._lock = threading.Lock()
+
+    def create_if_missing(self) -> None:
+        """Make the file appear whole, so that an empty one always means damage."""
+        try:
+            if self.path.exists():
+                return
+            self.path.parent.mkdir(mode=0o750, parents=True, exist_ok=True)
+            # A journal left by a deleted ledger would be played into the new one.
+            pathlib.Path(f"{self.path}-journal").unlink(missing_ok=True)
+            with tempfile.NamedTemporaryFile(dir=self.path.parent) as draft:
+                with contextlib.closing(sqlite3.connect(draft.name)) as connection:
+                    connection.executescript(f"BEGIN; {books.SCHEMA} COMMIT;")
+                os.chmod(draft.name, 0o640)
+                os.link(draft.name, self.path)
+        except (OSError, sqlite3.Error) as error:
+            raise self._explain(error) from error
+        LOG.info("Created the ledger %s.", self.path)
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[books.Book]:
+        with self._transaction("DEFERRED") as book:
+            yield book
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[books.Book]:
+        with self._transaction("IMMEDIATE") as book:
+            yield book
+        for record, note in book.notes:
+            stuck = record.state in (State.HELD, State.QUARANTINED, State.UNMANAGED)
+            LOG.log(
+                logging.WARNING if stuck or record.failure else logging.INFO,
+                "Device %s is %s: %s",
+                record.address,
+                record.state.value,
+                note,
+            )
+
+    def swap(self, old: Record, new: Record, note: str | None = None) -> bool:
+        """Store ``new`` unless someone has changed the record since ``old``."""
+        with self.writing() as book:
+            if book.get(old.address) != old:
+                return False
+            book.put(new, note)
+        return True
+
+    @contextlib.contextmanager
+    def _transaction(self, kind: str) -> Iterator[books.Book]:
+        # A connection for each transaction notices a file that was deleted or
+        # replaced, where a lasting one would go on writing to the old inode.
+        try:
+            with self._lock, contextlib.closing(self._connect()) as connection:
+                # EXTRA also syncs the journal's removal, which is the commit.
+                connection.execute("PRAGMA synchronous = EXTRA")
+                connection.execute(f"BEGIN {kind}")
+                self._check_format(connection)
+                yield books.Book(connection, self._retention)
+                connection.execute("COMMIT")
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
+
+    def _connect(self) -> sqlite3.Connection:
+        return sqlite3.connect(
+            f"{self.path.absolute().as_uri()}?mode=rw",
+            uri=True,
+            timeout=BUSY_TIMEOUT,
+            isolation_level=None,
+        )
+
+    def _check_format(self, connection: sqlite3.Connection) -> None:
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
+        if version > books.FORMAT_VERSION:
+            raise LedgerError(
+                f"The ledger {self.path} has format {version}, and this release "
+                f"reads up to {books.FORMAT_VERSION}. Install the newer "
+                "nova-pcicare that wrote it."
+            )
+        if version < 1:
+            raise books.Unreadable("it is empty, or not a ledger")
+
+    def _explain(self, error: Exception) -> LedgerError:
+        if isinstance(error, OSError | sqlite3.OperationalError):
+            return LedgerError(
+                f"The ledger {self.path} cannot be used: {error}. Check that it and "
+                "its directory exist, are writable by nova's user and have free space."
+            )
+        return LedgerError(
+            f"The ledger {self.path} is damaged: {error}. Move it aside and keep it. "
+            "A new one then holds every idle device, until you run "
+            "'nova-pcicare device release'."
+        )

@@ -1,0 +1,100 @@
+"""Prometheus metrics, as a file for node-exporter's textfile collector."""
+
+import collections
+from collections.abc import Collection, Mapping
+import os
+import time
+from typing import Any
+
+from oslo_config import cfg
+from oslo_log import log as logging
+import prometheus_client as prometheus
+
+from nova_pcicare import errors
+from nova_pcicare.devices.observer import Observer
+from nova_pcicare.devices.record import Record
+from nova_pcicare.devices.states import State
+
+LOG = logging.getLogger(__name__)
+
+_BUCKETS = (1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
+
+
+def from_conf(conf: cfg.ConfigOpts) -> list[Observer]:
+    path = conf.pcicare.metrics_file
+    if not path:
+        return []
+    if not path.endswith(".prom") or not os.access(os.path.dirname(path), os.W_OK):
+        raise errors.SettingsError(
+            "[pcicare] metrics_file",
+            f"cannot write metrics to {path!r}",
+            "Give the full path of a .prom file in a directory that nova's user "
+            "can write",
+        )
+    return [Metrics(path)]
+
+
+class Metrics(Observer):
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._failing = False
+        self._registry = prometheus.CollectorRegistry()
+        ours: dict[str, Any] = {"namespace": "nova_pcicare", "registry": self._registry}
+        self._devices = prometheus.Gauge(
+            "devices", "One-time-use devices by state.", ["state"], **ours
+        )
+        self._oldest = prometheus.Gauge(
+            "oldest_dirty_age_seconds",
+            "How long the oldest dirty device has been dirty.",
+            **ours,
+        )
+        self._ledger_usable = prometheus.Gauge(
+            "ledger_usable", "1 if the ledger can be read and written.", **ours
+        )
+        self._paused = prometheus.Gauge("paused", "1 if erasing is paused.", **ours)
+        self._updated = prometheus.Gauge(
+            "last_pass_timestamp_seconds", "When the devices were last seen to.", **ours
+        )
+        self._durations = prometheus.Histogram(
+            "clean_duration_seconds",
+            "Duration of successful cleans.",
+            buckets=_BUCKETS,
+            **ours,
+        )
+        self._failures = prometheus.Counter(
+            "clean_failures", "Cleans that did not finish.", **ours
+        )
+        self._unreserves = prometheus.Counter(
+            "outside_unreserves",
+            "Times that someone else unreserved a device that was not clean.",
+            **ours,
+        )
+
+    def clean_ended(self, record: Record, certificate: Mapping[str, Any]) -> None:
+        self._durations.observe(certificate["duration_seconds"])
+
+    def clean_failed(self, record: Record, reason: str) -> None:
+        self._failures.inc()
+
+    def unreserved_from_outside(self, address: str) -> None:
+        self._unreserves.inc()
+
+    def surveyed(self, records: Collection[Record] | None, paused: bool) -> None:
+        now = time.time()
+        self._ledger_usable.set(records is not None)
+        self._updated.set(now)
+        if records is not None:
+            counts = collections.Counter(record.state for record in records)
+            for state in State:
+                self._devices.labels(state.value).set(counts[state])
+            dirty = [r.since for r in records if r.state is State.DIRTY]
+            self._oldest.set(max(now - min(dirty, default=now), 0))
+            self._paused.set(paused)
+        try:
+            prometheus.write_to_textfile(self._path, self._registry)
+        except OSError as error:
+            if not self._failing:
+                LOG.warning("Cannot write [pcicare] metrics_file: %s", error)
+            self._failing = True
+        else:
+            self._failing = False

@@ -1,0 +1,98 @@
+"""The operator's settings for the life of devices, checked and typed."""
+
+from collections.abc import Iterable, Mapping
+import dataclasses
+import pathlib
+import tempfile
+
+from oslo_config import cfg
+
+from nova_pcicare import errors
+from nova_pcicare.cleaners import writer_lock
+from nova_pcicare.devices.states import Cause
+
+LONGEST_RETRY_WAIT = 3600
+LONGEST_ERASE_DELAY = 3650 * 86400
+
+
+@dataclasses.dataclass(frozen=True)
+class Policy:
+    host: str
+    state_dir: pathlib.Path
+    clean_new_devices: bool
+    erase_delay: Mapping[Cause, int]
+    observe_only: bool
+    max_concurrent_cleans: int
+    max_clean_attempts: int
+    retry_interval: float
+    history_per_device: int
+
+    @classmethod
+    def from_conf(cls, conf: cfg.ConfigOpts, host: str) -> "Policy":
+        options = conf.pcicare
+        state_dir = pathlib.Path(options.state_dir)
+        if not state_dir.is_absolute():
+            raise errors.SettingsError(
+                "[pcicare] state_dir",
+                f"{options.state_dir!r} is not an absolute path",
+                "Name a directory on local, persistent storage",
+            )
+        return cls(
+            host=host,
+            state_dir=state_dir,
+            clean_new_devices=options.clean_new_devices,
+            erase_delay=parse_erase_delay(options.erase_delay),
+            observe_only=options.observe_only,
+            max_concurrent_cleans=options.max_concurrent_cleans,
+            max_clean_attempts=options.max_clean_attempts,
+            retry_interval=options.retry_interval,
+            history_per_device=options.history_per_device,
+        )
+
+    @property
+    def service_lock(self) -> pathlib.Path:
+        """Held while the reconciler runs, so that commands can tell."""
+        return self.lock_path("service")
+
+    def lock_path(self, address: str) -> pathlib.Path:
+        return writer_lock.path_for(self.state_dir, self.host, address)
+
+    def delay_for(self, cause: Cause | None) -> int:
+        return self.erase_delay.get(cause, 0) if cause else 0
+
+    def retry_wait(self, failures: int) -> float:
+        doublings = min(failures - 1, 32)
+        return min(self.retry_interval * 2.0**doublings, LONGEST_RETRY_WAIT)
+
+    def prepare_state_dir(self) -> None:
+        try:
+            self.state_dir.mkdir(mode=0o750, parents=True, exist_ok=True)
+            with tempfile.TemporaryFile(dir=self.state_dir, buffering=0) as probe:
+                probe.write(b"\0")
+            writer_lock.has_writer(self.service_lock)
+        except OSError as error:
+            raise errors.SettingsError(
+                "[pcicare] state_dir",
+                f"cannot write to {self.state_dir}: {error.strerror}",
+                "Make it a directory that nova's user can write, or name another",
+            ) from error
+
+
+def parse_erase_delay(pairs: Iterable[str]) -> dict[Cause, int]:
+    delays: dict[Cause, int] = {}
+    for pair in filter(str.strip, pairs):
+        name, _, seconds = pair.replace("=", ":").partition(":")
+        try:
+            cause, delay = Cause(name.strip().lower()), int(seconds)
+            if cause in delays or not 0 <= delay <= LONGEST_ERASE_DELAY:
+                raise ValueError
+        except ValueError:
+            raise errors.SettingsError(
+                "[pcicare] erase_delay",
+                f"cannot use {pair!r}",
+                "Write cause:seconds, such as evacuate:86400, with 0 to "
+                f"{LONGEST_ERASE_DELAY} seconds and each of "
+                f"{', '.join(cause.value for cause in Cause)} at most once",
+            ) from None
+        delays[cause] = delay
+    return delays

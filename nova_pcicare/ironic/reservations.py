@@ -1,0 +1,144 @@
+"""Decides which nodes are reserved, for nova's updates and for the watcher."""
+
+from collections.abc import Callable, Container
+import time
+from typing import Any
+
+from nova import exception, objects, utils
+from nova.compute import resource_tracker
+from oslo_log import log as logging
+
+from nova_pcicare.ironic import inventory, nodes
+from nova_pcicare.ironic.landings import Landings
+from nova_pcicare.ironic.nodes import Node, Verdict
+from nova_pcicare.ironic.reader import Answer, NoAnswer, Reader
+
+LOG = logging.getLogger(__name__)
+
+#: Seconds for which an answer from Ironic can release a node.
+FRESH_FOR = 2
+
+# Off this lock, an update under way would write its old copy back.
+_under_trackers_lock: Callable[[Callable[..., None]], Callable[..., None]] = (
+    utils.synchronized(resource_tracker.COMPUTE_RESOURCE_SEMAPHORE, fair=True)
+)
+
+
+def is_fresh(answer: Answer) -> bool:
+    return time.monotonic() - answer.answered_at <= FRESH_FOR
+
+
+class Reservations:
+    def __init__(
+        self,
+        manager: Any,
+        context: Any,
+        reader: Reader,
+        landings: Landings,
+        on_landing: bool,
+    ) -> None:
+        self.on_landing = on_landing
+        self._manager = manager
+        self._context = context
+        self._reader = reader
+        self._landings = landings
+        #: Whether placement has each node reserved. Missing when in doubt.
+        self._published: dict[str, bool] = {}
+        #: For each node, the time before which no question can release it.
+        self._busy_at: dict[str, float] = {}
+
+    def exempt_servers(self) -> Container[str]:
+        if self.on_landing:
+            return ()
+        host = self._manager.host
+        return set(objects.InstanceList.get_uuids_by_host(self._context, host))
+
+    def outdate_answers(self, node: str) -> None:
+        self._busy_at[node] = time.monotonic()
+
+    def keep_only(self, known: Container[str]) -> None:
+        for table in self._published, self._busy_at:
+            for node in [node for node in list(table) if node not in known]:
+                table.pop(node, None)
+
+    def _held(self, node: str) -> bool:
+        return any(self.on_landing or each.lost for each in self._landings.on(node))
+
+    # Within nova's resource update, which holds the tracker's lock
+
+    def decide(self, node: str, cached: Node, reserved: bool) -> bool:
+        """Whether to reserve a node. Nova's cache only prompts a question."""
+        # Nova lists a node that is in use only if the server is this service's.
+        exempt = [cached.instance] if cached.instance and not self.on_landing else []
+        if self._held(node):
+            reserved = True
+        elif _applied(nodes.verdict(cached, exempt), reserved) != reserved:
+            reserved = _applied(self._ask(node), reserved)
+        self._published[node] = reserved
+        return reserved
+
+    def _ask(self, node: str) -> Verdict:
+        try:
+            found = self._reader.own_node(node).nodes.get(node)
+        except NoAnswer as error:
+            LOG.warning("Node %s is reserved until Ironic answers: %s", node, error)
+            return Verdict.RESERVE
+        verdict = nodes.verdict(found, self.exempt_servers())
+        if verdict is not Verdict.OFFER:
+            self.outdate_answers(node)
+        return verdict
+
+    def watch_update(
+        self, update: Callable[..., None], context: Any, node: Any, *args: Any
+    ) -> None:
+        """Around ``_update_to_placement``, which may fail after we have decided."""
+        try:
+            update(context, node, *args)
+        except Exception:
+            self._published.pop(node.uuid, None)
+            self._manager.rt.reportclient.invalidate_resource_provider(
+                node.uuid, cacheonly=True
+            )
+            raise
+
+    # Between nova's updates
+
+    def differs(self, node: str, verdict: Verdict) -> bool:
+        if verdict is Verdict.LEAVE:
+            return False
+        reserved = verdict is Verdict.RESERVE or self._held(node)
+        return self._published.get(node) != reserved
+
+    def recheck(self, node: str) -> None:
+        answer = self._reader.own_node(node)
+        verdict = nodes.verdict(answer.nodes.get(node), self.exempt_servers())
+        if self.differs(node, verdict):
+            self.publish(node, verdict, answer)
+
+    @_under_trackers_lock
+    def publish(self, node: str, verdict: Verdict, answer: Answer) -> None:
+        reserved = verdict is Verdict.RESERVE or self._held(node)
+        if self.host_of(node) != self._manager.host:
+            # Nova goes on tracking a node until its next periodic task, though
+            # another service has taken it over (LP 1853009).
+            self._published[node] = reserved
+            return
+        if reserved:
+            self.outdate_answers(node)
+        elif not is_fresh(answer) or answer.asked_at <= self._busy_at.get(node, 0):
+            return
+        self._published.pop(node, None)
+        changed = inventory.set_reserved(self._manager.rt.reportclient, node, reserved)
+        self._published[node] = reserved
+        if changed:
+            LOG.info("Node %s is %s.", node, "reserved" if reserved else "offered")
+
+    def host_of(self, node: str) -> str | None:
+        try:
+            return str(objects.ComputeNode.get_by_uuid(self._context, node).host)
+        except exception.ComputeHostNotFound:
+            return None
+
+
+def _applied(verdict: Verdict, reserved: bool) -> bool:
+    return reserved if verdict is Verdict.LEAVE else verdict is Verdict.RESERVE

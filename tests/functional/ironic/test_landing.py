@@ -1,0 +1,95 @@
+"""Reserved from the claim, and released only on Ironic's fresh word."""
+
+from unittest import mock
+
+from nova import exception
+
+from nova_pcicare.ironic import reservations
+from tests.functional.ironic import cloud
+
+
+class LandingTest(cloud.Cloud):
+    def test_reserved_from_the_claim_to_the_end_of_cleaning(self):
+        (node,) = self.begin(1)
+        self.ironic.stall_cleaning(node)
+        seen = []
+
+        def after_the_claim(*args):
+            # Ironic still calls the node free, and must not be believed.
+            seen.extend(self.reserved(node))
+            self.look()
+            self.periodic()
+            seen.extend(self.reserved(node))
+
+        manager = self.compute.manager
+        with mock.patch.object(
+            manager, "_validate_instance_group_policy", after_the_claim
+        ):
+            server = self.boot()
+        self.assertEqual([1, 1], seen)
+        for step in self.look, self.periodic, lambda: self.delete(server), self.look:
+            step()
+            self.assertEqual([1], self.reserved(node))
+        self.ironic.finish_cleaning(node)
+        self.look()
+        self.assertEqual({node}, self.offered())
+
+    def test_aborted_build_frees_an_untouched_node_at_once(self):
+        (node,) = self.begin(1)
+        # This makes nova's tracker miscount the aborted claim.
+        forget = self.compute.manager.rt.tracked_instances.clear
+
+        def abort(*args):
+            forget()
+            raise exception.BuildAbortException(instance_uuid="x", reason="no ports")
+
+        manager = self.compute.manager
+        with mock.patch.object(manager, "_validate_instance_group_policy", abort):
+            self.assertIn("no ports", self.fault())
+        self.assertEqual({node}, self.offered())
+
+    def test_answer_older_than_a_build_or_too_old_releases_nothing(self):
+        (node,) = self.begin(1)
+        self.ironic.stall_cleaning(node)
+        reader = self.driver.builds.reader
+        before_the_build = reader.own_nodes(only_free=True)
+        self.delete(self.boot())
+        with (
+            mock.patch.object(reservations, "FRESH_FOR", 3600),
+            mock.patch.object(reader, "own_nodes", return_value=before_the_build),
+        ):
+            self.look()
+        self.assertEqual([1], self.reserved(node))
+        self.ironic.finish_cleaning(node)
+        with mock.patch.object(reservations, "FRESH_FOR", 0):
+            self.look()
+        self.assertEqual([1], self.reserved(node))
+        self.look()
+        self.assertEqual([0], self.reserved(node))
+
+
+class NoAutomatedCleaningTest(cloud.Cloud):
+    def test_policy_leaves_a_node_in_use_to_its_allocation(self):
+        self.flags(group="pcicare", ironic_reserve_policy="Unavailable")
+        locked, node = self.begin(2)
+        self.wire.before("PATCH", locked, lambda: self.ironic.lock(locked))
+        server = self.boot()
+        self.assertEqual([1, 0], self.reserved(locked, node))
+        self.look()
+        self.periodic()
+        self.assertEqual([1, 0], self.reserved(locked, node))
+        self.delete(server)
+        self.ironic.wait_for(node, "available")
+        self.look()
+        self.assertEqual({node}, self.offered())
+
+    def test_novas_workaround_selects_it_and_a_local_delete_is_still_seen(self):
+        self.flags(group="workarounds", skip_reserve_in_use_ironic_nodes=True)
+        (node,) = self.begin(1)
+        server = self.boot()
+        self.look()
+        self.assertEqual([0], self.reserved(node))
+        self.force_down()
+        self.delete(server)
+        self.look()
+        self.assertEqual([1], self.reserved(node))

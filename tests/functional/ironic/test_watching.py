@@ -1,0 +1,127 @@
+"""Placement follows Ironic between periodic tasks, through outages and moves."""
+
+import threading
+from unittest import mock
+
+from nova_pcicare.ironic import inventory, reader
+from tests.functional.ironic import cloud, service
+
+
+class WatchingTest(cloud.Cloud):
+    def test_thread_follows_maintenance_and_ends_with_the_service(self):
+        self.flags(group="pcicare", ironic_watch_interval=0.1)
+        (node,) = self.begin(1)
+        self.wire.before("GET", "/nodes", lambda: 500)
+        self.ironic.maintain(node)
+        service.wait_until(lambda: not self.offered(), "the node to be reserved")
+        self.ironic.maintain(node, False)
+        service.wait_until(self.offered, "the node to be offered")
+        self.compute.stop()
+        self.assertNotIn("pcicare-ironic", [t.name for t in threading.enumerate()])
+
+    def test_requests_for_a_look(self):
+        nodes = self.begin(4)
+        for changed in [], nodes[:2], []:
+            for node in changed:
+                self.ironic.maintain(node)
+            self.wire.seen.clear()
+            with self.placement_requests() as seen:
+                self.look()
+            self.assertEqual(1, len(self.wire.seen))
+            self.assertEqual(
+                sorted(changed * 2), sorted(url.split("/")[2] for _, url in seen)
+            )
+        # Nova's own update starts from what the watcher wrote.
+        with self.placement_requests() as seen:
+            self.periodic()
+        self.assertNotIn("PUT", [method for method, _ in seen])
+
+    def test_clean_wait_clean_failed_and_deleted(self):
+        node, deleted = self.begin(2)
+        self.ironic.gate(node, "ramdisk").touch()
+        self.delete(self.boot())
+        self.ironic.wait_for(node, "clean wait")
+        self.ironic.delete(deleted)
+        self.look()
+        self.assertEqual([1, 1], self.reserved(node, deleted))
+        self.ironic.provision(node, "abort", "clean failed")
+        self.periodic()
+        self.look()
+        self.assertEqual([node], [rp["uuid"] for rp in self._get_all_providers()])
+        self.assertEqual(set(), self.offered())
+        self.ironic.gate(node, "ramdisk").unlink()
+        self.ironic.provision(node, "manage", "manageable")
+        self.ironic.provision(node, "provide", "available")
+        (new,) = self.ironic.enrol(1)
+        self.look()
+        self.assertEqual({node, new}, self.offered())
+
+    def test_restarts_in_mid_clean(self):
+        node, ready = self.begin(2)
+        self.ironic.stall_cleaning(node)
+        self.delete(self.boot())
+        self.ironic.start_cleaning(ready)
+        self.compute.stop()
+        self.start()
+        self.look()
+        self.assertEqual(set(), self.offered())
+        self.ironic.finish_cleaning(ready)
+        # Nova's list calls one node free, but Ironic is gone before we can ask.
+        self.periodic_overtaken_by(self.ironic.kill)
+        self.assertRaises(reader.NoAnswer, self.look)
+        self.assertEqual(set(), self.offered())
+        self.ironic.start()
+        self.ironic.wait_for(node, "clean failed")
+        self.look()
+        self.assertEqual({ready}, self.offered())
+
+    def test_failed_writes_to_placement_are_made_up_for(self):
+        first, second = self.begin(2)
+        self.ironic.maintain(first)
+        self.ironic.maintain(second)
+
+        def refuse_first(method, url):
+            return 503 if method == "PUT" and first in url else None
+
+        with self.placement_requests(refuse_first):
+            self.assertRaises(inventory.PlacementRefused, self.look)
+            self.assertEqual({first}, self.offered())
+            self.periodic()
+        self.look()
+        self.assertEqual(set(), self.offered())
+
+    def test_shard_and_group_hold_on_every_page(self):
+        self.flags(group="ironic", shard="a", conductor_group="rack1")
+        ours = self.ironic.enrol(2, shard="a")
+        self.ironic.regroup("rack1", *ours, *self.ironic.enrol(1, shard="b"))
+        self.ironic.enrol(1, shard="a")
+        self.start()
+        request = self.wire.request
+
+        def in_pages(method, url, params, **kwargs):
+            return request(method, url, params=params | {"limit": 1}, **kwargs)
+
+        self.wire.seen.clear()
+        with mock.patch.object(self.wire, "request", in_pages):
+            self.look()
+        self.assertEqual(3, len(self.wire.seen))
+        self.assertEqual(set(ours), self.offered())
+
+    def test_node_moves_to_another_service_and_back(self):
+        self.flags(group="ironic", shard="a")
+        (node,) = self.ironic.enrol(1, shard="a")
+        old = self.start()
+        self.ironic.set(node, shard="b")
+        self.flags(group="ironic", shard="b")
+        new = self.start("other")
+        old.manager.driver.watcher.look()
+        self.assertEqual({node}, self.offered())
+        # Until a service takes it over, no build may be sent to the one it left.
+        self.ironic.set(node, shard="a")
+        new.manager.driver.watcher.look()
+        self.assertEqual(set(), self.offered())
+        self.flags(group="ironic", shard="a")
+        self.flags(host="metal")
+        old.manager.update_available_resource(self.admin())
+        new.manager.driver.watcher.look()
+        self.assertEqual("metal", self.boot()["OS-EXT-SRV-ATTR:host"])

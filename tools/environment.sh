@@ -15,10 +15,10 @@ function use_environment {
     if [[ $(cat "$venv/installed" 2>/dev/null) != "$wanted" ]]; then
         echo "Setting up nova $release in $venv" >&2
         if [[ ! -x $venv/bin/pip ]]; then
-            "${PYTHON:-$(command -v python3.11 || command -v python3)}" -m venv "$venv"
+            "${PYTHON:-$(command -v python3.11 || command -v python3)}" -m venv "$venv" || return
         fi
         "$venv/bin/pip" install --quiet --disable-pip-version-check \
-            -c "$pins" -r "$ROOT/test-requirements.txt" -e "$ROOT" >&2
+            -c "$pins" -r "$ROOT/test-requirements.txt" -e "$ROOT" >&2 || return
         echo "$wanted" > "$venv/installed"
     fi
     export VIRTUAL_ENV=$venv PATH=$venv/bin:$PATH

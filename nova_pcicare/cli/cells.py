@@ -1,12 +1,24 @@
-"""Makes values safe for the output format that was asked for."""
+"""The tables that commands print: their filter, and cells safe in each format."""
 
+import argparse
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from nova_pcicare import text
+from nova_pcicare.devices.states import State
 
 _QUOTING_FORMATS = ("json", "yaml")
 _FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def add_state_filter(parser: argparse.ArgumentParser, states: Iterable[State]) -> None:
+    parser.add_argument(
+        "--state",
+        action="append",
+        type=lambda typed: typed.strip().lower().replace("_", "-"),
+        choices=[state.value for state in states],
+        help="Only devices in this state; may be repeated.",
+    )
 
 
 def cell(value: Any, formatter: str) -> Any:

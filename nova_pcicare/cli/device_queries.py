@@ -69,13 +69,7 @@ class List(lister.Lister):
 
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
-        parser.add_argument(
-            "--state",
-            action="append",
-            type=lambda typed: typed.strip().lower().replace("_", "-"),
-            choices=[state.value for state in State],
-            help="Only devices in this state; may be repeated.",
-        )
+        cells.add_state_filter(parser, State)
         host_ledger.add_host_argument(parser)
         return parser
 

@@ -9,6 +9,7 @@ from unittest import mock
 from urllib import parse
 
 import fixtures
+from keystoneauth1 import adapter, session
 from nova import context
 import nova.conf
 from nova.scheduler.client import report
@@ -19,6 +20,7 @@ from nova.tests.functional.libvirt import base
 from nova_pcicare import conf
 from nova_pcicare.cli import main
 from nova_pcicare.devices import ledger
+from nova_pcicare.fleet.devices import Fleet
 from tests.embedded import drives
 
 CONF = nova.conf.CONF
@@ -306,6 +308,16 @@ class Cloud(base.ServersTestBase):
         )
         self.assertEqual(0, status, err)
         return out
+
+    def fleet(self):
+        """What the openstack client's plugin works with."""
+        placement = self.placement_fixture
+        return Fleet(
+            adapter.Adapter(
+                session.Session(additional_headers={"x-auth-token": placement.token}),
+                endpoint_override=placement.endpoint,
+            )
+        )
 
     def shown(self, drive):
         return json.loads(self.ask("show", drive, "-f", "json"))

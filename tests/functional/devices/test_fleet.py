@@ -1,0 +1,66 @@
+"""The openstack client's commands, on real placement."""
+
+import io
+import json
+import types
+
+from nova_pcicare import errors
+from nova_pcicare.cli import openstack
+from tests.embedded import cloud
+
+
+class FleetTest(cloud.JudgedCloud):
+    def openstack(self, command_class, *words):
+        manager = types.SimpleNamespace(pcicare=self.fleet())
+        app = types.SimpleNamespace(client_manager=manager, stdout=io.StringIO())
+        command = command_class(app, None)
+        command.run(command.get_parser("openstack").parse_args(words))
+        return app.stdout.getvalue()
+
+    def listed(self, *words):
+        rows = json.loads(self.openstack(openstack.List, "-f", "json", *words))
+        return {(row["host"], row["address"]): row["state"] for row in rows}
+
+    def test_every_state_is_told_from_placement(self):
+        self.flags(group="pcicare", max_clean_attempts=1)
+        self.add_host("node_1.example.org")
+        drives = self.add_host(drives=4)
+        self.assertEqual({"clean"}, set(self.listed().values()))
+        (in_use,) = self.drives_of(self.boot("host1"))
+        held, quarantined, dirty = set(drives) - {in_use}
+        self.ask("hold", held)
+        quarantined.fail()
+        dirty.hang()
+        for drive in (quarantined, dirty):
+            self.ask("clean", drive)
+
+        expected = {
+            ("node_1.example.org", "0000:81:00.0"): "clean",
+            ("host1", in_use.address): "in-use",
+            ("host1", held.address): "held",
+            ("host1", quarantined.address): "quarantined",
+            ("host1", dirty.address): "dirty",
+        }
+        self.wait_until(lambda: self.listed() == expected, self.listed)
+        self.assertEqual(["clean"], list(self.listed("--host", "NODE_1").values()))
+        for state in ("held", "quarantined", "dirty"):
+            self.assertEqual([state], list(self.listed("--state", state).values()))
+
+    def test_a_hold_works_while_the_host_is_down(self):
+        (drive,) = self.add_host()
+        server = self.boot()
+        self.add_host("host2")
+        self.take_down("host1")
+        self.assertRaises(
+            errors.PciCareError, self.openstack, openstack.Hold, "81:00.0"
+        )
+
+        self.openstack(openstack.Hold, "81:00.0", "--host", "host1")
+        self.delete(server)
+        self.assertEqual(["held"], list(self.listed("--host", "host1").values()))
+        self.start("host1")
+
+        self.wait_for(drive, "held")
+        self.assert_kept(drive, server)
+        self.ask("release", drive)
+        self.assert_comes_back(drive)

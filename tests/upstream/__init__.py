@@ -1,0 +1,1 @@
+import tests.embedded  # noqa: F401

@@ -1,0 +1,66 @@
+"""Nova's own libvirt functional tests, from its wheel, on our driver.
+
+PCICARE_NOVA_TESTS=all runs more than the PCI ones, and PCICARE_NOVA_DRIVER=stock
+shows what they do without us.
+"""
+
+import importlib
+import os
+import pathlib
+import pkgutil
+import sys
+
+import fixtures
+import nova.conf
+from nova.tests.functional import libvirt as nova_tests
+from nova.virt import driver
+import testtools
+
+from nova_pcicare import conf
+
+CONF = nova.conf.CONF
+conf.register(CONF)
+
+#: Tests that assert what we change on purpose. docs/testing.md gives the reasons.
+CHANGED = ("RCAndTraitBasedPCIAliasTests.test_one_time_use_workflow",)
+
+
+def load_tests(loader, tests, pattern):
+    everything = os.environ.get("PCICARE_NOVA_TESTS") == "all"
+    for module in pkgutil.iter_modules(nova_tests.__path__):
+        if module.name.startswith("test_" if everything else "test_pci"):
+            loaded = importlib.import_module(f"{nova_tests.__name__}.{module.name}")
+            for test in testtools.iterate_tests(loader.loadTestsFromModule(loaded)):
+                if not test.id().endswith(CHANGED) or _on_stock():
+                    tests.addTest(_adapted(test))
+    return tests
+
+
+def _on_stock():
+    return os.environ.get("PCICARE_NOVA_DRIVER") == "stock"
+
+
+def _adapted(test):
+    set_up, load = test.setUp, driver.load_compute_driver
+
+    def load_ours(virtapi, name=None):
+        if (name or CONF.compute_driver) == "libvirt.LibvirtDriver" and not _on_stock():
+            name = "pcicare.LibvirtDriver"
+        return load(virtapi, name)
+
+    def set_up_with_us():
+        test.flags(
+            group="pcicare",
+            state_dir=test.useFixture(fixtures.TempDir()).path,
+            cleaner_command="true",
+            clean_new_devices=False,
+        )
+        paste = pathlib.Path(sys.prefix, "etc/nova/api-paste.ini")
+        test.flags(group="wsgi", api_paste_config=str(paste))
+        test.useFixture(
+            fixtures.MockPatchObject(driver, "load_compute_driver", load_ours)
+        )
+        set_up()
+
+    test.setUp = set_up_with_us
+    return test

@@ -13,12 +13,29 @@ export NOVA_NUM_CELLS=${NOVA_NUM_CELLS:-1}
 export DATA_DIR=${DATA_DIR:-/opt/stack/data}
 export VIRT_DRIVER=${VIRT_DRIVER:-libvirt}
 
-function conductor_conf { echo "$NOVA_CONF_DIR/nova_cell$1.conf"; }
-function is_service_enabled { [[ $1 == nova && ${WITHOUT_NOVA:-} != 1 ]]; }
-function echo_summary { echo "$*"; }
-function setup_develop { echo "setup_develop $*"; }
-function pip_uninstall { echo "pip_uninstall $*"; }
-function sudo { echo "sudo $*"; }
+function conductor_conf {
+    echo "$NOVA_CONF_DIR/nova_cell$1.conf"
+}
+
+function is_service_enabled {
+    [[ $1 == nova && ${WITHOUT_NOVA:-} != 1 ]]
+}
+
+function echo_summary {
+    echo "$*"
+}
+
+function setup_develop {
+    echo "setup_develop $*"
+}
+
+function pip_uninstall {
+    echo "pip_uninstall $*"
+}
+
+function sudo {
+    echo "sudo $*"
+}
 
 function trueorfalse {
     local typed=${!2:-}
@@ -35,7 +52,9 @@ function iniget {
         inside && $1 == option { sub(/^[^=]*= */, ""); print }' "$1"
 }
 
-function iniget_multiline { iniget "$@" | xargs; }
+function iniget_multiline {
+    iniget "$@" | xargs
+}
 
 function iniadd {
     grep -qxF "[$2]" "$1" || echo "[$2]" >> "$1"

@@ -3,10 +3,10 @@
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
-# use_environment [NOVA_RELEASE]: build a virtual environment with that nova and
+# use_environment NOVA_RELEASE: build a virtual environment with that nova and
 # this checkout in it, unless it is up to date, and put it first on PATH.
 function use_environment {
-    local release=${1:-34}
+    local release=$1
     local venv=$ROOT/.venv
     [[ $release == 34 ]] || venv=$ROOT/.venv-$release
     local pins=$ROOT/constraints/nova-$release.txt

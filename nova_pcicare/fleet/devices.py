@@ -13,6 +13,9 @@ STATES = (State.CLEAN, State.IN_USE, State.DIRTY, State.HELD, State.QUARANTINED)
 _PARALLEL_REQUESTS = 8
 _TRIES = 5
 
+#: A provider's ``used`` and ``capacity``, for each resource class.
+_Stock = list[dict[str, int]]
+
 
 @dataclasses.dataclass(frozen=True)
 class Device:
@@ -96,34 +99,39 @@ class Fleet:
                 )
 
     def _states(self, uuids: set[str]) -> dict[str, State]:
-        states: dict[str, State] = {}
-        # One request finds all free devices of a class. Only the rest cost one each.
-        classes: set[str] = set()
-        pending = sorted(uuids)
+        stocks = self._summaries() if len(uuids) > _PARALLEL_REQUESTS else {}
+        rest = sorted(uuids - set(stocks))
         with futures.ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
-            while pending:
-                size = 8 * _PARALLEL_REQUESTS if classes else 1
-                batch, pending = pending[:size], pending[size:]
-                usages = dict(zip(batch, pool.map(self._usages, batch), strict=True))
-                for uuid, used in usages.items():
-                    states[uuid] = State.IN_USE if any(used.values()) else State.DIRTY
-                new = {name for used in usages.values() for name in used} - classes
-                for name in new:
-                    free = self._uuids(resources=f"{name}:1") & uuids
-                    states.update(dict.fromkeys(free, State.CLEAN))
-                classes |= new
-                pending = [uuid for uuid in pending if uuid not in states]
-        return states
+            stocks.update(zip(rest, pool.map(self._stock, rest), strict=True))
+        return {uuid: _state(stocks[uuid]) for uuid in uuids}
 
-    def _usages(self, uuid: str) -> dict[str, int]:
-        response = self._send("GET", f"/resource_providers/{uuid}/usages", expected=404)
-        return dict(response.json()["usages"]) if response.ok else {}
+    def _summaries(self) -> dict[str, _Stock]:
+        """In one request, every provider of each host that has any memory to spare."""
+        query = {"resources": "MEMORY_MB:1"}
+        found = self._send("GET", "/allocation_candidates", params=query).json()
+        return {
+            uuid: list(summary["resources"].values())
+            for uuid, summary in found["provider_summaries"].items()
+        }
 
-    def _uuids(self, *required: str, **query: str) -> set[str]:
-        return {provider["uuid"] for provider in self._providers(*required, **query)}
+    def _stock(self, uuid: str) -> _Stock:
+        def read(part: str) -> dict[str, Any]:
+            path = f"/resource_providers/{uuid}/{part}"
+            response = self._send("GET", path, expected=404)
+            return dict(response.json()[part]) if response.ok else {}
 
-    def _providers(self, *required: str, **query: str) -> list[dict[str, Any]]:
-        query["required"] = ",".join([traits.ONE_TIME_USE, *required])
+        if used := sum(read("usages").values()):
+            return [{"used": used, "capacity": 0}]
+        return [
+            {"used": 0, "capacity": inventory["total"] - inventory["reserved"]}
+            for inventory in read("inventories").values()
+        ]
+
+    def _uuids(self, trait: str) -> set[str]:
+        return {provider["uuid"] for provider in self._providers(trait)}
+
+    def _providers(self, *required: str) -> list[dict[str, Any]]:
+        query = {"required": ",".join([traits.ONE_TIME_USE, *required])}
         # A custom trait does not exist until some host has needed it.
         response = self._send(
             "GET", "/resource_providers", params=query, expected=400 if required else 0
@@ -131,7 +139,7 @@ class Fleet:
         return list(response.json()["resource_providers"]) if response.ok else []
 
     def _send(self, method: str, path: str, expected: int = 0, **options: Any) -> Any:
-        headers = {"OpenStack-API-Version": "placement 1.28"}
+        headers = {"OpenStack-API-Version": "placement 1.29"}
         response = self._placement.request(
             path, method, headers=headers, raise_exc=False, **options
         )
@@ -141,6 +149,12 @@ class Fleet:
                 "Check that it runs and that you have the admin role."
             )
         return response
+
+
+def _state(stock: _Stock) -> State:
+    if any(each["used"] for each in stock):
+        return State.IN_USE
+    return State.CLEAN if any(each["capacity"] for each in stock) else State.DIRTY
 
 
 def _is_called(node: str, typed: str) -> bool:

@@ -4,7 +4,9 @@
 set -e
 /busybox mkdir -p /bin /host /memory /merged
 /busybox --install -s /bin
-for module in /*.ko; do insmod "$module"; done
+for module in /*.ko; do
+    insmod "$module"
+done
 mount -t 9p -o ro,trans=virtio,version=9p2000.L,cache=loose,msize=512000 host /host
 mount -t tmpfs -o mode=755 tmpfs /memory
 mkdir /memory/upper /memory/work

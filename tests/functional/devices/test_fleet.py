@@ -3,9 +3,11 @@
 import io
 import json
 import types
+from unittest import mock
 
 from nova_pcicare import errors
 from nova_pcicare.cli import openstack
+from nova_pcicare.fleet import devices
 from tests.embedded import cloud
 
 
@@ -42,6 +44,9 @@ class FleetTest(cloud.JudgedCloud):
             ("host1", dirty.address): "dirty",
         }
         self.wait_until(lambda: self.listed() == expected, self.listed)
+        # As in a large fleet, where one request stands in for one for each device.
+        with mock.patch.object(devices, "_PARALLEL_REQUESTS", 1):
+            self.assertEqual(expected, self.listed())
         self.assertEqual(["clean"], list(self.listed("--host", "NODE_1").values()))
         for state in ("held", "quarantined", "dirty"):
             self.assertEqual([state], list(self.listed("--state", state).values()))

@@ -69,6 +69,8 @@ class Cloud(integrated_helpers.ProviderUsageBaseTestCase):
         paste = pathlib.Path(sys.prefix, "etc/nova/api-paste.ini")
         self.flags(group="wsgi", api_paste_config=str(paste))
         super().setUp()
+        # Nova's harness has each idle worker thread wake a hundred times a second.
+        self.stub_out("futurist._thread.ThreadWorker.MAX_IDLE_FOR", 0.1)
         self.flags(group="ironic", api_retry_interval=1)
         self.flags(group="pcicare", ironic_watch_interval=NEVER)
         self.flags(group="quota", instances=-1, cores=-1, ram=-1)

@@ -153,6 +153,7 @@ class Ironic:
             "Ironic to finish its work",
         )
         with self._database() as db:
+            db.execute("DELETE FROM volume_targets")
             db.execute("DELETE FROM nodes")
 
     # Nodes

@@ -61,10 +61,17 @@ class LandingTest(cloud.Cloud):
             self.look()
         self.assertEqual([1], self.reserved(node))
         self.ironic.finish_cleaning(node)
-        with mock.patch.object(reservations, "FRESH_FOR", 0):
+        once_true = reader.own_nodes(only_free=True)
+        self.ironic.maintain(node)
+        with (
+            mock.patch.object(reservations, "FRESH_FOR", 0),
+            mock.patch.object(reader, "own_nodes", return_value=once_true),
+        ):
             self.look()
         self.assertEqual([1], self.reserved(node))
-        self.look()
+        self.ironic.maintain(node, False)
+        with mock.patch.object(reservations, "FRESH_FOR", 0):
+            self.look()
         self.assertEqual([0], self.reserved(node))
 
 

@@ -36,7 +36,12 @@ class ReschedulingTest(CloudWithPort):
             self.ironic.set(taken, instance_uuid=None)
             self.ironic.set(taken, instance_uuid=other, instance_info={"a": "b"})
 
-        self.wire.before("PATCH", early, lambda: self.ironic.maintain(early))
+        def add_volume_and_maintain():
+            target = {"volume_type": "iscsi", "boot_index": 0, "volume_id": other}
+            self.ironic.call("POST", "volume/targets", target | {"node_uuid": early})
+            self.ironic.maintain(early)
+
+        self.wire.before("PATCH", early, add_volume_and_maintain)
         self.wire.before("PUT", DEPLOY, lambda: self.ironic.maintain(late))
         self.wire.before("PATCH", gone, lambda: self.ironic.delete(gone))
         self.wire.before("POST", f"{taken}/vifs", take)
@@ -47,6 +52,7 @@ class ReschedulingTest(CloudWithPort):
             [(None, {}), (None, {}), (other, {"a": "b"})],
             [self.marks(node) for node in (early, late, taken)],
         )
+        self.assertEqual([], self.ironic.call("GET", "volume/targets")["targets"])
         for node in late, taken:
             self.assertTrue(self.sent("DELETE", f"{node}/vifs/{self.port}"))
 

@@ -16,8 +16,9 @@ class WatchingTest(cloud.Cloud):
         service.wait_until(lambda: not self.offered(), "the node to be reserved")
         self.ironic.maintain(node, False)
         service.wait_until(self.offered, "the node to be offered")
+        (thread,) = [t for t in threading.enumerate() if t.name == "pcicare-ironic"]
         self.compute.stop()
-        self.assertNotIn("pcicare-ironic", [t.name for t in threading.enumerate()])
+        service.wait_until(lambda: not thread.is_alive(), "the thread to end")
 
     def test_requests_for_a_look(self):
         nodes = self.begin(4)

@@ -1,0 +1,11 @@
+---
+features:
+  - |
+    ``compute_driver = pcicare.IronicDriver`` reserves a bare-metal node in
+    placement from the moment a build claims it, and releases it only when Ironic
+    has just said that it is free. A build whose node is taken, locked, cleaning or
+    in maintenance moves to its next alternate. Placement follows Ironic every
+    ``[pcicare] ironic_watch_interval`` seconds, 2 by default. Nova already
+    reserves nodes in use at its periodic task (LP 1974070); the driver closes the
+    gaps between those tasks. Sites without automated cleaning can set
+    ``[pcicare] ironic_reserve_policy = unavailable``.

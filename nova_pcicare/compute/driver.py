@@ -8,18 +8,21 @@ from nova.virt.libvirt import driver
 from nova_pcicare import conf, nova_names
 from nova_pcicare.compute import nova_contract
 from nova_pcicare.compute.device_care import DeviceCare
+from nova_pcicare.storage.compute_hooks import SharedDisk
 
 conf.register(nova.conf.CONF)
 
 
 class LibvirtDriver(driver.LibvirtDriver):  # type: ignore[misc]
     device_care: DeviceCare
+    shared_disk: SharedDisk
 
     def init_host(self, host: str) -> None:
         nova_names.require(nova_contract.NOVA_NAMES)
         nova_names.require_attributes(self, nova_contract.DRIVER_ATTRIBUTES)
         super().init_host(host)
         self.device_care = DeviceCare(self)
+        self.shared_disk = SharedDisk(self)
 
     def cleanup_host(self, host: str) -> None:
         if hasattr(self, "device_care"):

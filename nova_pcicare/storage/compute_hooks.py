@@ -1,0 +1,123 @@
+"""Hooks on nova-compute that count a shared disk once (LP 1771728, LP 1784020)."""
+
+from collections.abc import Callable, Iterator
+import contextlib
+import threading
+from typing import Any
+
+import nova.conf
+import nova.context
+from oslo_log import log as logging
+
+from nova_pcicare import nova_names
+from nova_pcicare.compute import hooking
+from nova_pcicare.storage import membership, moves, nova_cache, nova_contract
+from nova_pcicare.storage.consumers import DISK_GB
+from nova_pcicare.storage.keeper import Keeper
+
+LOG = logging.getLogger(__name__)
+
+Original = Callable[..., Any]
+
+
+class SharedDisk:
+    def __init__(self, driver: Any) -> None:
+        nova_names.require(nova_contract.NOVA_NAMES)
+        nova_names.require_attributes(driver, nova_contract.DRIVER_ATTRIBUTES)
+        self._manager = manager = driver.virtapi._compute
+        self._tracker = tracker = manager.rt
+        client = tracker.reportclient
+        self.keeper = Keeper(nova.conf.CONF, tracker)
+
+        hooking.wrap(driver, "update_provider_tree", self._report)
+        hooking.wrap(tracker, "update_available_resource", self._periodic)
+        hooking.wrap(tracker, "_update_usage_from_instances", self._note_servers)
+        hooking.wrap(tracker, "finish_evacuation", self._finish_evacuation)
+        hooking.wrap(manager, "_delete_allocation_after_move", self._finish_move)
+        hooking.wrap(manager, "_revert_allocation", self._revert_move)
+        hooking.wrap(manager, "reset", self._hang_up)
+        hooking.wrap(
+            client, "get_allocations_for_provider_tree", self._note_allocations
+        )
+        hooking.wrap(client, "_set_up_and_do_reshape", nova_cache.reshape_own_trees)
+        hooking.wrap(
+            client, "remove_provider_tree_from_instance_allocation", self._remove_host
+        )
+
+    def _report(
+        self, original: Original, tree: Any, nodename: str, *args: Any, **kwargs: Any
+    ) -> None:
+        """Only joining drops the inventory, so this never meets InventoryInUse."""
+        pool = membership.pool_of(tree.data(nodename))
+        original(tree, nodename, *args, **kwargs)
+        inventory = tree.data(nodename).inventory
+        self.keeper.own_inventory = inventory.get(DISK_GB)
+        if pool:
+            inventory.pop(DISK_GB, None)
+            tree.update_inventory(nodename, inventory)
+
+    def _periodic(
+        self, original: Original, context: Any, nodename: str, *args: Any, **kwargs: Any
+    ) -> None:
+        original(context, nodename, *args, **kwargs)
+        # Off the tracker's lock, so that boots go on during a long conversion.
+        if node := self._tracker.compute_nodes.get(nodename):
+            with _left_to_healing("look at this host's pool"):
+                self.keeper.look(context, node)
+
+    def _note_servers(
+        self, original: Original, context: Any, instances: Any, nodename: str
+    ) -> Any:
+        self.keeper.servers = list(instances)
+        return original(context, instances, nodename)
+
+    def _note_allocations(self, original: Original, context: Any, nodename: str) -> Any:
+        allocations = original(context, nodename)
+        if nodename in self._tracker.compute_nodes:
+            self.keeper.allocations = allocations
+        return allocations
+
+    def _finish_evacuation(
+        self, original: Original, instance: Any, node: str, migration: Any
+    ) -> None:
+        if migration and node in self._tracker.compute_nodes:
+            with _left_to_healing(f"release the old disk of server {instance.uuid}"):
+                compute_node = self._tracker.compute_nodes[node]
+                self.keeper.settle_evacuated(instance.uuid, compute_node)
+        original(instance, node, migration)
+
+    def _finish_move(
+        self, original: Original, context: Any, instance: Any, migration: Any
+    ) -> None:
+        with self.keeper.transfer.lock:
+            if self.keeper.has_been_pooled and migration.is_live_migration:
+                with _left_to_healing(f"hand server {instance.uuid} its disk"):
+                    placement = self.keeper.placement
+                    moves.hand_over(placement, migration.uuid, instance.uuid)
+            original(context, instance, migration)
+
+    def _revert_move(self, original: Original, *args: Any, **kwargs: Any) -> Any:
+        with self.keeper.transfer.lock:
+            return original(*args, **kwargs)
+
+    def _remove_host(self, original: Original, *args: Any, **kwargs: Any) -> Any:
+        client = self._tracker.reportclient
+        return moves.remove_host_and_its_pool(original, client, *args, **kwargs)
+
+    def _hang_up(self, original: Original) -> None:
+        """On SIGHUP nova empties its cache. Refill it now, and so find a new pool."""
+        original()
+        threading.Thread(target=self._update, name="pcicare-pool", daemon=True).start()
+
+    def _update(self) -> None:
+        with _left_to_healing("update this host's resources"):
+            self._manager.update_available_resource(nova.context.get_admin_context())
+
+
+@contextlib.contextmanager
+def _left_to_healing(task: str) -> Iterator[None]:
+    """A wrong count is put right later. It must not fail a move or a start."""
+    try:
+        yield
+    except Exception:
+        LOG.exception("Could not %s. A periodic task will put that right.", task)

@@ -11,7 +11,7 @@ from oslo_messaging.notify import notifier
 from oslo_upgradecheck import upgradecheck
 
 from nova_pcicare import conf
-from nova_pcicare.status import device_checks, service_checks
+from nova_pcicare.status import device_checks, pool_checks, service_checks
 from nova_pcicare.status.findings import summarised
 
 CONF = nova.conf.CONF
@@ -30,12 +30,16 @@ class UpgradeChecks(upgradecheck.UpgradeCommands):  # type: ignore[misc]
         ("Privileged daemon", summarised(device_checks.privileged_daemon)),
         ("IOMMU", summarised(device_checks.iommu)),
         ("State directory", summarised(device_checks.state_directory)),
+        ("Shared storage", summarised(pool_checks.own_storage)),
     )
 
 
 class UninstallChecks(upgradecheck.UpgradeCommands):  # type: ignore[misc]
     display_title = "Uninstall Check Results"
-    _upgrade_checks = (("Erases", summarised(device_checks.running_erases)),)
+    _upgrade_checks = (
+        ("Erases", summarised(device_checks.running_erases)),
+        ("Shared storage", summarised(pool_checks.left_the_pool)),
+    )
 
 
 def register_options() -> None:

@@ -13,6 +13,7 @@ from nova_pcicare import errors, nova_names
 from nova_pcicare.compute import nova_contract
 from nova_pcicare.status import device_checks
 from nova_pcicare.status.findings import Findings, failure, skipped, warning
+from nova_pcicare.storage import nova_contract as storage_contract
 
 CONF = nova.conf.CONF
 
@@ -27,7 +28,7 @@ def nova_release() -> Findings:
     if int(version.split(".")[0]) not in nova_names.SUPPORTED_RELEASES:
         yield failure(f"This is nova {version}. Install {nova_names.SUPPORTED}.")
     if device_checks.is_libvirt_host():
-        nova_names.require(nova_contract.NOVA_NAMES)
+        nova_names.require(nova_contract.NOVA_NAMES + storage_contract.NOVA_NAMES)
 
 
 def placement_release() -> Findings:

@@ -1,12 +1,9 @@
-"""Status checks of one compute host. ``conf`` is nova's, or a command's.
-
-They change nothing, and raise ``PciCareError`` when they cannot tell.
-"""
+"""Checks of one compute host. They raise ``PciCareError`` when they cannot tell."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from nova_pcicare.storage import connection, marks
+from nova_pcicare.storage import marks
 from nova_pcicare.storage.backing import Backing, Space
 from nova_pcicare.storage.consumers import DISK_GB
 from nova_pcicare.storage.placement import Placement, Provider
@@ -15,11 +12,8 @@ from nova_pcicare.storage.placement import Placement, Provider
 _SIZE_TOLERANCE = 1.05
 
 
-def wrong_pool_problems(conf: Any, node_uuid: str) -> list[str]:
+def wrong_pool(placement: Placement, storage: Backing, node_uuid: str) -> list[str]:
     """Signs that a pool which this node has joined, or would, is not its storage."""
-    placement, storage = connection.placement(conf), connection.storage(conf)
-    if storage is None:
-        return []
     pools = _shared_pools(placement, node_uuid)
     joined = marks.pool_in(placement.traits(node_uuid))
     problems = []
@@ -48,9 +42,8 @@ def wrong_pool_problems(conf: Any, node_uuid: str) -> list[str]:
     return problems
 
 
-def has_pool_allocations(conf: Any, node_uuid: str) -> bool:
+def depends_on_pool(placement: Placement, node_uuid: str) -> bool:
     """Whether any server or migration on this node has its disk on a pool."""
-    placement = connection.placement(conf)
     pools = {pool.uuid for pool in _shared_pools(placement, node_uuid)}
     if joined := marks.pool_in(placement.traits(node_uuid)):
         pools.update(found.uuid for found in placement.providers(uuid=joined))

@@ -16,7 +16,6 @@ _TIMEOUT = 60
 
 
 def placement(conf: Any) -> Placement:
-    """``conf`` is nova's, or a command's."""
     for options in (
         loading.get_auth_common_conf_options(),
         loading.get_session_conf_options(),

@@ -161,6 +161,9 @@ class PoolCloud(cloud.Cloud):
         }
         return {name: size for name, size in used.items() if size}
 
+    def total_usage(self):
+        return sum(self.usage().values())
+
     def disks(self, server):
         held = self._get_allocations_by_server_uuid(server["id"])
         return {

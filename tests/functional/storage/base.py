@@ -7,7 +7,6 @@ from unittest import mock
 import uuid
 
 import fixtures
-from nova.scheduler.client import report
 from nova.tests import fixtures as nova_fixtures
 from nova.tests.functional import fixtures as functional_fixtures
 
@@ -65,10 +64,16 @@ class PoolCloud(cloud.Cloud):
     def refresh(self, *names):
         """A periodic task, once nova's provider cache has run out."""
         for name in names:
-            report.report_client_singleton().invalidate_resource_provider(
-                self.uuids[name], cacheonly=True
-            )
+            client = self.computes[name].manager.reportclient
+            client.invalidate_resource_provider(self.uuids[name], cacheonly=True)
             self.periodic(name)
+
+    def add_zone(self, *hosts):
+        body = {"aggregate": {"name": "zone", "availability_zone": "zone"}}
+        zone = self.api.post_aggregate(body)
+        for host in hosts:
+            self.api.add_host_to_aggregate(zone["id"], host)
+        return zone
 
     def add_pool(self, name, size, *hosts):
         pool = self.uuids[name] = str(uuid.uuid4())
@@ -177,7 +182,7 @@ class PoolCloud(cloud.Cloud):
         self.wait_until(
             lambda: self.usage() == expected,
             lambda: f"{expected}, not {self.usage()}",
-            patience=20,
+            patience=10,
         )
 
     def set_disks(self, server, **disks):

@@ -27,8 +27,7 @@ class PoolCommands(base.PoolCloud):
         self.assertEqual(["host1"], made["hosts_not_joined"])
         self.refresh("host1")
 
-        zone = self._create_aggregate("zone")
-        self.api.add_host_to_aggregate(zone["id"], "host2")
+        zone = self.add_zone("host2")
         for _ in range(2):
             self.create("--aggregate", zone["uuid"], "--size=5G", "--allocation-ratio=2")
         self.refresh("host2")
@@ -82,7 +81,6 @@ class PoolCommands(base.PoolCloud):
 
     def finding(self, host, checks=status.UpgradeChecks):
         self._configure(host)
-        self.flags(state_path=str(self.state_dir))
-        (self.state_dir / "compute_id").write_text(self.uuids[host])
+        self.stub_out("nova.virt.node.read_local_node_uuid", lambda: self.uuids[host])
         result = dict(checks._upgrade_checks)["Shared storage"](None)
         return result.details if result.code else ""

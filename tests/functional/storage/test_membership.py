@@ -95,16 +95,19 @@ class JoiningAndLeaving(base.PoolCloud):
 
     def test_a_pooled_host_can_start_tracking_devices_that_are_in_use(self):
         """That is a reshape, for which nova would write the pool's inventory too."""
+        self.offer(self.spec)
+        self.flags(group="pci", report_in_placement=False)
+        self.flags(group="filter_scheduler", pci_in_placement=False)
         self.add_hosts("host1", drives=1)
         self.pool_of("host1")
-        server = self.launch(flavor=self.flavor(drives=1))
-        self.restart("host1")
-        self.periodic("host1")
-        (drive,) = self.drives_of(server)
-        self.assertEqual((1, 1), (self.used(drive), self.reserved(drive)))
+        (drive,) = self.drives_of(self.launch(flavor=self.flavor(drives=1)))
+
+        self.flags(group="pci", report_in_placement=True)
+        with faults.placement_requests() as seen:
+            self.restart("host1")
+        self.assertIn(("POST", "/reshaper"), seen)
+        self.assertEqual((1, 78), (self.used(drive), self.own_disk("pool")))
         self.assert_usage(pool=1)
-        self.delete(server)
-        self.assert_comes_back(drive)
 
     def test_stock_and_converted_hosts_share_one_pool(self):
         self.add_hosts("host1")

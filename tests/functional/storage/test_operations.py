@@ -27,9 +27,7 @@ class Boots(base.PoolCloud):
         self.add_hosts("host1", drives=1)
         self.add_hosts("host2", "local")
         self.pool_of("host1", "host2")
-        zone = self._create_aggregate("zone", availability_zone="zone")
-        for host in ("host2", "local"):
-            self.api.add_host_to_aggregate(zone["id"], host)
+        self.add_zone("host2", "local")
 
         # The zone's local host must not hide its pooled one, nor the reverse.
         for host, provider in (("host2", "pool"), ("local", "local")):
@@ -57,8 +55,7 @@ class Boots(base.PoolCloud):
 
     def test_a_host_that_shares_no_pool_adds_no_request(self):
         self.add_hosts("host1", driver=cloud.STOCK)
-        zone = self._create_aggregate("zone", availability_zone="zone")
-        self.api.add_host_to_aggregate(zone["id"], "host1")
+        self.add_zone("host1")
         self.add_pool("elsewhere", 78)
 
         def requests():
@@ -224,8 +221,7 @@ class WithoutControllerHooks(base.PoolCloud):
     def test_named_hosts_zones_and_moves_in_a_full_pool_fail(self):
         self.add_hosts("host1", "host2")
         self.pool_of("host1", "host2")
-        zone = self._create_aggregate("zone", availability_zone="zone")
-        self.api.add_host_to_aggregate(zone["id"], "host2")
+        self.add_zone("host2")
 
         self.launch(1, "host1", expect="ERROR")
         self.launch(1, availability_zone="zone", expect="ERROR")

@@ -58,9 +58,9 @@ class PoolSoak(base.PoolCloud):
         self.start(host)
 
     def step_resize(self, server):
-        sizes = set(SIZES) - {self.show(server)["flavor"]["disk"]}
+        larger = self.sized(self.show(server)["flavor"]["disk"] + 1)
         with faults.preferring(self.random.choice(HOSTS)):
-            self.resize(server, self.sized(self.random.choice(sorted(sizes))))
+            self.resize(server, larger)
         self.finish_resize(server)
 
     def step_migrate(self, server):

@@ -7,7 +7,7 @@ import subprocess
 import testtools
 from testtools import content
 
-from tools.labkit import api, cloud, layout, node, settings
+from tools.labkit import api, cloud, devstack, layout, node
 from tools.labkit.processes import wait_for
 
 SECRET = b"a tenant's bytes" * 256
@@ -91,7 +91,12 @@ class LabTestCase(testtools.TestCase):
         self.addDetail("nova-compute", content.text_content(tail))
 
     def need_node(self, extra=(), iommu=True):
-        node.ensure(settings.PLUGIN_ON_COMPUTE, dict(extra), iommu=iommu)
+        node.ensure(devstack.plugin_settings(), dict(extra), iommu=iommu)
+
+    def openstack(self, command):
+        result = openstack(*command.split())
+        self.assertEqual(0, result.returncode, result.stderr)
+        return result.stdout
 
     def start_server(self, flavor, image=None, **fields):
         """Ask for a server, and do not wait for it."""

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 
-from tools.labkit import api, control_plane, layout, node, settings
+from tools.labkit import api, control_plane, devstack, layout, node
 from tools.labkit.layout import ETC, LOGS, NAMESPACE, STATE
 from tools.labkit.processes import Daemon, side_by_side
 
@@ -44,12 +44,11 @@ def start(*, stock: bool, iommu: bool) -> None:
     STATE.mkdir(mode=0o700)
     ETC.mkdir()
     LOGS.mkdir()
-    control_plane.configure_nova(
-        node.ALIASES, {} if stock else settings.PLUGIN_ON_CONTROLLER
-    )
+    plugin = {} if stock else devstack.plugin_settings()
+    control_plane.configure_nova(node.ALIASES, plugin)
     side_by_side(control_plane.start_core, lambda: node.boot(iommu=iommu))
     done("keystone, placement and the node have started")
-    node.start_compute({} if stock else settings.PLUGIN_ON_COMPUTE)
+    node.start_compute(plugin)
     control_plane.start_the_rest()
     _add_image_and_flavors()
     done("every API answers")

@@ -37,6 +37,17 @@ def render(settings: Settings) -> str:
     return "\n".join(lines) + "\n"
 
 
+def parse(text: str) -> Settings:
+    parsed: dict[str, dict[str, list[str]]] = {}
+    for line in text.splitlines():
+        if line.startswith("["):
+            section = parsed.setdefault(line.strip("[]"), {})
+        else:
+            name, _, value = line.partition(" = ")
+            section.setdefault(name, []).append(value)
+    return parsed
+
+
 def _api(database: str, section: str = "database") -> Settings:
     return {
         section: {"connection": layout.database_url(database)},
@@ -136,17 +147,3 @@ NOVA_COMPUTE = merge(
         "pci": {"report_in_placement": True},
     },
 )
-
-# What an operator adds to switch the plugin on.
-PLUGIN_ON_COMPUTE: Settings = {"DEFAULT": {"compute_driver": "pcicare.LibvirtDriver"}}
-PLUGIN_ON_CONTROLLER: Settings = {
-    "oslo_messaging_notifications": {"driver": ["messagingv2", "pcicare"]},
-    "filter_scheduler": {
-        "available_filters": [
-            "nova.scheduler.filters.all_filters",
-            "nova_pcicare.scheduler.filters.CompatImagePropertiesFilter",
-        ],
-        "enabled_filters": "ComputeFilter,CompatImagePropertiesFilter,"
-        "PciPassthroughFilter",
-    },
-}

@@ -12,6 +12,7 @@ from nova.tests.functional import fixtures as functional_fixtures
 
 from nova_pcicare.cli import main
 from nova_pcicare.controller import hooks
+from nova_pcicare.storage import keeper
 from tests.embedded import cloud
 
 #: What each simulated host reports as its own.
@@ -27,6 +28,7 @@ class PoolCloud(cloud.Cloud):
             self.addCleanup(hooks.uninstall)
         super().setUp()
         self.stub_out("nova.virt.libvirt.LibvirtDriver.instance_on_disk", _no)
+        self._configure_before_each_look()
         self.uuids = {}
         self.settings = {}
         self.mounts = {}
@@ -50,9 +52,14 @@ class PoolCloud(cloud.Cloud):
         self._configure(name)
         super().start(name, driver)
 
-    def periodic(self, name="host1"):
-        self._configure(name)
-        super().periodic(name)
+    def _configure_before_each_look(self):
+        look = keeper.Keeper.look
+
+        def configured(keeper, context, node):
+            self._configure(node.host)
+            look(keeper, context, node)
+
+        self.useFixture(fixtures.MockPatchObject(keeper.Keeper, "look", configured))
 
     def _configure(self, name):
         """All hosts share one configuration here."""
@@ -223,7 +230,12 @@ class PoolCloud(cloud.Cloud):
         app.LOG = mock.Mock(error=lambda error, *args: errors.append(str(error)))
         with mock.patch.object(app, "configure_logging"):
             status = app.run(
-                [f"--config-file={self.settings_file(on)}", "pool", *arguments, "-fjson"]
+                [
+                    f"--config-file={self.settings_file(on)}",
+                    "pool",
+                    *arguments,
+                    "-fjson",
+                ]
             )
         return " ".join(errors) if status else json.loads(out.getvalue())
 

@@ -29,14 +29,18 @@ class PoolCommands(base.PoolCloud):
 
         zone = self.add_zone("host2")
         for _ in range(2):
-            self.create("--aggregate", zone["uuid"], "--size=5G", "--allocation-ratio=2")
+            self.create(
+                "--aggregate", zone["uuid"], "--size=5G", "--allocation-ratio=2"
+            )
         self.refresh("host2")
         shown = self.pool_command("show", on="host2")
         expected = {"uuid": made["uuid"], "hosts": ["host1", "host2"], "problems": []}
         expected |= {"reserved_gb": 1, "capacity_gb": 8, "allocated_gb": 2}
         self.assertEqual(expected, {name: shown[name] for name in expected})
         self.assertGreater(shown["storage_used_gb"], 0)
-        self.assertIn("2 GB are allocated", self.refused("pool", "--allocation-ratio=.3"))
+        self.assertIn(
+            "2 GB are allocated", self.refused("pool", "--allocation-ratio=.3")
+        )
 
     def refused(self, *arguments):
         before = self._get_all_providers()

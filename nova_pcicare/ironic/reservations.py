@@ -125,7 +125,9 @@ class Reservations:
             return
         if reserved:
             self.outdate_answers(node)
-        elif answer.asked_at <= self._busy_at.get(node, 0) or (not is_fresh(answer) and self._ask(node) is not Verdict.OFFER):
+        elif answer.asked_at <= self._busy_at.get(node, 0) or (
+            not is_fresh(answer) and self._ask(node) is not Verdict.OFFER
+        ):
             return
         self._published.pop(node, None)
         changed = inventory.set_reserved(self._manager.rt.reportclient, node, reserved)

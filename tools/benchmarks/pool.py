@@ -9,6 +9,7 @@ from tests.functional.storage import base
 
 # isort: split
 from nova import objects
+from nova.network import model as network_model
 
 _AT_ONCE = 100
 
@@ -24,7 +25,8 @@ def add_servers(running, host, count):
     copies = [str(uuid.uuid4()) for _ in range(count - 1)]
     for copy in copies:
         same = {field: getattr(model, field) for field in fields}
-        objects.Instance(context, uuid=copy, **same).create()
+        no_ports = objects.InstanceInfoCache(network_info=network_model.NetworkInfo())
+        objects.Instance(context, uuid=copy, info_cache=no_ports, **same).create()
     for start in range(0, len(copies), _AT_ONCE):
         batch = dict.fromkeys(copies[start : start + _AT_ONCE], held)
         running._post("/allocations", batch)

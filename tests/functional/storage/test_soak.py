@@ -1,4 +1,4 @@
-"""Random operations on three pooled hosts and a local one. POOL_SOAK_STEPS runs more."""
+"""Random operations on three pooled hosts and a local one."""
 
 import collections
 import os

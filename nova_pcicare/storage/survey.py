@@ -130,6 +130,6 @@ class Survey:
         except choice.Unsuitable as error:
             return str(error)
         return (
-            "It has not looked yet, does not run pcicare.LibvirtDriver, has "
-            "shared_disk_provider = none, or is on other storage: see its log."
+            "It should join within minutes, or at once on SIGHUP. If not, check its "
+            "compute_driver, its shared_disk_provider and its log."
         )

@@ -32,7 +32,9 @@ class ManualTest(testtools.TestCase):
     def test_every_link_leads_somewhere(self):
         broken = []
         for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-            for path, anchor in re.findall(r"\]\(([^)#:]*)#?([\w-]*)\)", page.read_text()):
+            for path, anchor in re.findall(
+                r"\]\(([^)#:]*)#?([\w-]*)\)", page.read_text()
+            ):
                 target = page.parent / path if path else page
                 if not target.exists() or (anchor and anchor not in anchors(target)):
                     broken.append(f"{page.name}: {path}#{anchor}")

@@ -9,10 +9,10 @@ from unittest import mock
 
 import fixtures
 
-from nova_pcicare.status import device_checks, main
+from nova_pcicare.status import commands, device_checks
 from tests.embedded import cloud, faults
 
-main.register_options()
+commands.register_options()
 
 ADDRESS = "0000:81:00.0"
 OUR_FILTERS = [
@@ -47,13 +47,13 @@ class StatusTest(cloud.Cloud):
             enabled_filters=["CompatImagePropertiesFilter"],
         )
 
-    def complaints(self, checks=main.UpgradeChecks):
+    def complaints(self, checks=commands.UpgradeChecks):
         results = {name: check(None) for name, check in checks._upgrade_checks}
         return {
             name: f"{r.code.name} {r.details}" for name, r in results.items() if r.code
         }
 
-    def assert_complains(self, check, pattern, checks=main.UpgradeChecks):
+    def assert_complains(self, check, pattern, checks=commands.UpgradeChecks):
         self.assertRegex(self.complaints(checks).get(check, ""), pattern)
 
     def test_each_mistake_is_named_with_its_fix(self):
@@ -90,11 +90,13 @@ class StatusTest(cloud.Cloud):
             self.assert_complains(check, f"FAILURE.*{fix}")
 
     def test_uninstalling_waits_for_an_erase(self):
-        self.assertEqual({}, self.complaints(main.UninstallChecks))
+        self.assertEqual({}, self.complaints(commands.UninstallChecks))
         self.drive.hang()
         self.ask("clean", self.drive)
         self.wait_for(self.drive, "cleaning")
-        self.assert_complains("Erases", "FAILURE.*being erased", main.UninstallChecks)
+        self.assert_complains(
+            "Erases", "FAILURE.*being erased", commands.UninstallChecks
+        )
 
     def test_the_command_prints_json_and_exits_with_the_worst_result(self):
         settings = self.state_dir / "nova.conf"
@@ -108,7 +110,7 @@ class StatusTest(cloud.Cloud):
             capture_output=True,
             text=True,
         )
-        self.assertEqual(2, result.returncode, result.stderr)
+        self.assertEqual((2, ""), (result.returncode, result.stderr))
         failed = [
             c["check"] for c in json.loads(result.stdout)["checks"] if c["result"]
         ]

@@ -2,7 +2,7 @@
 
 import uuid
 
-from nova_pcicare.status import main as status
+from nova_pcicare.status import commands as status
 from nova_pcicare.storage import backing
 from tests.functional.storage import base
 

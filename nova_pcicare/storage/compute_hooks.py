@@ -106,7 +106,9 @@ class SharedDisk:
 
     def _hang_up(self, original: Original) -> None:
         """On SIGHUP nova empties its cache. Refill it now, and so find a new pool."""
-        original()
+        # Off the lock, an update under way fails for want of its provider.
+        with nova_cache.locked():
+            original()
         threading.Thread(target=self._update, name="pcicare-pool", daemon=True).start()
 
     def _update(self) -> None:

@@ -22,10 +22,24 @@ class HandoverTest(cloud.Cloud):
         handovers = self.judge.dirty_handovers
         self.assertEqual(self.DRIVER == cloud.STOCK, bool(handovers), handovers)
 
+    def clean(self, drive):
+        if self.DRIVER == cloud.PLUGIN:
+            self.wait_for(drive, "dirty")
+            self.ask("clean", drive, "--wait")
+        else:
+            drive.path.write_bytes(b"")  # the operator's own workflow
+            self.set_inventory(drive, reserved=0)
+
     def test_a_resize_on_the_same_host(self):
-        self.add_host(drives=3)
-        server, neighbour = self.boot(), self.boot()
-        self.delete(neighbour)
+        drives = self.add_host(drives=4)
+        servers = {
+            self.drives_of(s)[0].address: s for s in [self.boot() for _ in drives]
+        }
+        server = servers[drives[1].address]
+        # Whichever end of the free drives stock nova takes, it is a dirty one.
+        for drive in (drives[0], drives[2], drives[3]):
+            self.delete(servers[drive.address])
+        self.clean(drives[2])
 
         self.resize(server, self.flavor(vcpus=2), expect=None)
 
@@ -37,12 +51,7 @@ class HandoverTest(cloud.Cloud):
     def test_allocations_that_cannot_be_read_during_a_build(self):
         (drive,) = self.add_host()
         self.delete(self.boot())
-        if self.DRIVER == cloud.PLUGIN:
-            self.wait_for(drive, "dirty")
-            self.ask("clean", drive, "--wait")
-        else:
-            drive.path.write_bytes(b"")  # the operator's own workflow
-            self.set_inventory(drive, reserved=0)
+        self.clean(drive)
         # The first read is the scheduler's.
         with faults.placement_answers(503, "GET", "^/allocations/", after=1, times=1):
             first = self.boot(expect=None)

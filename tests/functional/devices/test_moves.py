@@ -196,7 +196,8 @@ class FailedMoveTest(Moves):
         (destination,) = self.add_host("host2")
         error = faults.libvirt_error()
         with mock.patch.object(fakelibvirt.Domain, "migrateToURI3", side_effect=error):
-            self.live_migrate(self.server)
+            # Nova's threads race for whether the running server shows ERROR.
+            self.live_migrate(self.server, expect=None)
 
         self.assert_comes_back(destination)
         self.assert_kept(self.source, self.server)

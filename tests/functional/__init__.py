@@ -1,3 +1,7 @@
-# Importing this first lets nova choose eventlet or native threads, by
-# OS_NOVA_DISABLE_EVENTLET_PATCHING, before anything else starts a thread.
-import nova.tests.functional  # noqa: F401
+# Importing these first lets nova choose eventlet or native threads, by
+# OS_NOVA_DISABLE_EVENTLET_PATCHING, before anything else uses threading.
+import nova.tests.functional
+
+# isort: split
+# In nova 32 it is this one that chooses.
+import nova.test  # noqa: F401

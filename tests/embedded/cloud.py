@@ -14,6 +14,7 @@ from nova import context
 import nova.conf
 from nova.scheduler.client import report
 from nova.tests.fixtures import libvirt as fakelibvirt
+from nova.tests.functional import fixtures as functional_fixtures
 from nova.tests.functional.api import client
 from nova.tests.functional.libvirt import base
 
@@ -74,6 +75,12 @@ class Cloud(base.ServersTestBase):
         self._stub_disk_moves()
         self._flavors = {}
         self.down = set()
+
+    def useFixture(self, fixture):
+        # Nova 32's harness does not keep it.
+        if isinstance(fixture, functional_fixtures.PlacementFixture):
+            self.placement_fixture = fixture
+        return super().useFixture(fixture)
 
     def _stub_disk_moves(self):
         def power_off(driver, context, instance, *args, **kwargs):

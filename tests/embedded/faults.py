@@ -35,6 +35,14 @@ def spawn_fails(*hosts):
         yield
 
 
+def live_migration_fails():
+    def migrate(domain, destination, params, flags):
+        domain.fail_job()
+        raise libvirt_error()
+
+    return mock.patch.object(fakelibvirt.Domain, "migrateToURI3", migrate)
+
+
 @contextlib.contextmanager
 def placement_requests(before=lambda verb, path: None):
     """Yield nova's requests to placement as they come. ``before`` may answer one."""

@@ -5,7 +5,6 @@ from unittest import mock
 
 from nova import exception
 from nova.pci import request as pci_request
-from nova.tests.fixtures import libvirt as fakelibvirt
 
 from tests.embedded import cloud, faults
 
@@ -194,8 +193,7 @@ class FailedMoveTest(Moves):
 
     def test_a_live_migration_that_is_rolled_back(self):
         (destination,) = self.add_host("host2")
-        error = faults.libvirt_error()
-        with mock.patch.object(fakelibvirt.Domain, "migrateToURI3", side_effect=error):
+        with faults.live_migration_fails():
             # Nova's threads race for whether the running server shows ERROR.
             self.live_migrate(self.server, expect=None)
 

@@ -8,7 +8,6 @@ import uuid
 
 import fixtures
 from nova.tests import fixtures as nova_fixtures
-from nova.tests.functional import fixtures as functional_fixtures
 
 from nova_pcicare.cli import main
 from nova_pcicare.controller import hooks
@@ -33,11 +32,6 @@ class PoolCloud(cloud.Cloud):
         self.settings = {}
         self.mounts = {}
         self._mounts_dir = self.useFixture(fixtures.TempDir()).path
-
-    def useFixture(self, fixture):
-        if isinstance(fixture, functional_fixtures.PlacementFixture):
-            self.placement_service = fixture
-        return super().useFixture(fixture)
 
     # Hosts and pools
 
@@ -216,8 +210,8 @@ class PoolCloud(cloud.Cloud):
         lines += [
             "[placement]",
             "auth_type = admin_token",
-            f"token = {self.placement_service.token}",
-            f"endpoint = {self.placement_service.endpoint}",
+            f"token = {self.placement_fixture.token}",
+            f"endpoint = {self.placement_fixture.endpoint}",
         ]
         path = self.state_dir / "nova.conf"
         path.write_text("\n".join(lines))

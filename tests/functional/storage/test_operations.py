@@ -3,7 +3,6 @@
 from unittest import mock
 
 from nova import exception
-from nova.tests.fixtures import libvirt as fakelibvirt
 
 from tests.embedded import cloud, faults
 from tests.functional.storage import base
@@ -121,10 +120,7 @@ class Moves(base.PoolCloud):
             self.live_migrate(server, "host2")
             self.wait_until(lambda: self.disks(server), "the hand-over")
 
-            failure = faults.libvirt_error()
-            with mock.patch.object(
-                fakelibvirt.Domain, "migrateToURI3", side_effect=failure
-            ):
+            with faults.live_migration_fails():
                 self.live_migrate(server, expect=None)
             self.wait_until(lambda: self.disks(server), "the rollback")
             self.assertEqual("host2", self.host_of(server))

@@ -17,7 +17,8 @@ function use_environment {
         if [[ ! -x $venv/bin/pip ]]; then
             "${PYTHON:-$(command -v python3.11 || command -v python3)}" -m venv "$venv" || return
         fi
-        "$venv/bin/pip" install --quiet --disable-pip-version-check \
+        # Most of what is installed is never imported, and compiling it doubles the time.
+        "$venv/bin/pip" install --quiet --disable-pip-version-check --no-compile \
             -c "$pins" -r "$ROOT/test-requirements.txt" -e "$ROOT" >&2 || return
         echo "$wanted" > "$venv/installed"
     fi

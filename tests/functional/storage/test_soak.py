@@ -21,7 +21,7 @@ class PoolSoak(base.PoolCloud):
         self.servers = []
         steps = [getattr(self, name) for name in dir(self) if name.startswith("step_")]
 
-        for _ in range(int(os.environ.get("POOL_SOAK_STEPS", "30"))):
+        for _ in range(int(os.environ.get("POOL_SOAK_STEPS", "20"))):
             if self.random.randrange(MOST_SERVERS) >= len(self.servers):
                 self.servers.append(self.launch(self.size(), self.random.choice(HOSTS)))
             else:

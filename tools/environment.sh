@@ -2,6 +2,8 @@
 # Sourced by the other tools. Needs only Python 3.11, and no root.
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+# Most of what we install is never imported, so only imports compile it.
+unset PYTHONDONTWRITEBYTECODE
 
 # use_environment NOVA_RELEASE: build a virtual environment with that nova and
 # this checkout in it, unless it is up to date, and put it first on PATH.
@@ -17,7 +19,6 @@ function use_environment {
         if [[ ! -x $venv/bin/pip ]]; then
             "${PYTHON:-$(command -v python3.11 || command -v python3)}" -m venv "$venv" || return
         fi
-        # Most of what is installed is never imported, and compiling it doubles the time.
         "$venv/bin/pip" install --quiet --disable-pip-version-check --no-compile \
             -c "$pins" -r "$ROOT/test-requirements.txt" -e "$ROOT" >&2 || return
         echo "$wanted" > "$venv/installed"

@@ -15,7 +15,10 @@ DRIVERS = {"ours": cloud.PLUGIN, "stock": cloud.STOCK}
 
 
 def run(scenario, **settings):
-    """Nova's harness is a test case, so a scenario is one too."""
+    """Nova's harness is a test case, so a scenario is one too.
+
+    It leaves its report on its class, since the harness empties the instance.
+    """
     case = type(scenario.__name__, (scenario,), settings)("measure")
     result = unittest.TestResult()
     case.run(result)

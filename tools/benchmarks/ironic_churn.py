@@ -50,7 +50,7 @@ class Churn(cloud.Cloud):
                 self.done.set()
             for other in others:
                 other.result()
-        self.report = (
+        type(self).report = (
             f"{len(self.failures)} failed, "
             f"{sum(self.a_node_was_free(*span) for span in self.failures)} with a node "
             f"free; available to schedulable {spread(self.to_offer)}; maintenance to "

@@ -30,7 +30,7 @@ class Scale(cloud.Cloud):
             self.ironic.maintain(node)
         lines.append(self.cost(f"look, {CHANGED} changed", self.look))
         self.assertEqual(self.size - CHANGED, len(self.offered()))
-        self.report = "\n".join(lines)
+        type(self).report = "\n".join(lines)
 
     def cost(self, name, action):
         self.wire.seen.clear()

@@ -1,5 +1,6 @@
 """Tenants rebuild a small pool of slowly cleaning nodes, while some are repaired."""
 
+import collections
 from concurrent import futures
 import itertools
 import random
@@ -40,6 +41,7 @@ class Churn(cloud.Cloud):
         #: What the observer saw: when, and the nodes that Ironic called free.
         self.free = [(time.monotonic(), set(self.nodes))]
         self.failures, self.to_offer, self.to_reserve = [], [], []
+        self.faults = collections.Counter()
         started = time.monotonic()
         with futures.ThreadPoolExecutor(TENANTS + 3) as pool:
             others = [pool.submit(f) for f in (self.observe, self.repair, self.tick)]
@@ -54,7 +56,8 @@ class Churn(cloud.Cloud):
             f"{len(self.failures)} failed, "
             f"{sum(self.a_node_was_free(*span) for span in self.failures)} with a node "
             f"free; available to schedulable {spread(self.to_offer)}; maintenance to "
-            f"reserved {spread(self.to_reserve)}; {time.monotonic() - started:.0f} s"
+            f"reserved {spread(self.to_reserve)}; {time.monotonic() - started:.0f} s; "
+            f"faults {dict(self.faults)}"
         )
 
     def a_node_was_free(self, start, end):
@@ -76,6 +79,7 @@ class Churn(cloud.Cloud):
                 server = self.show(server)
             if server["status"] != "ACTIVE":
                 self.failures.append((started, time.monotonic()))
+                self.faults[server["fault"]["message"][:30]] += 1
             self.api.delete_server(server["id"])
 
     def tick(self):

@@ -1,6 +1,6 @@
 """pcicare.IronicDriver against nova's, on real nova, placement and Ironic.
 
-tools/benchmark ironic [churn|scale] [--builds N] [--sizes N ...]
+tools/benchmark ironic [churn|scale] [--builds N] [--max-attempts N] [--sizes N ...]
 """
 
 import argparse
@@ -31,6 +31,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=["churn", "scale"])
     parser.add_argument("--builds", type=int, default=200)
+    parser.add_argument("--max-attempts", type=int, default=10, help="nova's is 3")
     parser.add_argument("--sizes", type=int, nargs="+", default=[100, 1000])
     arguments = parser.parse_args()
     # Nova's harness formats every debug message, only to discard it.
@@ -39,7 +40,10 @@ def main():
         print(ironic_churn.HEADING.format(builds=arguments.builds))
         for name, driver in DRIVERS.items():
             found = run(
-                ironic_churn.Churn, compute_driver=driver, builds=arguments.builds
+                ironic_churn.Churn,
+                compute_driver=driver,
+                builds=arguments.builds,
+                max_attempts=arguments.max_attempts,
             )
             print(f"  {name:5} {found}", flush=True)
     if arguments.part != "churn":

@@ -28,9 +28,11 @@ LISTING = "nodes?fields=uuid,provision_state,instance_uuid,maintenance"
 
 class Churn(cloud.Cloud):
     builds = 200
+    max_attempts = 3
 
     def measure(self):
         self.flags(group="pcicare", ironic_watch_interval=2)
+        self.flags(group="scheduler", max_attempts=self.max_attempts)
         self.flags(group="filter_scheduler", shuffle_best_same_weighed_hosts=True)
         self.nodes = self.ironic.enrol(NODES)
         for node in self.nodes:

@@ -31,7 +31,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=["churn", "scale"])
     parser.add_argument("--builds", type=int, default=200)
-    parser.add_argument("--max-attempts", type=int, default=10, help="nova's is 3")
+    parser.add_argument("--max-attempts", type=int, default=3, help="of the scheduler")
     parser.add_argument("--sizes", type=int, nargs="+", default=[100, 1000])
     arguments = parser.parse_args()
     # Nova's harness formats every debug message, only to discard it.

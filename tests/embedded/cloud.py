@@ -68,6 +68,7 @@ class Cloud(base.ServersTestBase):
         self.state_dir = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
         self.flags(group="pcicare", state_dir=str(self.state_dir), **self.OPTIONS)
         super().setUp()
+        self.flags(group="api", response_validation="ignore")
         self.judge = self.useFixture(drives.Judge())
         self.stub_out("nova.tests.fixtures.libvirt.Domain.migrateToURI3", self._migrate)
         self.stub_out("nova.virt.libvirt.LibvirtDriver.delete_instance_files", _nothing)

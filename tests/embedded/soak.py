@@ -76,7 +76,6 @@ class Soak(cloud.Cloud):
         """Stop early at the first dirty hand-over or live erase."""
         self.random = random.Random(seed)
         self.servers = []
-        self.flags(group="api", response_validation="ignore")
         self.interventions = collections.Counter()
         self.done = collections.Counter()
         self.drives = [

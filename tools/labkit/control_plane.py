@@ -41,7 +41,9 @@ MARIADB = [
 
 def _gunicorn(service: str, module: str) -> list[str]:
     bind = f"{layout.CONTROLLER_IP}:{layout.PORTS[service]}"
-    options = ["--threads=8", "--timeout=0", f"--config={ETC}/gunicorn.py"]
+    # A slow node may reuse a connection just as gunicorn closes it for being idle.
+    options = ["--threads=8", "--timeout=0", "--keep-alive=0"]
+    options.append(f"--config={ETC}/gunicorn.py")
     return ["gunicorn", *options, f"--bind={bind}", f"{module}:application"]
 
 

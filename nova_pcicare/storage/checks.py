@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from nova_pcicare.storage import marks
+from nova_pcicare.storage import lookup, marks
 from nova_pcicare.storage.backing import Backing, Space
 from nova_pcicare.storage.consumers import DISK_GB
 from nova_pcicare.storage.placement import Placement, Provider
@@ -14,7 +14,7 @@ _SIZE_TOLERANCE = 1.05
 
 def wrong_pool(placement: Placement, storage: Backing, node_uuid: str) -> list[str]:
     """Signs that a pool which this node has joined, or would, is not its storage."""
-    pools = _shared_pools(placement, node_uuid)
+    pools = lookup.pools_shared_by(placement, node_uuid)
     joined = marks.pool_in(placement.traits(node_uuid))
     problems = []
     for pool in [pool for pool in pools if pool.uuid == joined] or pools:
@@ -44,7 +44,7 @@ def wrong_pool(placement: Placement, storage: Backing, node_uuid: str) -> list[s
 
 def depends_on_pool(placement: Placement, node_uuid: str) -> bool:
     """Whether any server or migration on this node has its disk on a pool."""
-    pools = {pool.uuid for pool in _shared_pools(placement, node_uuid)}
+    pools = {pool.uuid for pool in lookup.pools_shared_by(placement, node_uuid)}
     if joined := marks.pool_in(placement.traits(node_uuid)):
         pools.update(found.uuid for found in placement.providers(uuid=joined))
     here = set(placement.disks_on(node_uuid)) if pools else set()
@@ -61,8 +61,3 @@ def oversized(
         f"{space.total_gb} GB. Run `nova-pcicare pool create` again without --size, "
         "and overcommit with --allocation-ratio."
     ]
-
-
-def _shared_pools(placement: Placement, node_uuid: str) -> list[Provider]:
-    sharing = placement.sharing(placement.aggregates(node_uuid))
-    return [found for found in sharing if placement.disk_inventory(found.uuid)]

@@ -15,7 +15,14 @@ def provider(placement: Placement, wanted: str) -> Provider | None:
 
 
 def pools(placement: Placement) -> list[Provider]:
-    sharing = placement.providers(required=marks.SHARING)
+    return _with_disk(placement, placement.providers(required=marks.SHARING))
+
+
+def pools_shared_by(placement: Placement, host_uuid: str) -> list[Provider]:
+    return _with_disk(placement, placement.sharing(placement.aggregates(host_uuid)))
+
+
+def _with_disk(placement: Placement, sharing: list[Provider]) -> list[Provider]:
     return [found for found in sharing if placement.disk_inventory(found.uuid)]
 
 

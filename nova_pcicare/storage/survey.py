@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import dataclasses
 from typing import Any
 
-from nova_pcicare.storage import checks, choice, marks
+from nova_pcicare.storage import checks, choice, lookup, marks
 from nova_pcicare.storage.backing import Backing, Space, StorageError
 from nova_pcicare.storage.consumers import DISK_GB
 from nova_pcicare.storage.placement import Placement, Provider, capacity
@@ -118,15 +118,12 @@ class Survey:
             )
 
     def _why_not_joined(self, member: _Member) -> str:
-        placement = self._placement
         sizes = list(filter(None, member.disks.values()))
         if reason := choice.misfit(self._pool, self._inventory, self._allocated, sizes):
             return reason
-        sharing = placement.sharing(placement.aggregates(member.provider.uuid))
+        pools = lookup.pools_shared_by(self._placement, member.provider.uuid)
         try:
-            choice.choose(
-                choice.AUTO, [p for p in sharing if placement.disk_inventory(p.uuid)]
-            )
+            choice.choose(choice.AUTO, pools)
         except choice.Unsuitable as error:
             return str(error)
         return (

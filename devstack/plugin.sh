@@ -29,10 +29,18 @@ function pcicare_configure_libvirt {
     iniset "$file" pcicare shared_disk_provider "$provider"
 }
 
+function pcicare_runs_ironic {
+    [[ $VIRT_DRIVER == ironic && $PCICARE_IRONIC == True ]]
+}
+
 function pcicare_configure_compute {
     local file=$1
-    if [[ $VIRT_DRIVER == ironic && $PCICARE_IRONIC == True ]]; then
+    if pcicare_runs_ironic; then
         iniset "$file" DEFAULT compute_driver pcicare.IronicDriver
+        # Under a superconductor, n-cpu is on its cell's message queue.
+        if [[ $CELLSV2_SETUP != singleconductor ]]; then
+            iniset "$file" pcicare ironic_ask_scheduler False
+        fi
     elif [[ $VIRT_DRIVER == libvirt && "$PCICARE_DEVICES $PCICARE_SHARED_DISK" == *True* ]]; then
         pcicare_configure_libvirt "$file"
         if [[ $PCICARE_DEVICES == True ]]; then
@@ -73,7 +81,7 @@ function pcicare_configure {
         if [[ $PCICARE_DEVICES == True ]]; then
             iniset "$file" filter_scheduler pci_in_placement True
         fi
-        if [[ "$PCICARE_REQUEST_SPECS $PCICARE_SHARED_DISK" == *True* ]]; then
+        if [[ "$PCICARE_REQUEST_SPECS $PCICARE_SHARED_DISK" == *True* ]] || pcicare_runs_ironic; then
             pcicare_add_value "$file" oslo_messaging_notifications driver pcicare
         fi
     done

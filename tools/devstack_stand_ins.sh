@@ -10,6 +10,7 @@ set -o errexit
 declare -A GITDIR=(["nova-pcicare"]=$(cd "$(dirname "$0")/.." && pwd))
 export NOVA_CONF=${NOVA_CONF_DIR:?}/nova.conf
 export NOVA_NUM_CELLS=${NOVA_NUM_CELLS:-1}
+export CELLSV2_SETUP=${CELLSV2_SETUP:-superconductor}
 export DATA_DIR=${DATA_DIR:-/opt/stack/data}
 export VIRT_DRIVER=${VIRT_DRIVER:-libvirt}
 

@@ -29,4 +29,20 @@ OPTS: list[cfg.Opt] = [
         help="Seconds between looks at Ironic for nodes that became free or unfit. "
         "Each look is one request, and one more for each further page of nodes.",
     ),
+    cfg.FloatOpt(
+        "ironic_node_wait",
+        default=5,
+        min=0,
+        max=600,
+        help="Seconds for which a bare-metal build that finds no node waits for one "
+        "to be offered. Keep it above ironic_watch_interval. Read by nova-compute, "
+        "and by a conductor that has the controller hooks.",
+    ),
+    cfg.BoolOpt(
+        "ironic_ask_scheduler",
+        default=True,
+        help="Whether nova-compute asks nova-scheduler for another node when a build "
+        "has lost its node and its alternates. Set false where it cannot reach the "
+        "scheduler's message queue.",
+    ),
 ]

@@ -15,6 +15,7 @@ from nova_pcicare import nova_names
 # Each has a HOOKS mapping from a nova name, as ``module:Class.function``, to a
 # wrapper. The wrapper is called with nova's function and then its arguments.
 PARTS = [
+    "nova_pcicare.controller.bare_metal",
     "nova_pcicare.controller.pool_candidates",
     "nova_pcicare.controller.pool_moves",
     "nova_pcicare.controller.request_specs",

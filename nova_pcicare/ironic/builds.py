@@ -13,7 +13,7 @@ from nova.virt.ironic import driver as nova_driver
 from oslo_log import log as logging
 
 from nova_pcicare import text
-from nova_pcicare.ironic import conflicts, inventory, nodes
+from nova_pcicare.ironic import conflicts, next_node, nodes
 from nova_pcicare.ironic.landings import Landing, Landings
 from nova_pcicare.ironic.leftovers import Leftovers, Marks
 from nova_pcicare.ironic.reader import NoAnswer, Reader
@@ -47,8 +47,8 @@ class Builds:
         given = inspect.signature(build).bind(*args, **kwargs).arguments
         if not (node := given.get("node")):
             return build(*args, **kwargs)
-        alternates = given.get("host_list") or []
-        landing = Landing(node, alternates, given["filter_properties"])
+        landing = Landing(node, given["request_spec"], given["filter_properties"])
+        next_node.keep_spec(landing.filter_properties, landing.request_spec)
         # The claim writes nothing if nova's copy has the node reserved already.
         self.placement.invalidate_resource_provider(node, cacheonly=True)
         with self.landings.during(given["instance"].uuid, landing):
@@ -120,22 +120,18 @@ class Builds:
 
     def _leave(self, landing: Landing, marks: Marks, cause: str) -> str:
         """Give the node up, and return the reason for the reschedule or fault."""
-        landing.lost = True
+        landing.lost = reason = f"bare-metal node {landing.node} {cause}"
         pause = CONF.ironic.api_retry_interval
         patience = CONF.ironic.api_max_retries * pause
-        reason = f"bare-metal node {landing.node} {cause}"
         if landing.marked and not self.leftovers.remove(marks, patience, pause):
             # Ironic lets an instance be on one node only, so no other would do.
             reason += ", and Ironic does not let the build leave it"
-        elif any(
-            inventory.may_have_room(self.placement, a) for a in landing.alternates
-        ):
+        elif landing.filter_properties.get("retry"):
             LOG.info("Rescheduling: %s.", reason, instance_uuid=marks.instance)
             return reason
         else:
-            reason += ", and no alternate node is left"
+            reason += next_node.NONE_LEFT
         LOG.warning("The build fails: %s.", reason, instance_uuid=marks.instance)
-        # Without this nova reports our reason, where the conductor would say only
-        # that it has run out of hosts.
+        # Without this entry nova does not reschedule, and reports our reason.
         landing.filter_properties.pop("retry", None)
         return reason

@@ -15,6 +15,7 @@ from nova_pcicare.ironic import conflicts, nodes, nova_contract
 from nova_pcicare.ironic.builds import Builds
 from nova_pcicare.ironic.landings import Landings
 from nova_pcicare.ironic.leftovers import Leftovers
+from nova_pcicare.ironic.next_node import NextNode
 from nova_pcicare.ironic.reader import NoAnswer, Reader
 from nova_pcicare.ironic.reservations import Reservations
 from nova_pcicare.ironic.watcher import Watcher
@@ -47,6 +48,8 @@ class IronicDriver(driver.IronicDriver):  # type: ignore[misc]
             manager, context, reader, reservations, leftovers, interval
         )
         hooking.wrap(manager, "_do_build_and_run_instance", self.builds.follow)
+        reschedule = NextNode(manager, landings).reschedule
+        hooking.wrap(manager.compute_task_api, "build_instances", reschedule)
         hooking.wrap(manager.rt, "_update_to_placement", reservations.watch_update)
         hooking.wrap(manager, "pre_start_hook", self._then_watch)
 

@@ -1,9 +1,6 @@
-"""Reads and writes placement directly, at less cost than a resource update."""
+"""Writes to placement directly, at less cost than a resource update."""
 
-import json
 from typing import Any
-
-from keystoneauth1 import exceptions as keystone_errors
 
 from nova_pcicare import errors, text
 
@@ -47,20 +44,3 @@ def set_reserved(client: Any, node: str, reserved: bool) -> bool:
         f"placement answered {response.status_code} for node {node}: "
         f"{text.one_line(response.text)}"
     )
-
-
-def may_have_room(client: Any, alternate: Any) -> bool:
-    """False only if placement says that it would refuse this alternate's claim."""
-    if not alternate.allocation_request:
-        return True
-    allocations = json.loads(alternate.allocation_request)["allocations"]
-    for provider, allocation in allocations.items():
-        wanted = ",".join(f"{name}:{n}" for name, n in allocation["resources"].items())
-        url = f"/resource_providers?uuid={provider}&resources={wanted}"
-        try:
-            response = client.get(url, version=VERSION)
-        except keystone_errors.ClientException:
-            return True
-        if response.status_code == 200 and not response.json()["resource_providers"]:
-            return False
-    return True

@@ -13,14 +13,14 @@ from typing import Any
 @dataclasses.dataclass
 class Landing:
     node: str
-    alternates: list[Any]
+    request_spec: Any
     filter_properties: dict[str, Any]
     #: Whether the node has been marked with the instance in Ironic.
     marked: bool = False
     #: Whether Ironic has accepted the deploy.
     deploying: bool = False
-    #: Whether the node turned out to be unfit.
-    lost: bool = False
+    #: Why the node turned out to be unfit, if it did.
+    lost: str | None = None
 
 
 class Landings:

@@ -75,9 +75,14 @@ class DevstackTest(testtools.TestCase):
             self.assertEqual([value], self.settings()["pcicare"][option])
 
     def test_ironic(self):
-        self.phase("stack", "post-config", VIRT_DRIVER="ironic")
+        one_queue = {"CELLSV2_SETUP": "singleconductor"}
+        self.phase("stack", "post-config", VIRT_DRIVER="ironic", **one_queue)
         driver = self.settings()["DEFAULT"]["compute_driver"]
         self.assertEqual(["pcicare.IronicDriver"], driver)
+        self.assertNotIn("pcicare", self.settings())
+
+        self.phase("stack", "post-config", VIRT_DRIVER="ironic")
+        self.assertEqual(["False"], self.settings()["pcicare"]["ironic_ask_scheduler"])
 
     def test_install_unstack_and_clean(self):
         self.assertIn(f"setup_develop {CHECKOUT}", self.phase("stack", "install"))

@@ -1,6 +1,6 @@
 """pcicare.IronicDriver against nova's, on real nova, placement and Ironic.
 
-tools/benchmark ironic [churn|scale] [--builds N] [--max-attempts N] [--sizes N ...]
+tools/benchmark ironic [churn|scale] [--builds N] [--no-hooks] [--sizes N ...]
 """
 
 import argparse
@@ -31,7 +31,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=["churn", "scale"])
     parser.add_argument("--builds", type=int, default=200)
-    parser.add_argument("--max-attempts", type=int, default=3, help="of the scheduler")
+    parser.add_argument("--no-hooks", action="store_true", help="the driver alone")
     parser.add_argument("--sizes", type=int, nargs="+", default=[100, 1000])
     arguments = parser.parse_args()
     # Nova's harness formats every debug message, only to discard it.
@@ -43,7 +43,7 @@ def main():
                 ironic_churn.Churn,
                 compute_driver=driver,
                 builds=arguments.builds,
-                max_attempts=arguments.max_attempts,
+                with_hooks=driver == cloud.PLUGIN and not arguments.no_hooks,
             )
             print(f"  {name:5} {found}", flush=True)
     if arguments.part != "churn":

@@ -8,8 +8,10 @@ import statistics
 import threading
 import time
 
+import nova.conf
 import requests
 
+from nova_pcicare.controller import hooks
 from tests.functional.ironic import cloud
 
 NODES = 20
@@ -28,11 +30,14 @@ LISTING = "nodes?fields=uuid,provision_state,instance_uuid,maintenance"
 
 class Churn(cloud.Cloud):
     builds = 200
-    max_attempts = 3
+    with_hooks = True
 
     def measure(self):
-        self.flags(group="pcicare", ironic_watch_interval=2)
-        self.flags(group="scheduler", max_attempts=self.max_attempts)
+        for option in "ironic_watch_interval", "ironic_node_wait":
+            nova.conf.CONF.clear_override(option, "pcicare")
+        if self.with_hooks:
+            hooks.install()
+            self.addCleanup(hooks.uninstall)
         self.flags(group="filter_scheduler", shuffle_best_same_weighed_hosts=True)
         self.nodes = self.ironic.enrol(NODES)
         for node in self.nodes:

@@ -73,6 +73,7 @@ class Cloud(integrated_helpers.ProviderUsageBaseTestCase):
         self.stub_out("futurist._thread.ThreadWorker.MAX_IDLE_FOR", 0.1)
         self.flags(group="ironic", api_retry_interval=1)
         self.flags(group="pcicare", ironic_watch_interval=NEVER)
+        self.flags(group="pcicare", ironic_node_wait=0)
         self.flags(group="quota", instances=-1, cores=-1, ram=-1)
         self.flags(reserved_host_memory_mb=0)
         self.wire = Wire()
@@ -113,9 +114,9 @@ class Cloud(integrated_helpers.ProviderUsageBaseTestCase):
 
     # nova-compute
 
-    def start(self, host="metal"):
+    def start(self, host="metal", cell="cell1"):
         self.flags(host=host)
-        cell = self.cell_mappings["cell1"]
+        cell = self.cell_mappings[cell]
         started = nova_fixtures.ServiceFixture("compute", host, cell=cell)
         self.compute = self.useFixture(started).service
         self.driver = self.compute.manager.driver
@@ -157,11 +158,11 @@ class Cloud(integrated_helpers.ProviderUsageBaseTestCase):
 
     # Servers
 
-    def create(self, networks="none"):
+    def create(self, networks="none", hints=None):
         body = self._build_server(
             image_uuid=IMAGE, flavor_id=self.flavor, networks=networks
         )
-        return self.api.post_server({"server": body})
+        return self.api.post_server({"server": body, "os:scheduler_hints": hints or {}})
 
     def show(self, server):
         try:

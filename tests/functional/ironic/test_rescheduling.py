@@ -28,7 +28,6 @@ class ReschedulingTest(CloudWithPort):
         return any(m == method and url.endswith(ending) for m, url in self.wire.seen)
 
     def test_maintenance_delete_and_takeover_up_to_the_deploy(self):
-        self.flags(group="scheduler", max_attempts=5)
         early, late, gone, taken, free = self.begin(5)
         other = str(uuid.uuid4())
 

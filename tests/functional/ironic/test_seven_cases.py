@@ -62,7 +62,6 @@ class Stories:
 
     def test_conflict_while_marking_the_node(self):
         taken, cleaning, locked, free = self.begin(4)
-        self.flags(group="scheduler", max_attempts=4)
         other = str(uuid.uuid4())
         self.wire.before(
             "PATCH", taken, lambda: self.ironic.set(taken, instance_uuid=other)
@@ -86,10 +85,7 @@ class Stories:
     def test_five_of_six_in_maintenance(self):
         for node in self.begin(6)[:5]:
             self.ironic.maintain(node)
-        # Even the first build is too early for the watcher, which never looks here.
-        fault = self.fault()
-        self.expect("is in maintenance" in fault, ours=True, stock=False)
-        self.assertNotIn("secret", fault)
+        # The build is too early for the watcher, which never looks here.
         self.expect(self.built(self.create())["status"], ours="ACTIVE", stock="ERROR")
 
     def test_cleaning_ends(self):

@@ -8,6 +8,7 @@ from typing import Any
 
 from nova import exception, objects, utils
 
+from nova_pcicare.controller.nova_contract import SCHEDULE
 from nova_pcicare.storage import marks, moves, nova_contract
 from nova_pcicare.storage.consumers import DISK_GB, Consumer
 from nova_pcicare.storage.placement import Placement, PlacementError
@@ -86,6 +87,6 @@ def _remove_host(
 
 HOOKS = {
     nova_contract.FIND_LIVE_DESTINATION: _find_live_destination,
-    nova_contract.SCHEDULE: _schedule,
+    SCHEDULE: _schedule,
     nova_contract.REMOVE_HOST: _remove_host,
 }

@@ -30,4 +30,3 @@ REMOVE_HOST = f"{_CLIENT}.remove_provider_tree_from_instance_allocation"
 FIND_LIVE_DESTINATION = (
     "nova.conductor.tasks.live_migrate:LiveMigrationTask._find_destination"
 )
-SCHEDULE = "nova.conductor.manager:ComputeTaskManager._schedule_instances"

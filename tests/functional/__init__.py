@@ -5,3 +5,9 @@ import nova.tests.functional
 # isort: split
 # In nova 32 it is this one that chooses.
 import nova.test  # noqa: F401
+
+# isort: split
+import logging
+
+# Nova's harness ends its thread pools after it has stopped capturing the log.
+logging.getLogger("nova.thread_pool_factory").setLevel(logging.WARNING)

@@ -29,7 +29,7 @@ def add_servers(running, host, count):
         objects.Instance(context, uuid=copy, info_cache=no_ports, **same).create()
     for start in range(0, len(copies), _AT_ONCE):
         batch = dict.fromkeys(copies[start : start + _AT_ONCE], held)
-        running._post("/allocations", batch)
+        running.post_to_placement("/allocations", batch)
 
 
 def periodic(running, run):

@@ -78,7 +78,7 @@ class PoolCloud(cloud.Cloud):
 
     def add_pool(self, name, size, *hosts):
         pool = self.uuids[name] = str(uuid.uuid4())
-        self._post("/resource_providers", {"name": name, "uuid": pool})
+        self.post_to_placement("/resource_providers", {"name": name, "uuid": pool})
         self.resize_pool(name, size)
         self._edit(name, "traits", lambda _: ["MISC_SHARES_VIA_AGGREGATE"])
         self.share(name, name, *hosts)
@@ -107,7 +107,7 @@ class PoolCloud(cloud.Cloud):
         answer = self.placement.put(url, body, version="1.28")
         self.assertEqual(200, answer.status, answer.body)
 
-    def _post(self, url, body):
+    def post_to_placement(self, url, body):
         answer = self.placement.post(url, body, version="1.28")
         self.assertLess(answer.status, 300, answer.body)
 
@@ -195,7 +195,7 @@ class PoolCloud(cloud.Cloud):
         for name, size in disks.items():
             held.setdefault(self.uuids[name], {})["DISK_GB"] = size
         body["allocations"] = {at: {"resources": r} for at, r in held.items() if r}
-        self._post("/allocations", {server["id"]: body})
+        self.post_to_placement("/allocations", {server["id"]: body})
 
     # Commands
 

@@ -29,6 +29,14 @@ class LibvirtDriver(driver.LibvirtDriver):  # type: ignore[misc]
             self.device_care.stop()
         super().cleanup_host(host)
 
+    def update_provider_tree(
+        self, provider_tree: Any, nodename: str, allocations: Any = None
+    ) -> None:
+        update = super().update_provider_tree
+        self.shared_disk.report(
+            update, provider_tree, nodename, allocations=allocations
+        )
+
     def _undefine_domain(self, instance: Any, *args: Any, **kwargs: Any) -> None:
         try:
             super()._undefine_domain(instance, *args, **kwargs)

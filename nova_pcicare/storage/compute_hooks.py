@@ -29,7 +29,6 @@ class SharedDisk:
         client = tracker.reportclient
         self.keeper = Keeper(nova.conf.CONF, tracker)
 
-        hooking.wrap(driver, "update_provider_tree", self._report)
         hooking.wrap(tracker, "update_available_resource", self._periodic)
         hooking.wrap(tracker, "_update_usage_from_instances", self._note_servers)
         hooking.wrap(tracker, "finish_evacuation", self._finish_evacuation)
@@ -44,7 +43,7 @@ class SharedDisk:
             client, "remove_provider_tree_from_instance_allocation", self._remove_host
         )
 
-    def _report(
+    def report(
         self, original: Original, tree: Any, nodename: str, *args: Any, **kwargs: Any
     ) -> None:
         """Only joining drops the inventory, so this never meets InventoryInUse."""

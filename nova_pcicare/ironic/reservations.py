@@ -113,10 +113,31 @@ class Reservations:
         answer = self._reader.own_node(node)
         verdict = nodes.verdict(answer.nodes.get(node), self.exempt_servers())
         if self.differs(node, verdict):
-            self.publish(node, verdict, answer)
+            self.publish({node: verdict}, answer)
 
     @_under_trackers_lock
-    def publish(self, node: str, verdict: Verdict, answer: Answer) -> None:
+    def publish(
+        self,
+        verdicts: dict[str, Verdict],
+        answer: Answer,
+        in_time: Callable[[Answer], bool] = is_fresh,
+    ) -> None:
+        """Write in the order given, while there is time, and at least once.
+
+        The lock is taken once for all, since each taking queues behind every claim.
+        """
+        refusal = None
+        for node, verdict in verdicts.items():
+            try:
+                self._write(node, verdict, answer)
+            except inventory.PlacementRefused as error:
+                refusal = error
+            if not in_time(answer):
+                break
+        if refusal:
+            raise refusal
+
+    def _write(self, node: str, verdict: Verdict, answer: Answer) -> None:
         reserved = verdict is Verdict.RESERVE or self._held(node)
         if self.host_of(node) != self._manager.host:
             # Nova goes on tracking a node until its next periodic task, though

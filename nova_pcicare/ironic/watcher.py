@@ -1,5 +1,6 @@
 """Follows Ironic between nova's periodic tasks."""
 
+from collections.abc import Iterable
 import threading
 import time
 from typing import Any
@@ -40,6 +41,8 @@ class Watcher:
         self._stopping = threading.Event()
         #: Free nodes that are not ours to add, so that each is looked up once.
         self._strangers: set[str] = set()
+        #: Changes that the last look had no time for. Newer ones queue behind them.
+        self._backlog: list[str] = []
         self._trouble: str | None = None
 
     def start(self) -> None:
@@ -101,18 +104,23 @@ class Watcher:
     def _publish_changes(self, known: set[str], answer: Answer) -> None:
         exempt = self._reservations.exempt_servers()
         verdicts = {n: nodes.verdict(answer.nodes.get(n), exempt) for n in known}
-        changed = [n for n in known if self._reservations.differs(n, verdicts[n])]
-        refusal = None
+
+        def unwritten(among: Iterable[str]) -> list[str]:
+            return [
+                n
+                for n in dict.fromkeys(among)
+                if n in known and self._reservations.differs(n, verdicts[n])
+            ]
+
+        changed = unwritten([*self._backlog, *known])
         # Reserve first: a node that is wrongly on offer costs a build.
-        for node in sorted(changed, key=lambda n: verdicts[n] is Verdict.OFFER):
-            try:
-                self._reservations.publish(node, verdicts[node], answer)
-            except inventory.PlacementRefused as error:
-                refusal = error
-            if not self._in_time(answer):
-                break
-        if refusal:
-            raise refusal
+        changed.sort(key=lambda n: verdicts[n] is Verdict.OFFER)
+        try:
+            if changed:
+                changes = {node: verdicts[node] for node in changed}
+                self._reservations.publish(changes, answer, self._in_time)
+        finally:
+            self._backlog = unwritten(changed)
 
     def _add_unknown(self, known: set[str], answer: Answer) -> None:
         """Have nova track free nodes that are new, or held a deleted server.

@@ -3,7 +3,10 @@
 import threading
 from unittest import mock
 
-from nova_pcicare.ironic import inventory, reader
+from nova.compute import resource_tracker
+from oslo_concurrency import lockutils
+
+from nova_pcicare.ironic import inventory, reader, reservations
 from tests.functional.ironic import cloud, service
 
 
@@ -36,6 +39,35 @@ class WatchingTest(cloud.Cloud):
         with self.placement_requests() as seen:
             self.periodic()
         self.assertNotIn("PUT", [method for method, _ in seen])
+
+    def test_a_look_queues_behind_claims_once(self):
+        for node in self.begin(3):
+            self.ironic.maintain(node)
+        with (
+            mock.patch.object(lockutils, "lock", wraps=lockutils.lock) as lock,
+            mock.patch.object(reservations, "FRESH_FOR", 3600),
+        ):
+            self.look()
+        taken = [call.args[0] for call in lock.call_args_list]
+        self.assertEqual(1, taken.count(resource_tracker.COMPUTE_RESOURCE_SEMAPHORE))
+        self.assertEqual(set(), self.offered())
+
+    def test_looks_short_of_time_take_the_longest_waiting_first(self):
+        nodes = self.begin(2)
+        for node in nodes:
+            self.ironic.maintain(node)
+        self.look()
+        for node in nodes:
+            self.ironic.maintain(node, False)
+        # Each look now has time for one change.
+        with mock.patch.object(reservations, "FRESH_FOR", 0):
+            self.look()
+            (first,) = self.offered()
+            self.ironic.maintain(first)
+            self.look()
+            self.ironic.maintain(first, False)
+            self.look()
+        self.assertEqual(set(nodes) - {first}, self.offered())
 
     def test_clean_wait_clean_failed_and_deleted(self):
         node, deleted = self.begin(2)

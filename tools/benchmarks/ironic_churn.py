@@ -2,6 +2,7 @@
 
 import collections
 from concurrent import futures
+import datetime
 import itertools
 import random
 import statistics
@@ -9,6 +10,7 @@ import threading
 import time
 
 import nova.conf
+from nova.scheduler.client.report import SchedulerReportClient
 import requests
 
 from nova_pcicare.controller import hooks
@@ -25,7 +27,9 @@ HEADING = (
     f"{CLEANING} s, 3 at a time in maintenance for {MAINTENANCE} s; "
     "targets: 0 failed with a node free, schedulable and reserved within 5 s"
 )
-LISTING = "nodes?fields=uuid,provision_state,instance_uuid,maintenance"
+LISTING = (
+    "nodes?fields=uuid,provision_state,provision_updated_at,instance_uuid,maintenance"
+)
 
 
 class Churn(cloud.Cloud):
@@ -49,6 +53,9 @@ class Churn(cloud.Cloud):
         self.free = [(time.monotonic(), set(self.nodes))]
         self.failures, self.to_offer, self.to_reserve = [], [], []
         self.faults = collections.Counter()
+        #: When each node last went into or out of maintenance, and was last scheduled.
+        self.switched, self.scheduled = {}, {}
+        self.note_scheduling()
         started = time.monotonic()
         with futures.ThreadPoolExecutor(TENANTS + 3) as pool:
             others = [pool.submit(f) for f in (self.observe, self.repair, self.tick)]
@@ -66,6 +73,18 @@ class Churn(cloud.Cloud):
             f"reserved {spread(self.to_reserve)}; {time.monotonic() - started:.0f} s; "
             f"faults {dict(self.faults)}"
         )
+
+    def note_scheduling(self):
+        """A node can be offered and taken between two samples."""
+        claim = SchedulerReportClient.claim_resources
+
+        def claim_and_note(client, context, server, request, *args, **kwargs):
+            if won := claim(client, context, server, request, *args, **kwargs):
+                now = time.monotonic()
+                self.scheduled |= dict.fromkeys(request["allocations"], now)
+            return won
+
+        self.patch(SchedulerReportClient, "claim_resources", claim_and_note)
 
     def a_node_was_free(self, start, end):
         """Whether one node was free in Ironic from a build's request to its failure."""
@@ -106,6 +125,7 @@ class Churn(cloud.Cloud):
                     time.sleep(SAMPLE)
 
     def maintain(self, node, on):
+        self.switched[node] = time.monotonic()
         try:
             self.ironic.maintain(node, on)
         except requests.HTTPError as error:
@@ -114,9 +134,17 @@ class Churn(cloud.Cloud):
             return False
         return True
 
+    def changed_at(self, node):
+        """The earliest that it can have reached its state, on the monotonic clock."""
+        stamp = datetime.datetime.fromisoformat(node["provision_updated_at"])
+        age = time.time() - stamp.timestamp()
+        return max(time.monotonic() - age, self.switched.get(node["uuid"], 0))
+
     def observe(self):
         freed, broken, was_maintained = {}, {}, set()
+        asked = time.monotonic()
         while not self.done.wait(SAMPLE):
+            last_asked, asked = asked, time.monotonic()
             nodes = self.ironic.call("GET", LISTING)["nodes"]
             now = time.monotonic()
             maintained = {node["uuid"] for node in nodes if node["maintenance"]}
@@ -125,17 +153,20 @@ class Churn(cloud.Cloud):
                 for node in nodes
                 if node["provision_state"] == "available" and not node["instance_uuid"]
             } - maintained
-            freed |= dict.fromkeys(free - self.free[-1][1], now)
-            broken |= dict.fromkeys(maintained - was_maintained, now)
+            changed = {n["uuid"]: max(last_asked, self.changed_at(n)) for n in nodes}
+            freed |= {node: changed[node] for node in free - self.free[-1][1]}
+            broken |= {node: changed[node] for node in maintained - was_maintained}
             self.free.append((now, free))
             was_maintained = maintained
             offered = self.offered()
             now = time.monotonic()
-            # A node that is built on between two samples was schedulable too.
-            for node in [n for n in freed if n in offered or n not in free]:
-                since = freed.pop(node)
-                if node not in maintained:
-                    self.to_offer.append(now - since)
+            for node, since in list(freed.items()):
+                if self.scheduled.get(node, 0) > since:
+                    self.to_offer.append(self.scheduled[node] - freed.pop(node))
+                elif node in maintained:
+                    del freed[node]
+                elif node in offered or node not in free:
+                    self.to_offer.append(now - freed.pop(node))
             # One still on offer when its maintenance ends counts for that long.
             for node in [n for n in broken if n not in offered or n not in maintained]:
                 self.to_reserve.append(now - broken.pop(node))

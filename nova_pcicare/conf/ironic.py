@@ -23,7 +23,7 @@ OPTS: list[cfg.Opt] = [
     ),
     cfg.FloatOpt(
         "ironic_watch_interval",
-        default=2,
+        default=1,
         min=0.1,
         max=3600,
         help="Seconds between looks at Ironic for nodes that became free or unfit. "

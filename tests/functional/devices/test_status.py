@@ -40,7 +40,6 @@ class StatusTest(cloud.Cloud):
             fixtures.MockPatch("psutil.disk_partitions", return_value=[])
         ).mock
         (self.drive,) = self.add_host()
-        self.flags(group="oslo_messaging_notifications", driver=["pcicare"])
         self.flags(
             group="filter_scheduler",
             available_filters=OUR_FILTERS,
@@ -57,6 +56,8 @@ class StatusTest(cloud.Cloud):
         self.assertRegex(self.complaints(checks).get(check, ""), pattern)
 
     def test_each_mistake_is_named_with_its_fix(self):
+        # Not in setUp: a clean would load the driver, and leave its hooks installed.
+        self.flags(group="oslo_messaging_notifications", driver=["pcicare"])
         providers = len(self._get_all_providers())
         self.assertEqual({}, self.complaints())
         self.assertEqual(providers, len(self._get_all_providers()))

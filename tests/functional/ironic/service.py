@@ -68,7 +68,8 @@ def wait_until(condition, what):
 
 @functools.cache
 def shared():
-    subprocess.run([HERE / "install"], check=True)
+    # Here PYTHON is stestr's, and under tox -e cover it is no interpreter.
+    subprocess.run(["env", "-u", "PYTHON", HERE / "install"], check=True)
     ironic = Ironic()
     atexit.register(ironic.remove)
     ironic.start()

@@ -7,12 +7,25 @@ import fixtures
 import testtools
 
 from nova_pcicare.cleaners import base, writer_lock
+from nova_pcicare.cleaners.nvme import drive, sanitize
 from nova_pcicare.cleaners.nvme.cleaner import NvmeCleaner
-from tests import simulated_drives
+from tests import simulated_drives, simulated_nvme
 
 ADDRESS = "0000:81:00.0"
 DEVICE = base.Device(ADDRESS)
 SECRET = b"TENANT"
+
+
+class Clock:
+    """Moves only while the cleaner pauses, so a busy machine misses no limit."""
+
+    now = 0.0
+
+    def monotonic(self):
+        return self.now
+
+    def sleep(self, seconds):
+        self.now += seconds
 
 
 class DriveTestCase(testtools.TestCase):
@@ -25,6 +38,16 @@ class DriveTestCase(testtools.TestCase):
         self.stopping = threading.Event()
         self.checkpoint = {}
         self.progress = []
+        self.clock = Clock()
+        self.patch(sanitize, "time", self.clock)
+        self.patch(simulated_nvme, "time", self.clock)
+        real_pause = drive.Drive.pause
+
+        def pause(paused, seconds=0):
+            self.clock.sleep(seconds)
+            real_pause(paused)
+
+        self.patch(drive.Drive, "pause", pause)
 
     def used_drive(self, **settings):
         self.drive = self.drives.add(ADDRESS, **settings)

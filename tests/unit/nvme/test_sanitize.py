@@ -1,5 +1,3 @@
-import time
-
 from nova_pcicare.cleaners import base
 from tests.simulated_nvme import MIB
 from tests.unit.nvme.case import DriveTestCase
@@ -15,10 +13,10 @@ class SanitizeTest(DriveTestCase):
         return drive
 
     def finish_soon(self, drive):
-        due = time.monotonic() + 0.2
+        due = self.clock.now + 0.2
 
         def finish(command):
-            if time.monotonic() > due:
+            if self.clock.now > due:
                 drive.stalls_at = None
 
         drive.before = finish

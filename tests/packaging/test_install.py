@@ -47,16 +47,20 @@ class InstallTest(testtools.TestCase):
         ignored = shutil.ignore_patterns(".*", "*.egg-info", "build", "__pycache__")
         return shutil.copytree(CHECKOUT, self.home / "source", ignore=ignored)
 
+    def entries(self):
+        # Python writes bytecode for nova when anything first imports it.
+        of_nova = {path.name for path in (NOVA / "virt").iterdir()} - {"__pycache__"}
+        return set(self.site.iterdir()), of_nova
+
     def assert_installs_and_leaves_no_trace(self, *source, at):
-        before = sorted(self.site.iterdir()), sorted((NOVA / "virt").iterdir())
+        before = self.entries()
         self.pip("install", "--no-deps", *source)
 
         self.assertIn(f"LibvirtDriver {at}", self.run_here(self.python, "-c", LOAD))
         self.run_here(self.home / "venv/bin/nova-pcicare", "--version")
 
         self.pip("uninstall", "--yes", "nova-pcicare")
-        after = sorted(self.site.iterdir()), sorted((NOVA / "virt").iterdir())
-        self.assertEqual(before, after)
+        self.assertEqual(before, self.entries())
         gone = "import importlib.util as u; assert not u.find_spec('nova.virt.pcicare')"
         self.run_here(self.python, "-c", gone)
 

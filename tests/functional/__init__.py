@@ -9,5 +9,13 @@ import nova.test  # noqa: F401
 # isort: split
 import logging
 
+from tests import shortcuts
+
 # Nova's harness ends its thread pools after it has stopped capturing the log.
 logging.getLogger("nova.thread_pool_factory").setLevel(logging.WARNING)
+
+
+def load_tests(loader, tests, pattern):
+    tests.addTests(loader.discover(__path__[0], pattern))
+    shortcuts.take()
+    return tests

@@ -17,6 +17,7 @@ from nova.virt import driver
 import testtools
 
 from nova_pcicare import conf
+from tests import shortcuts
 
 CONF = nova.conf.CONF
 conf.register(CONF)
@@ -33,6 +34,7 @@ def load_tests(loader, tests, pattern):
             for test in testtools.iterate_tests(loader.loadTestsFromModule(loaded)):
                 if not test.id().endswith(CHANGED) or _on_stock():
                     tests.addTest(_adapted(test))
+    shortcuts.take()
     return tests
 
 

@@ -1,0 +1,37 @@
+"""Spares the tests work that nova's harness repeats and that proves nothing.
+
+Benchmarks go without, so that they time nova and placement as they are.
+"""
+
+import functools
+import gc
+
+import jsonschema
+import sqlalchemy as sa
+
+
+class StatementCache(sa.util.LRUCache):
+    """Outlives an engine, whose own dialect object would begin each key."""
+
+    def get(self, key, default=None):
+        return super().get((type(key[0]), *key[1:]), default)
+
+    def __setitem__(self, key, value):
+        super().__setitem__((type(key[0]), *key[1:]), value)
+
+
+@functools.cache
+def take():
+    """Call this once the tests are imported."""
+    statements = StatementCache(5000)
+
+    # Each test has new databases, and would compile every statement again.
+    @sa.event.listens_for(sa.Engine, "engine_connect")
+    def share_statements(connection):
+        connection.execution_options(compiled_cache=statements)
+
+    # Placement checks its own schema on each request. Requests are still validated.
+    jsonschema.Draft202012Validator.check_schema = lambda schema: None
+    # Full collections would walk all of nova's modules many times in each test.
+    gc.freeze()
+    gc.set_threshold(500_000, 20, 20)

@@ -14,6 +14,8 @@ function use_environment {
     local pins=$ROOT/constraints/nova-$release.txt
     local wanted
     wanted=$(cat "$pins" "$ROOT"/{test-requirements.txt,setup.cfg,setup.py} | cksum)
+    # Two runs may arrive here at once.
+    mkdir -p "$venv" && exec 9> "$venv/lock" && flock 9 || return
     if [[ $(cat "$venv/installed" 2>/dev/null) != "$wanted" ]]; then
         echo "Setting up nova $release in $venv" >&2
         if [[ ! -x $venv/bin/pip ]]; then
@@ -23,5 +25,6 @@ function use_environment {
             -c "$pins" -r "$ROOT/test-requirements.txt" -e "$ROOT" >&2 || return
         echo "$wanted" > "$venv/installed"
     fi
+    exec 9>&-
     export VIRTUAL_ENV=$venv PATH=$venv/bin:$PATH
 }

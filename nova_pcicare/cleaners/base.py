@@ -8,6 +8,7 @@ cleaner must wait with ``Job.stopping.wait``, a subprocess or privsep.
 import abc
 from collections.abc import Callable, Mapping
 import dataclasses
+import errno
 import pathlib
 import threading
 from typing import Any, Literal
@@ -28,6 +29,31 @@ class CleanFailed(errors.PciCareError):
 
 class DeviceUnfit(CleanFailed):
     """Trying again cannot help, so the device is quarantined at once."""
+
+
+class HostFault(CleanFailed):
+    """The host is at fault, and not the device. It waits, and no attempt is counted.
+
+    ``cause`` is one word for the alert, such as ``privsep``, ``dev`` or ``module``.
+    """
+
+    def __init__(self, cause: str, message: str) -> None:
+        # Privsep rebuilds an exception from its args.
+        super().__init__(cause, message)
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return str(self.args[1])
+
+
+def raise_if_not_permitted(error: OSError) -> None:
+    """Blame the host, and not the device, for an error of permission."""
+    if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+        raise HostFault(
+            "permission",
+            f"The privileged daemon was refused: {error}. It needs the host's /dev, "
+            "a writable /sys and CAP_SYS_ADMIN.",
+        ) from error
 
 
 class DeviceBusy(errors.PciCareError):
@@ -61,6 +87,16 @@ class Inspection:
     #: Its present layout. The ledger keeps it as the baseline only if no tenant
     #: can have changed it, or on ``device relearn``.
     layout: Json | None = None
+    #: Equal to a ``Report.fingerprint`` if it has not been written to since.
+    fingerprint: str | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """How a device would be cleaned."""
+
+    method: str
+    level: Level
 
 
 @dataclasses.dataclass(frozen=True)
@@ -99,9 +135,13 @@ class Report:
     output: str = ""
     #: Set if the device is clean but must be quarantined all the same.
     unfit_reason: str | None = None
+    #: Set if the clean left noise, so that it is not later taken for data.
+    fingerprint: str | None = None
 
 
-class Cleaner(abc.ABC):
+class Reader(abc.ABC):
+    """The half of a cleaner that only looks. All but ``supports`` is optional."""
+
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         """Read options from nova's configuration; raise ``SettingsError`` if bad."""
         self.conf = conf
@@ -110,10 +150,6 @@ class Cleaner(abc.ABC):
     def supports(self, device: Device) -> bool:
         """Say, without touching the device, whether this cleaner is for it."""
 
-    @abc.abstractmethod
-    def clean(self, job: Job) -> Report:
-        """Clean the device, or raise one of this module's errors."""
-
     def identify(self, device: Device) -> str | None:
         """Return the serial number if it can be read at once and harmlessly.
 
@@ -121,6 +157,25 @@ class Cleaner(abc.ABC):
         """
         return None
 
+    def read_serial(self, device: Device) -> str | None:
+        """Return the serial number where ``identify`` cannot. No guest is running."""
+        found = self.inspect(device)
+        return found.serial if found else None
+
     def inspect(self, device: Device) -> Inspection | None:
-        """Look at a device that no guest has or can get, changing no data."""
+        """Look at a device that no running guest has, changing no data."""
+        return None
+
+    def find_data(self, job: Job) -> str | None:
+        """Read all of an idle device. Say where it is not blank, or return None."""
+        return None
+
+
+class Cleaner(Reader):
+    @abc.abstractmethod
+    def clean(self, job: Job) -> Report:
+        """Clean the device, or raise one of this module's errors."""
+
+    def plan(self, device: Device) -> Plan | None:
+        """For the dry run: say what ``clean`` would do, or raise as it would."""
         return None

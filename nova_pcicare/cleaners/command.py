@@ -28,6 +28,9 @@ class CommandCleaner(base.Cleaner):
     def supports(self, device: base.Device) -> bool:
         return bool(self._command)
 
+    def plan(self, device: base.Device) -> base.Plan:
+        return base.Plan("command", "unknown")
+
     def clean(self, job: base.Job) -> base.Report:
         device = job.device
         is_storage = device.pci_class.startswith(_MASS_STORAGE_CLASS)
@@ -63,8 +66,9 @@ class CommandCleaner(base.Cleaner):
                     start_new_session=True,
                 )
         except OSError as error:
-            raise base.CleanFailed(
-                f"cannot run {self._command[0]}: {error.strerror}. Check {_OPTION}."
+            raise base.HostFault(
+                "program",
+                f"cannot run {self._command[0]}: {error.strerror}. Check {_OPTION}.",
             ) from error
 
     def _await(

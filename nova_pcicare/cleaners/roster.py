@@ -1,6 +1,6 @@
 """The configured cleaners, and which of them is for which device."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib import metadata
 
 from oslo_config import cfg
@@ -8,7 +8,8 @@ from oslo_log import log as logging
 import stevedore
 
 from nova_pcicare import errors
-from nova_pcicare.cleaners import base
+from nova_pcicare.cleaners import base, disks
+from nova_pcicare.cleaners.nvme.cleaner import NvmeCleaner
 
 LOG = logging.getLogger(__name__)
 
@@ -16,8 +17,12 @@ ENTRY_POINT_GROUP = "nova_pcicare.cleaners"
 
 
 class Roster:
-    def __init__(self, cleaners: Mapping[str, base.Cleaner]) -> None:
+    def __init__(
+        self, cleaners: Mapping[str, base.Cleaner], readers: Iterable[base.Reader] = ()
+    ) -> None:
+        """``readers`` look at devices whose cleaners cannot."""
         self.cleaners = cleaners
+        self._readers = [*cleaners.values(), *readers]
 
     @classmethod
     def from_conf(cls, conf: cfg.ConfigOpts) -> "Roster":
@@ -34,39 +39,65 @@ class Roster:
                     "package that provides it",
                 )
             cleaners[name] = _load(name, conf)
-        return cls(cleaners)
+        nvme = [] if "nvme" in cleaners else [NvmeCleaner(conf)]
+        return cls(cleaners, [*nvme, disks.DiskReader(conf)])
 
     def name_for(self, device: base.Device) -> str | None:
-        return next(iter(self._supporting(device)), None)
+        cleaners = self.cleaners.items()
+        return next((name for name, one in cleaners if one.supports(device)), None)
+
+    def identifies(self, device: base.Device) -> bool:
+        return bool(self._able(device, "identify")) or self.probes(device)
 
     def identify(self, device: base.Device) -> str | None:
-        for name, cleaner in self._supporting(device).items():
+        for reader in self._able(device, "identify"):
             try:
-                if serial := cleaner.identify(device):
+                if serial := reader.identify(device):
                     return serial
             except Exception:
-                LOG.exception("Cleaner %s cannot identify %s.", name, device.address)
+                LOG.exception("%r cannot identify %s.", reader, device.address)
         return None
 
+    def probes(self, device: base.Device) -> bool:
+        return bool(self._able(device, "read_serial", "inspect"))
+
+    def read_serial(self, device: base.Device) -> str | None:
+        readers = self._able(device, "read_serial", "inspect")
+        serials = (reader.read_serial(device) for reader in readers)
+        return next((serial for serial in serials if serial is not None), None)
+
     def inspects(self, device: base.Device) -> bool:
-        return any(
-            type(cleaner).inspect is not base.Cleaner.inspect
-            for cleaner in self._supporting(device).values()
-        )
+        return bool(self._able(device, "inspect", "find_data"))
 
     def inspect(self, device: base.Device) -> base.Inspection:
         """Ask any cleaner that can look, so that scripts get the same holds."""
-        for cleaner in self._supporting(device).values():
-            if inspection := cleaner.inspect(device):
+        for reader in self._able(device, "inspect"):
+            if inspection := reader.inspect(device):
                 return inspection
         return base.Inspection()
 
-    def _supporting(self, device: base.Device) -> dict[str, base.Cleaner]:
-        return {
-            name: cleaner
-            for name, cleaner in self.cleaners.items()
-            if cleaner.supports(device)
-        }
+    def scans(self, device: base.Device) -> bool:
+        return bool(self._able(device, "find_data"))
+
+    def find_data(self, job: base.Job) -> str | None:
+        readers = self._able(job.device, "find_data")
+        return readers[0].find_data(job) if readers else None
+
+    def require_unused(self, device: base.Device) -> None:
+        disks.require_unused(device)
+
+    def _able(self, device: base.Device, *methods: str) -> list[base.Reader]:
+        """List the readers of a managed device that implement any of these."""
+        if self.name_for(device) is None:
+            return []
+        return [
+            reader
+            for reader in self._readers
+            if any(
+                getattr(type(reader), m) is not getattr(base.Reader, m) for m in methods
+            )
+            and reader.supports(device)
+        ]
 
 
 def _load(name: str, conf: cfg.ConfigOpts) -> base.Cleaner:

@@ -46,3 +46,8 @@ def has_writer(path: pathlib.Path) -> bool:
         # A process forked just now would keep the lock past our close.
         fcntl.flock(descriptor, fcntl.LOCK_UN)
     return False
+
+
+def is_held(path: pathlib.Path) -> bool:
+    """Like ``has_writer``, but creates no file: as root, that would lock nova out."""
+    return path.exists() and has_writer(path)

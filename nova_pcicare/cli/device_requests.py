@@ -1,4 +1,4 @@
-"""``nova-pcicare device clean|hold|release|relearn`` and ``pause|resume``
+"""The ``nova-pcicare device`` commands that ask for something, and ``pause|resume``
 
 None of them touches a device. Each leaves a request in the ledger, which
 nova-compute carries out when it is safe.
@@ -85,6 +85,33 @@ class Relearn(_DeviceRequest):
         self.submit_one(parsed_args, requests.relearn)
 
 
+class Replace(_DeviceRequest):
+    """Give a server whose drive is gone the one now in its slot, erased first."""
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        _add_trust_arguments(parser, "Give it to the server WITHOUT an erase.")
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        trust = _trust(parsed_args)
+        self.submit_one(parsed_args, lambda record: requests.replace(record, trust))
+
+
+class Confirm(_DeviceRequest):
+    """State that a slot has the drive on record, where its serial cannot show it."""
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument("--reason", default="no reason given", help="Is recorded.")
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        self.submit_one(
+            parsed_args, lambda record: requests.confirm(record, parsed_args.reason)
+        )
+
+
 class Clean(_DeviceRequest):
     """Erase a device now: skip its erase_delay or retry wait, or clean it again."""
 
@@ -159,20 +186,11 @@ class Release(_Request):
             help="Erase every device that was held out of caution, as on a first "
             "start. Quarantines and holds that were asked for stay.",
         )
-        parser.add_argument(
-            "--trust",
-            action="store_true",
-            help="Offer it to the next tenant WITHOUT a clean. Needs --reason.",
-        )
-        parser.add_argument("--reason", help="Why it can be trusted. Is recorded.")
+        _add_trust_arguments(parser, "Offer it to the next tenant WITHOUT a clean.")
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        trust = (parsed_args.reason or "") if parsed_args.trust else None
-        if parsed_args.reason and not parsed_args.trust:
-            raise errors.PciCareError(
-                "--reason goes with --trust. Leave both out to have the device erased."
-            )
+        trust = _trust(parsed_args)
         kept: list[Record] = []
 
         def ask(book: Book) -> list[Become]:
@@ -200,9 +218,12 @@ class Pause(_Request):
     paused = True
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        with host_ledger.HostLedger(self.app, parsed_args).ledger.writing() as book:
+        host = host_ledger.HostLedger(self.app, parsed_args)
+        with host.ledger.writing() as book:
             book.paused = self.paused
             book.count_request()
+        for address in waiting.until_erases_stop(host) if self.paused else ():
+            self.say(f"The erase of {address} had begun, and has yet to stop.")
         self.say("Erasing is paused." if self.paused else "Erasing goes on.")
 
 
@@ -210,6 +231,21 @@ class Resume(Pause):
     """Erase again after 'pause'."""
 
     paused = False
+
+
+def _add_trust_arguments(parser: argparse.ArgumentParser, effect: str) -> None:
+    parser.add_argument(
+        "--trust", action="store_true", help=f"{effect} Needs --reason."
+    )
+    parser.add_argument("--reason", help="Why it can be trusted. Is recorded.")
+
+
+def _trust(arguments: argparse.Namespace) -> str | None:
+    if arguments.reason and not arguments.trust:
+        raise errors.PciCareError(
+            "--reason goes with --trust. Leave both out to have the device erased."
+        )
+    return (arguments.reason or "") if arguments.trust else None
 
 
 def _user() -> str:

@@ -47,9 +47,7 @@ class HostLedger:
 
     @property
     def service_runs(self) -> bool:
-        # Not created from here: as root, that would lock nova's user out.
-        lock = self.policy.service_lock
-        return lock.exists() and writer_lock.has_writer(lock)
+        return writer_lock.is_held(self.policy.service_lock)
 
 
 def find(book: Book, name: str, departed_too: bool = False) -> Record:

@@ -1,4 +1,4 @@
-"""Follows a clean through the ledger, with a progress bar."""
+"""Follows cleans through the ledger, until they end or stop."""
 
 import math
 import time
@@ -8,8 +8,23 @@ from nova_pcicare import errors, text
 from nova_pcicare.cli import host_ledger
 from nova_pcicare.devices.states import State
 
+STOP_TIMEOUT = 30
 _POLL_INTERVAL = 0.1
 _ON_THE_WAY = (State.DIRTY, State.CLEANING, State.CLEAN)
+
+
+def until_erases_stop(host: host_ledger.HostLedger) -> list[str]:
+    """Wait for cleans that were decided before a pause. Return any that go on."""
+    deadline = time.monotonic() + STOP_TIMEOUT
+    while True:
+        with host.ledger.reading() as book:
+            records = book.records().values()
+        cleaning = [r.address for r in records if r.state is State.CLEANING]
+        if not (cleaning and host.service_runs):
+            return []
+        if time.monotonic() > deadline:
+            return cleaning
+        time.sleep(_POLL_INTERVAL)
 
 
 def until_clean(

@@ -7,20 +7,22 @@ from typing import Any
 from nova import exception, objects, utils
 from oslo_log import log as logging
 
-from nova_pcicare.compute import libvirt_view, pinning
+from nova_pcicare import errors, text
+from nova_pcicare.compute import claim_notes, libvirt_view, pinning
 from nova_pcicare.compute.nova_host import NovaHost
-from nova_pcicare.devices.gate import Gate, Refused
+from nova_pcicare.devices.gate import Refused
 from nova_pcicare.devices.host import Domain
-from nova_pcicare.devices.ledger import LedgerError
+from nova_pcicare.devices.register import Register
+from nova_pcicare.devices.starting import StartCheck
 
 LOG = logging.getLogger(__name__)
 
 
 class Backstop:
-    def __init__(self, host: NovaHost, gate: Gate) -> None:
+    def __init__(self, host: NovaHost, register: Register) -> None:
         self._host = host
-        self._gate = gate
-        self._enforcing = not gate.register.policy.observe_only
+        self._register = register
+        self._enforcing = not register.policy.observe_only
 
     def without_other_hosts_devices(
         self, instance: Any
@@ -58,28 +60,44 @@ class Backstop:
         addresses = libvirt_view.addresses_in(xml)
         domain = Domain(instance.name, instance.uuid)
         with self._host.libvirt.defining(domain, addresses):
-            self.check(instance.uuid, addresses)
+            self.check(instance.uuid, addresses, instance)
             yield
 
-    def check(self, server_uuid: str, addresses: Iterable[str]) -> None:
-        # Guests that nova resumes at start-up come before the PCI tracker and any
-        # erase. They get what nova's database gives them, and are then adopted.
-        known = self._host.pci_devices()
-        pci_devices = [known[address] for address in addresses if address in known]
-        devices = self._host.one_time_use_among(pci_devices)
+    def check(
+        self, server_uuid: str, addresses: Iterable[str], instance: Any = None
+    ) -> None:
+        """Raise unless each of these slots has the drive that the server was given."""
         try:
-            try:
-                self._gate.confirm(devices, server_uuid)
-            except LedgerError:
-                # No claim succeeds without a ledger, so nova's are all older.
-                for device in devices:
-                    if known[device.address].instance_uuid != server_uuid:
-                        raise Refused(
-                            f"device {device.address} is not this server's"
-                        ) from None
+            self._start_check(server_uuid, addresses, instance).require()
         except Refused as error:
-            LOG.error("Refused to define the guest of %s: %s.", server_uuid, error)
-            raise exception.InternalError(
-                f"nova-pcicare refused to define the guest: {error}. "
-                "Migrate or delete the server."
-            ) from error
+            reason = text.one_line(error)
+            LOG.error("Refused to start the guest of %s: %s.", server_uuid, reason)
+            raise exception.InternalError(f"nova-pcicare: {reason}.") from error
+
+    def sees_a_change(self, instance: Any) -> bool:
+        """Say if a running guest's slots may have other drives in them by now."""
+        addresses = self.flavor_addresses(instance)
+        try:
+            return self._start_check(instance.uuid, addresses, instance).sees_a_change()
+        except errors.PciCareError:
+            return True
+
+    def _start_check(
+        self, server_uuid: str, addresses: Iterable[str], instance: Any
+    ) -> StartCheck:
+        wanted = sorted(addresses) if self._enforcing else []
+        rows = self._host.pci_devices()
+        # Guests that nova resumes at start-up come before the PCI tracker.
+        if wanted and instance and self._host.tracker.pci_tracker is None:
+            rows = {row.address: row for row in self._rows_here(instance)}
+        claims = {at: claim_notes.current(rows[at]) for at in wanted if at in rows}
+        return StartCheck(self._register, server_uuid, claims)
+
+    def flavor_addresses(self, instance: Any) -> list[str]:
+        return [row.address for row in self._rows_here(instance)]
+
+    def _rows_here(self, instance: Any) -> list[Any]:
+        rows = instance.get_pci_devices(source=objects.InstancePCIRequest.FLAVOR_ALIAS)
+        return [
+            row for row in rows if instance.compute_id in (None, row.compute_node_id)
+        ]

@@ -10,6 +10,7 @@ from typing import Any
 from nova import exception
 from oslo_log import log as logging
 
+from nova_pcicare.cleaners.base import Device
 from nova_pcicare.compute import hooking, pinning
 from nova_pcicare.compute.nova_host import NovaHost
 from nova_pcicare.devices.gate import Gate, Refused
@@ -25,6 +26,9 @@ class _Claim:
     server_uuid: str
     project_id: str | None
     allocations: Mapping[str, Any]
+    #: The id of the server's latest migration, or None if it must be looked up.
+    migration: int | None = None
+    is_build: bool = False
     taken: list[Any] = dataclasses.field(default_factory=list)
 
 
@@ -35,12 +39,14 @@ class ClaimHooks:
         gate: Gate,
         wake: Callable[[str], None],
         doubt: Callable[[str], None],
+        on_take: Callable[[str, list[str], bool], None],
     ) -> None:
         self._host = host
         self._tracker = host.tracker
         self._gate = gate
         self._wake = wake
         self._doubt = doubt
+        self._on_take = on_take
         self._enforcing = not gate.register.policy.observe_only
         self._thread = threading.local()
 
@@ -74,7 +80,14 @@ class ClaimHooks:
         instance = given["instance"]
         if self._enforcing:
             self._forget_earlier_stay(instance)
-        claim = _Claim(instance.uuid, instance.project_id, given["allocations"])
+        claim = _Claim(
+            instance.uuid,
+            instance.project_id,
+            given["allocations"],
+            # Only an unshelved server has a past.
+            migration=None if instance.launched_at else 0,
+            is_build=True,
+        )
         try:
             with self._claiming(claim, exception.ComputeResourcesUnavailable):
                 return original(*args, **kwargs)
@@ -103,6 +116,8 @@ class ClaimHooks:
         instance = given["instance"]
         allocations = given.get("allocations") or given.get("allocs") or {}
         claim = _Claim(instance.uuid, instance.project_id, allocations)
+        if migration := given.get("migration"):
+            claim.migration = migration.id
         try:
             with self._claiming(claim, exception.ComputeResourcesUnavailable):
                 return original(*args, **kwargs)
@@ -179,11 +194,7 @@ class ClaimHooks:
         taken = original(context, pinned, numa)
         claim = self.current
         try:
-            self._gate.take(
-                self._host.one_time_use_among(taken),
-                requests.instance_uuid,
-                claim.project_id if claim else None,
-            )
+            self._take(self._host.one_time_use_among(taken), requests.instance_uuid)
         except Exception:
             # Nova has not listed them yet, so only a restart would free them.
             for pci_device in taken:
@@ -192,6 +203,17 @@ class ClaimHooks:
         if claim:
             claim.taken += taken
         return taken
+
+    def _take(self, devices: list[Device], server_uuid: str) -> None:
+        if not devices:
+            return
+        claim = self.current or _Claim(server_uuid, None, {})
+        migration = claim.migration
+        if migration is None:
+            migration = self._host.last_migration(server_uuid)
+        self._gate.take(devices, server_uuid, claim.project_id, migration)
+        addresses = [device.address for device in devices]
+        self._on_take(server_uuid, addresses, claim.is_build)
 
     def _wake_on_free(
         self, original: Original, pci_device: Any, *args: Any, **kwargs: Any

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from nova import exception
+
 from nova_pcicare import errors
 
 _OPTION = "[pci] device_spec"
@@ -12,12 +14,20 @@ def is_one_time_use(spec: Any) -> bool:
     return spec is not None and spec.get_tags().get("one_time_use") == "true"
 
 
+def spec_of(whitelist: Any, device: Mapping[str, Any]) -> Any:
+    try:
+        return whitelist.device_assignable(device)
+    except exception.PciConfigInvalidSpec:
+        # As nova does, for a domain of more than 16 bits, such as Intel VMD's.
+        return None
+
+
 def mistakes(
     whitelist: Any, host_devices: Iterable[Mapping[str, Any]]
 ) -> Iterator[errors.SettingsError]:
     """``host_devices`` have the keys of the libvirt driver's PCI listing."""
     for spec in filter(is_one_time_use, whitelist.specs):
-        if "physical_network" in spec.get_tags():
+        if spec.get_tags().get("physical_network"):
             yield errors.SettingsError(
                 _OPTION,
                 f"{spec.dev_spec_conf} has both one_time_use and physical_network, "
@@ -25,9 +35,7 @@ def mistakes(
                 "Remove one of the two",
             )
     devices = list(host_devices)
-    specs = {
-        device["address"]: whitelist.device_assignable(device) for device in devices
-    }
+    specs = {device["address"]: spec_of(whitelist, device) for device in devices}
     for device in devices:
         parent = device.get("parent_addr")
         if specs[device["address"]] and is_one_time_use(specs.get(parent)):

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from nova import exception
 import nova.conf
 from nova.virt.libvirt import driver
 
@@ -36,6 +37,25 @@ class LibvirtDriver(driver.LibvirtDriver):  # type: ignore[misc]
         self.shared_disk.report(
             update, provider_tree, nodename, allocations=allocations
         )
+
+    def spawn(self, context: Any, instance: Any, *args: Any, **kwargs: Any) -> None:
+        super().spawn(context, instance, *args, **kwargs)
+        self.device_care.guest_ran(instance.uuid)
+
+    def resume(self, context: Any, instance: Any, *args: Any, **kwargs: Any) -> None:
+        # Before the guest's memory is restored, so that it can stay suspended.
+        backstop = self.device_care.backstop
+        try:
+            backstop.check(instance.uuid, backstop.flavor_addresses(instance))
+        except exception.InternalError as error:
+            raise exception.InstanceFaultRollback(inner_exception=error) from error
+        super().resume(context, instance, *args, **kwargs)
+
+    def _soft_reboot(self, instance: Any) -> bool:
+        # It starts the domain again unchecked. On False, nova reboots it hard.
+        if self.device_care.backstop.sees_a_change(instance):
+            return False
+        return bool(super()._soft_reboot(instance))
 
     def _undefine_domain(self, instance: Any, *args: Any, **kwargs: Any) -> None:
         try:

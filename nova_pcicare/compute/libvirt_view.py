@@ -8,6 +8,7 @@ from lxml import etree
 from nova.virt.libvirt import driver as nova_driver
 
 from nova_pcicare import pci_address
+from nova_pcicare.cleaners.base import Device
 from nova_pcicare.compute import outage
 from nova_pcicare.devices.host import Domain
 
@@ -49,14 +50,30 @@ class LibvirtView:
         with outage.waiting_on("libvirt"):
             for found in self._driver._host.list_instance_domains(only_running=False):
                 with _unless_gone("VIR_ERR_NO_DOMAIN"):
-                    domain = Domain(found.name(), found.UUIDString())
-                    holders.update(dict.fromkeys(self._devices_of(found), domain))
+                    running = bool(found.isActive())
+                    domain = Domain(found.name(), found.UUIDString(), running)
+                    for address in self._devices_of(found):
+                        # One that runs must not hide behind one that does not.
+                        if domain.running or address not in holders:
+                            holders[address] = domain
         return holders
 
-    def pci_class(self, address: str) -> str:
+    def pci_addresses(self) -> set[str]:
         with outage.waiting_on("libvirt"):
-            code: str = self._node_device(address).findtext("capability/class", "")
-        return code.strip().removeprefix("0x")
+            names = self._driver._host.get_connection().listDevices("pci", 0)
+        return set(map(_address_of_node, names))
+
+    def device(self, address: str) -> Device:
+        """Describe what is at an address. An empty slot has no IDs and no class."""
+        with outage.waiting_on("libvirt"), _unless_gone("VIR_ERR_NO_NODE_DEVICE"):
+            node = self._node_device(address)
+            paths = ("vendor/@id", "product/@id", "class")
+            vendor, product, kind = (
+                node.xpath(f"string(capability/{path})").strip().removeprefix("0x")
+                for path in paths
+            )
+            return Device(address, vendor, product, kind)
+        return Device(address)
 
     def _devices_of(self, domain: Any) -> set[str]:
         # A running domain and its stored definition can name different devices.
@@ -79,9 +96,8 @@ class LibvirtView:
         with _unless_gone("VIR_ERR_NO_NODE_DEVICE"):
             name = "mdev_" + uuid.replace("-", "_")
             parent = self._driver._get_mediated_device_information(name)["parent"]
-            bus, *numbers = parent.split("_")
-            if bus == "pci":
-                return {pci_address.spell(*(int(number, 16) for number in numbers))}
+            if parent.startswith("pci_"):
+                return {_address_of_node(parent)}
         return set()
 
     def _node_device(self, address: str) -> Any:
@@ -102,6 +118,10 @@ def _unless_gone(error_name: str) -> Iterator[None]:
 
 def _parse(xml: str) -> Any:
     return etree.fromstring(xml.encode(), etree.XMLParser(resolve_entities=False))
+
+
+def _address_of_node(name: str) -> str:
+    return pci_address.spell(*(int(number, 16) for number in name.split("_")[1:]))
 
 
 def _address(element: Any) -> str:

@@ -23,6 +23,7 @@ NOVA_NAMES = (
     f"{_PCI_TRACKER}.free_device",
     "nova.pci.stats:PciDeviceStats._filter_pools",
     "nova.pci.stats:PciDeviceStats.support_requests",
+    "nova.compute.pci_placement_translator:PciResourceProvider.update_allocations",
     "nova.compute.pci_placement_translator:get_resource_class",
     "nova.compute.pci_placement_translator:get_traits",
     f"{_CLIENT}.invalidate_resource_provider",
@@ -35,6 +36,7 @@ NOVA_NAMES = (
     f"{_DRIVER}._get_mediated_device_information",
     f"{_DRIVER}._get_pci_passthrough_devices",
     f"{_DRIVER}._guest_add_pci_devices",
+    f"{_DRIVER}._soft_reboot",
     f"{_DRIVER}._undefine_domain",
 )
 
@@ -46,5 +48,4 @@ DRIVER_ATTRIBUTES = (
     "virtapi._compute.rt.provider_tree",
     "virtapi._compute.rt.reportclient._provider_tree",
     "virtapi._compute.rt.tracked_instances",
-    "virtapi._compute.rt.tracked_migrations",
 )

@@ -1,6 +1,6 @@
 """The reconciler's ``Host``, made of nova's resource tracker and libvirt."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 import contextlib
 import dataclasses
 from typing import Any
@@ -11,11 +11,15 @@ from oslo_concurrency import lockutils
 from oslo_log import log as logging
 
 from nova_pcicare.cleaners.base import Device
-from nova_pcicare.compute import device_spec, outage, providers, servers
+from nova_pcicare.compute import claim_notes, device_spec, outage, providers, servers
 from nova_pcicare.compute.libvirt_view import LibvirtView
+from nova_pcicare.compute.pci_bus import PciBus
+from nova_pcicare.compute.trait_names import TraitNames
 from nova_pcicare.devices.host import (
+    Claim,
     Domain,
     Offer,
+    Presence,
     Provider,
     Server,
     Sighting,
@@ -28,7 +32,16 @@ _REMOVED = (fields.PciDeviceStatus.REMOVED, fields.PciDeviceStatus.DELETED)
 
 
 class NovaHost:
-    def __init__(self, manager: Any, libvirt: LibvirtView, context: Any) -> None:
+    def __init__(
+        self,
+        manager: Any,
+        libvirt: LibvirtView,
+        context: Any,
+        addresses: Collection[str],
+    ) -> None:
+        self._addresses = addresses
+        self._bus = PciBus(libvirt)
+        self._trait_names = TraitNames(manager.rt.reportclient)
         self.tracker = manager.rt
         self.libvirt = libvirt
         self.providers = providers.Providers(self.tracker.reportclient, context)
@@ -68,7 +81,7 @@ class NovaHost:
                     address,
                     pci_device.vendor_id,
                     pci_device.product_id,
-                    self.libvirt.pci_class(address),
+                    self.libvirt.device(address).pci_class,
                 )
                 if device_spec.is_one_time_use(spec) and not leaving
                 else None
@@ -136,14 +149,44 @@ class NovaHost:
             # The scheduler's PCI filter reads the pools that this saves.
             self._update_nova()
 
+    def claims(self) -> dict[str, Claim]:
+        found = self.pci_devices().items()
+        return {at: claim for at, row in found if (claim := claim_notes.current(row))}
+
+    def note_claim(self, address: str, claim: Claim) -> None:
+        claim_notes.write(self.pci_devices()[address], claim)
+
+    def usable_traits(self, names: Iterable[str]) -> frozenset[str]:
+        return self._trait_names.usable(names)
+
+    def addresses(self) -> Collection[str]:
+        return self._addresses
+
+    def device_at(self, address: str) -> Device:
+        return self.libvirt.device(address)
+
+    def presence(self, address: str) -> Presence:
+        return self._bus.presence(address)
+
+    def poll(self) -> None:
+        self._bus.poll()
+
+    def has_service(self, host: str) -> bool:
+        return servers.has_compute_service(self._context, host)
+
     def domains(self) -> Mapping[str, Domain]:
         return self.libvirt.domains()
 
     def consumers(self, provider_uuid: str) -> list[str]:
         return self.providers.consumers(provider_uuid)
 
-    def server(self, uuid: str) -> Server:
-        return servers.describe(self._manager, self._context, uuid)
+    def server(self, uuid: str, after_migration: int | None = None) -> Server:
+        return servers.describe(self._manager, self._context, uuid, after_migration)
+
+    def last_migration(self, uuid: str) -> int | None:
+        with contextlib.suppress(Unreachable):
+            return servers.last_migration(self._context, uuid)
+        return None
 
     def reap(self) -> None:
         with outage.waiting_on("the conductor or libvirt"):
@@ -167,5 +210,10 @@ class NovaHost:
         assert device is not None
         if provider:
             device = dataclasses.replace(device, provider_uuid=provider.uuid)
-        claim = pci_device.instance_uuid if "instance_uuid" in pci_device else None
-        return Sighting(device, claim, provider)
+        claim, last = claim_notes.current(pci_device), claim_notes.last(pci_device)
+        return Sighting(
+            device,
+            claim.server_uuid if claim else None,
+            provider,
+            last.server_uuid if last else None,
+        )

@@ -81,7 +81,7 @@ class Providers:
             inventory = reserving(data.inventory, offer.reserved)
             if offer.reserved:
                 client.set_inventory_for_provider(context, uuid, inventory)
-            wanted = (data.traits - traits.OF_STATE) | offer.traits
+            wanted = (data.traits - traits.OURS) | offer.traits
             client.set_traits_for_provider(context, uuid, wanted)
             if not offer.reserved:
                 client.set_inventory_for_provider(context, uuid, inventory)

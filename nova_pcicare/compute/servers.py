@@ -14,9 +14,24 @@ CONF = nova.conf.CONF
 
 _FAILED = {"error", "failed", "cancelled"}
 _OVER = _FAILED | {"confirmed", "reverted", "completed", "done"}
+_UNDER_WAY = {"pre-migrating", "migrating", "post-migrating", "preparing", "running"}
+_SHELVED = (vm_states.SHELVED, vm_states.SHELVED_OFFLOADED)
 
 
-def describe(manager: Any, context: Any, uuid: str) -> Server:
+def has_compute_service(context: Any, host: str) -> bool:
+    with outage.waiting_on("the conductor"):
+        services = objects.ServiceList.get_by_host(context, host)
+    return any(service.binary == "nova-compute" for service in services)
+
+
+def last_migration(context: Any, uuid: str) -> int:
+    with outage.waiting_on("the conductor"):
+        return max((move.id for move in _migrations(context, uuid)), default=0)
+
+
+def describe(
+    manager: Any, context: Any, uuid: str, after_migration: int | None
+) -> Server:
     with outage.waiting_on("the conductor"):
         try:
             instance = objects.Instance.get_by_uuid(
@@ -33,10 +48,13 @@ def describe(manager: Any, context: Any, uuid: str) -> Server:
                 reapable=bool(instance.deleted)
                 and _reaper_would_act(manager, instance),
             )
-        migrations = objects.MigrationList.get_by_filters(
-            context, {"instance_uuid": uuid}
-        )
-        return _living(manager.host, instance, sorted(migrations, key=lambda m: m.id))
+        migrations = _migrations(context, uuid)
+        return _living(manager.host, instance, migrations, after_migration)
+
+
+def _migrations(context: Any, uuid: str) -> list[Any]:
+    found = objects.MigrationList.get_by_filters(context, {"instance_uuid": uuid})
+    return sorted(found, key=lambda migration: migration.id)
 
 
 def _reaper_would_act(manager: Any, instance: Any) -> bool:
@@ -47,30 +65,46 @@ def _reaper_would_act(manager: Any, instance: Any) -> bool:
     )
 
 
-def _living(host: str, instance: Any, migrations: list[Any]) -> Server:
+def _living(
+    host: str, instance: Any, migrations: list[Any], after: int | None
+) -> Server:
     ours = [m for m in migrations if host in (m.source_compute, m.dest_compute)]
     left_by = ours[-1] if ours and ours[-1].source_compute == host else None
-    failed = left_by if left_by and left_by.status == "error" else None
+    moving = next((m for m in migrations[-1:] if m.status not in _OVER), None)
+    # A restart in mid-move ends the server's task, and leaves the migration.
+    died = bool(moving and not instance.task_state and moving.status in _UNDER_WAY)
+    broke = left_by and (left_by.status == "error" or (died and left_by is moving))
+    failed = left_by if broke else None
     return Server(
-        cause=_cause(instance, left_by, moved=bool(ours)),
+        cause=_cause(instance, ours, host, after),
         project_id=instance.project_id,
         lives_here=instance.host == host,
-        moving=any(migration.status not in _OVER for migration in migrations[-1:]),
+        moving=moving.uuid if moving else None,
+        move_died=died,
         failed_migration=failed.uuid if failed else None,
         never_reached=_never_reached(instance, failed),
     )
 
 
-def _cause(instance: Any, left_by: Any, moved: bool) -> Cause:
-    if (
-        left_by
-        and left_by.migration_type == "evacuation"
-        and left_by.status not in _FAILED
-    ):
+def _cause(
+    instance: Any, ours: list[Any], host: str, after_migration: int | None
+) -> Cause:
+    """Go by the first move away since it got the drive, whatever it did later."""
+    after = after_migration or 0
+    departures = [
+        move
+        for move in ours
+        if move.id > after
+        and move.source_compute == host
+        and move.status not in {*_FAILED, "reverted"}
+    ]
+    # Where we do not know when it got the drive, any of them may be the one.
+    candidates = departures if after_migration is None else departures[:1]
+    if any(move.migration_type == "evacuation" for move in candidates):
         return Cause.EVACUATE
-    if instance.vm_state in (vm_states.SHELVED, vm_states.SHELVED_OFFLOADED):
+    if not departures and instance.vm_state in _SHELVED:
         return Cause.SHELVE
-    return Cause.MOVE if moved else Cause.DELETE
+    return Cause.MOVE if any(move.id >= after for move in ours) else Cause.DELETE
 
 
 def _never_reached(instance: Any, failed: Any) -> frozenset[str]:

@@ -1,13 +1,10 @@
 """Hooks on nova's resource update: placement says what the ledger says."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 import contextlib
-import types
 from typing import Any
 
-from nova import utils
-
-from nova_pcicare.compute import hooking, providers
+from nova_pcicare.compute import healing, hooking, providers
 from nova_pcicare.compute.claims import ClaimHooks, Original
 from nova_pcicare.compute.nova_host import NovaHost
 from nova_pcicare.devices.host import Sighting, Unreachable
@@ -30,6 +27,7 @@ class UpdateHooks:
         self._before: list[Sighting] = []
 
     def install(self) -> None:
+        healing.install()
         hooking.wrap(self._host.tracker, "_update_to_placement", self._update)
         hooking.wrap(self._host.tracker, "_merge_provider_configs", self._project)
 
@@ -41,37 +39,11 @@ class UpdateHooks:
             with contextlib.suppress(Unreachable):
                 self._host.providers.refresh_changed(self._host.node.uuid, names)
         try:
-            with self._without_healing():
+            with healing.sparing_one_time_use(not self._register.policy.observe_only):
                 original(*args, **kwargs)
             self._note_what_was_written()
         finally:
             self._on_update()
-
-    @contextlib.contextmanager
-    def _without_healing(self) -> Iterator[None]:
-        """Keep nova from adding an allocation for a device that is reserved.
-
-        It tries to for a claim that lacks one, as after a failed resize. Placement
-        must refuse, which fails every update and stops the service at start-up.
-        The only servers that nova spares are those in a same-host resize.
-        """
-        tracker = self._host.tracker
-        claimed = [
-            pci_device
-            for pci_device in self._host.pci_devices().values()
-            if "instance_uuid" in pci_device and pci_device.instance_uuid
-        ]
-        spared = {
-            pci_device.address: types.SimpleNamespace(
-                instance_uuid=pci_device.instance_uuid, is_same_host_resize=True
-            )
-            for pci_device in claimed
-            if self._host.one_time_use(pci_device)
-            and not self._register.policy.observe_only
-        }
-        migrations = tracker.tracked_migrations | spared
-        with utils.temporary_mutation(tracker, tracked_migrations=migrations):
-            yield
 
     def _project(self, original: Original, configs: Any, tree: Any) -> None:
         """Run after nova's PCI translator, which replaces inventories and traits.

@@ -32,7 +32,15 @@ OPTS: list[cfg.Opt] = [
         "clean_new_devices",
         default=True,
         help="Clean a device that is new, idle and free before its first tenant. "
-        "If false, such a device is trusted as it is.",
+        "If false, such a device is offered without a clean, unless "
+        "hold_unknown_drives holds it.",
+    ),
+    cfg.StrOpt(
+        "hold_unknown_drives",
+        default="any-data",
+        help="What on an unknown drive has it held rather than erased. any-data "
+        "reads the whole drive, and holds it unless it is blank. signature holds it "
+        "only if blkid can name what is on it. never holds none for its contents.",
     ),
     cfg.ListOpt(
         "erase_delay",
@@ -44,8 +52,8 @@ OPTS: list[cfg.Opt] = [
     cfg.BoolOpt(
         "observe_only",
         default=False,
-        help="Report what would be done and change nothing: no erase, no write to "
-        "placement and no refused claim.",
+        help="Report what would be done and change nothing: no erase, no refused "
+        "claim, and no write to placement for devices, disk pools or Ironic nodes.",
     ),
     cfg.IntOpt(
         "max_concurrent_cleans",

@@ -1,10 +1,10 @@
 """Pure rules that bring a record into line with what nova and placement show."""
 
-import time
+from collections.abc import Set
 
 from nova_pcicare import traits
 from nova_pcicare.devices.decision import Become
-from nova_pcicare.devices.host import Offer, Provider, Sighting
+from nova_pcicare.devices.host import Offer, Provider
 from nova_pcicare.devices.policy import Policy
 from nova_pcicare.devices.record import Look, Record
 from nova_pcicare.devices.states import State
@@ -14,66 +14,58 @@ from nova_pcicare.devices.states import State
 UNUSED_GENERATION = 2
 
 
-def blank(address: str) -> Record:
-    """Return the record of a device that we have no claim to know."""
-    return Record(address, State.UNMANAGED, since=time.time())
+def reserved_by_others(record: Record, provider: Provider | None) -> bool:
+    """Is the slot reserved, and not only by us? Only a managed slot can be."""
+    if provider is None or not provider.reserved or traits.NO_LEDGER in provider.traits:
+        return False
+    return record.offered or traits.MANAGED not in record.shown
 
 
 def enrol(
-    record: Record, sighting: Sighting, user: str | None, trusted: bool, inspects: bool
+    record: Record,
+    provider: Provider | None,
+    suspicion: str | None,
+    trusted: bool,
+    inspects: bool,
 ) -> Become:
-    """Take on an unknown device. ``user`` is the server or domain that has it."""
-    provider = sighting.provider
-    if user:
-        return Become(record.taken(user), f"adopted, with server {user} on it")
-    if provider and provider.reserved:
-        why = "it was already reserved when first seen, so someone may want its data"
+    """Take on an unknown drive. A ``suspicion`` holds it, whatever is on it."""
+    if suspicion is None and reserved_by_others(record, provider):
+        suspicion = "it was already reserved when first seen"
+    if suspicion or record.hold:
+        why = record.hold or f"{suspicion}, so someone may want its data"
         return Become(record.moved(State.HELD, hold=why), why)
     record = record.changed(
-        offered=True,
+        offered=not (provider and provider.reserved),
         pristine=provider is None or provider.generation <= UNUSED_GENERATION,
+        look=Look.FIRST if inspects else None,
     )
     if trusted:
-        return Become(
-            record.moved(State.CLEAN, look=Look.IDENTITY if inspects else None),
-            "it is new, and trusted because clean_new_devices is false",
-        )
-    return Become(
-        record.moved(State.DIRTY, look=Look.FIRST if inspects else None),
-        "it is new, and will be cleaned before its first tenant",
-    )
+        note = "it is new, and trusted because clean_new_devices is false"
+        return Become(record.moved(State.CLEAN), note)
+    note = "it is new, and will be cleaned before its first tenant"
+    return Become(record.moved(State.DIRTY), note)
 
 
-def touched_unseen(record: Record, provider: Provider | None) -> bool:
-    """Could a tenant have had the device while we were not running?"""
-    return provider is None or (provider.uuid, provider.generation) != (
-        record.provider_uuid,
-        record.generation,
-    )
-
-
-def distrust(record: Record, provider: Provider | None, inspects: bool) -> Become:
-    """Stop vouching for a device that was out of our sight."""
-    # A sanitize that a checkpoint remembers may be older than the data.
-    record = record.changed(checkpoint=None, trust=None, pristine=False)
-    if record.state is not State.CLEAN:
-        return Become(record, "its provider changed while we were not watching")
-    if provider and provider.reserved:
-        why = "it was reserved while we were not watching; someone may want its data"
-        return Become(record.moved(State.HELD, hold=why), why)
-    return Become(
-        record.moved(State.DIRTY, look=Look.FIRST if inspects else None),
-        "it may have been used while we were not watching, so it is cleaned again",
-    )
+def hold_from_traits(record: Record, found: Set[str]) -> Become | None:
+    """Take on a hold that placement shows, unless the record has as strong a one."""
+    if record.hold_requested:
+        return None
+    if traits.HOLD_REQUESTED in found:
+        return hold(record, "by 'openstack pcicare device hold'", requested=True)
+    if traits.HELD in found and traits.PRECAUTION not in found:
+        return hold(record, "by an operator, as placement shows", requested=True)
+    if traits.HELD in found and not record.hold:
+        return hold(record, "as a precaution, as placement shows", requested=False)
+    return None
 
 
 def outside_hold(record: Record, provider: Provider | None) -> Become | None:
     """Turn what someone else did in placement into a hold."""
-    if provider is None or record.hold:
+    if provider is None:
         return None
     if traits.HOLD_REQUESTED in provider.traits:
-        return hold(record, "by 'openstack pcicare device hold'", requested=True)
-    if record.offered and provider.reserved:
+        return hold_from_traits(record, {traits.HOLD_REQUESTED})
+    if record.offered and not record.hold and reserved_by_others(record, provider):
         taken_away = record.changed(offered=False)
         return hold(
             taken_away, "someone else reserved it in placement", requested=False
@@ -92,17 +84,49 @@ def hold(record: Record, reason: str, requested: bool) -> Become:
     return Become(held, f"on hold: {reason}")
 
 
+def unmanaged(record: Record) -> Become:
+    why = "a cleaner: none in [pcicare] cleaners supports it"
+    return Become(
+        record.moved(State.UNMANAGED, waiting_for=why, offered=False, shown=()),
+        "no cleaner supports it, so it stays reserved after use, as with stock "
+        "nova. Set [pcicare] cleaner_command or cleaners to have it cleaned.",
+    )
+
+
+def with_provider(record: Record, provider: Provider | None, policy: Policy) -> Record:
+    """Return the record with what placement shows of its slot."""
+    if not record.available and not policy.observe_only:
+        # On disk before we reserve it, or we would take that for a stranger's.
+        record = record.changed(offered=False)
+    if provider is None:
+        return record
+    shown = provider.traits & traits.OURS
+    record = record.changed(provider_uuid=provider.uuid, shown=tuple(sorted(shown)))
+    if record.state is State.IN_USE and not shown & {traits.HELD, traits.PAUSED}:
+        # Its generation tells us nothing, and is not worth a write in a boot.
+        return record
+    return record.changed(
+        generation=provider.generation,
+        offered=not provider.reserved and (record.offered or record.available),
+    )
+
+
 def offer_for(
-    record: Record, provider: Provider | None, policy: Policy
+    record: Record, provider: Provider | None, policy: Policy, paused: bool
 ) -> Offer | None:
     """Return what placement should say, or None to leave the device to nova."""
     if record.state is State.UNMANAGED or policy.observe_only:
         return None
-    ours = set(record.traits)
-    if record.hold:
-        ours.add(traits.HELD)
-    elif provider and traits.HOLD_REQUESTED in provider.traits:
-        ours.add(traits.HOLD_REQUESTED)
-    if record.state is State.QUARANTINED:
-        ours.add(traits.QUARANTINED)
-    return Offer(reserved=not record.available, traits=frozenset(ours))
+    requested = bool(provider and traits.HOLD_REQUESTED in provider.traits)
+    applies = {
+        traits.MANAGED: True,
+        traits.HELD: record.hold,
+        traits.PRECAUTION: record.hold and not record.hold_requested,
+        traits.HOLD_REQUESTED: requested and not record.hold_requested,
+        traits.QUARANTINED: record.state is State.QUARANTINED,
+        traits.PAUSED: paused,
+    }
+    ours = {trait for trait, wanted in applies.items() if wanted}
+    return Offer(
+        reserved=not record.available, traits=frozenset({*ours, *record.traits})
+    )

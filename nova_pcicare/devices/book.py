@@ -1,7 +1,9 @@
 """The ledger's tables, as seen from inside one transaction."""
 
 import dataclasses
+import functools
 import json
+import secrets
 import sqlite3
 import time
 from typing import Any
@@ -9,19 +11,19 @@ from typing import Any
 from nova_pcicare import text
 from nova_pcicare.devices.record import Record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SCHEMA = f"""
 CREATE TABLE devices (address TEXT PRIMARY KEY, record TEXT NOT NULL);
-CREATE TABLE departed (serial TEXT PRIMARY KEY, record TEXT NOT NULL);
-CREATE TABLE events (
-    id INTEGER PRIMARY KEY, address TEXT NOT NULL, serial TEXT, entry TEXT NOT NULL);
-CREATE TABLE certificates (
-    id INTEGER PRIMARY KEY, address TEXT NOT NULL, serial TEXT, entry TEXT NOT NULL);
+CREATE TABLE departed (drive TEXT PRIMARY KEY, record TEXT NOT NULL);
+CREATE TABLE events (id INTEGER PRIMARY KEY,
+    address TEXT NOT NULL, serial TEXT, entry TEXT NOT NULL, drive TEXT);
+CREATE TABLE certificates (id INTEGER PRIMARY KEY,
+    address TEXT NOT NULL, serial TEXT, entry TEXT NOT NULL, drive TEXT);
 CREATE TABLE host (name TEXT PRIMARY KEY, value INTEGER NOT NULL);
 CREATE INDEX events_by_address ON events (address, id);
-CREATE INDEX events_by_serial ON events (serial, id);
+CREATE INDEX events_by_drive ON events (drive, id);
 CREATE INDEX certificates_by_address ON certificates (address, id);
-CREATE INDEX certificates_by_serial ON certificates (serial, id);
+CREATE INDEX certificates_by_drive ON certificates (drive, id);
 PRAGMA user_version = {FORMAT_VERSION};
 """
 
@@ -52,6 +54,9 @@ class Book:
         self.connection.execute(
             "REPLACE INTO devices VALUES (?, ?)", (record.address, record.to_json())
         )
+        self._note(record, note)
+
+    def _note(self, record: Record, note: str | None) -> None:
         if note:
             note = text.one_line(note)
             self.notes.append((record, note))
@@ -64,29 +69,41 @@ class Book:
             }
             self._append("events", record, event)
 
-    def depart(self, record: Record) -> None:
-        """Free a drive's address, and remember the drive by its serial number."""
-        self.connection.execute(
-            "DELETE FROM devices WHERE address = ?", (record.address,)
-        )
-        self.connection.execute(
-            "REPLACE INTO departed VALUES (?, ?)",
-            (record.serial, record.changed(present=False).to_json()),
-        )
+    def drives(self) -> list[Record]:
+        """Return every drive, those that have left their slots included."""
+        return [*self.records().values(), *self.departed()]
 
     def departed(self) -> list[Record]:
         return list(
             map(_record, self.connection.execute("SELECT record FROM departed"))
         )
 
-    def take_back(self, serial: str) -> Record | None:
-        rows = self.connection.execute(
-            "SELECT record FROM departed WHERE serial = ?", (serial,)
+    def drive_of(self, server_uuid: str, address: str) -> Record | None:
+        """Return the drive that a server was given in that slot, wherever it is."""
+        if (there := self.get(address)) and there.belongs_to(server_uuid, address):
+            return there
+        drives = self.drives()
+        return next((d for d in drives if d.belongs_to(server_uuid, address)), None)
+
+    def put_drive(self, record: Record, note: str | None = None) -> None:
+        """Store a drive's record: in its slot if it is there, or else as departed."""
+        there = self.get(record.address)
+        if there and there.drive_id == record.drive_id:
+            self.put(record, note)
+            return
+        self.connection.execute(
+            "REPLACE INTO departed VALUES (?, ?)",
+            (record.drive_id, record.changed(present=False).to_json()),
         )
-        record = next(map(_record, rows), None)
-        if record:
-            self.connection.execute("DELETE FROM departed WHERE serial = ?", (serial,))
-        return record
+        self._note(record, note)
+
+    def forget_slot(self, address: str) -> None:
+        self.connection.execute("DELETE FROM devices WHERE address = ?", (address,))
+
+    def take_back(self, record: Record) -> None:
+        self.connection.execute(
+            "DELETE FROM departed WHERE drive = ?", (record.drive_id,)
+        )
 
     def certify(self, record: Record, certificate: dict[str, Any]) -> None:
         self._append("certificates", record, certificate)
@@ -113,6 +130,15 @@ class Book:
     def count_request(self) -> None:
         self._set("requests", self.requests + 1)
 
+    @property
+    def seal(self) -> int:
+        """A number that changes with each of the service's writes."""
+        return self._value("seal")
+
+    def reseal(self) -> int:
+        self._set("seal", secrets.randbits(62))
+        return self.seal
+
     def _value(self, name: str) -> int:
         rows = self.connection.execute("SELECT value FROM host WHERE name = ?", (name,))
         return next((int(value) for (value,) in rows), 0)
@@ -122,8 +148,8 @@ class Book:
 
     def _append(self, table: str, record: Record, entry: dict[str, Any]) -> None:
         self.connection.execute(
-            f"INSERT INTO {table} (address, serial, entry) VALUES (?, ?, ?)",
-            (record.address, record.serial, json.dumps(entry)),
+            f"INSERT INTO {table} (address, serial, entry, drive) VALUES (?, ?, ?, ?)",
+            (record.address, record.serial, json.dumps(entry), record.drive_id),
         )
         self.connection.execute(
             f"DELETE FROM {table} WHERE address = :address AND id <= ("
@@ -135,9 +161,8 @@ class Book:
     def _latest(self, table: str, record: Record, limit: int) -> list[dict[str, Any]]:
         """Newest first. A drive's entries follow it, and leave with it."""
         rows = self.connection.execute(
-            f"SELECT entry FROM {table} WHERE serial = :serial "
-            "OR (address = :address AND serial IS NULL) ORDER BY id DESC LIMIT :limit",
-            {"address": record.address, "serial": record.serial, "limit": limit},
+            f"SELECT entry FROM {table} WHERE drive = ? ORDER BY id DESC LIMIT ?",
+            (record.drive_id, limit),
         )
         try:
             return [json.loads(entry) for (entry,) in rows]
@@ -145,6 +170,8 @@ class Book:
             raise Unreadable(f"a history entry is damaged: {error}") from error
 
 
+# A pass reads the same rows several times, and most are as in the last pass.
+@functools.lru_cache(maxsize=2048)
 def _record(row: tuple[str]) -> Record:
     try:
         return Record.from_json(row[0])

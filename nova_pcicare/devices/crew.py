@@ -1,13 +1,13 @@
 """Runs slow work off the reconciler's thread, one piece for each device."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 import threading
 import time
 
 from oslo_log import log as logging
 
 from nova_pcicare.devices.ledger import LedgerError
-from nova_pcicare.devices.policy import Policy
+from nova_pcicare.devices.policy import LONGEST_WAIT_FOR_HOST, Policy
 from nova_pcicare.devices.schedule import Schedule
 from nova_pcicare.devices.work import Work
 
@@ -38,8 +38,8 @@ class Crew:
         # Kept in memory only: after a restart, a failed clean is tried at once.
         self._setbacks: dict[str, tuple[int, float]] = {}
 
-    def busy(self) -> set[str]:
-        return set(self._working.copy())
+    def busy(self) -> dict[str, Work]:
+        return self._working.copy()
 
     def has_room_for(self, address: str) -> bool:
         """If there is none, the device is woken when there may be."""
@@ -52,7 +52,7 @@ class Crew:
     def start(self, work: Work, task: Callable[[], bool]) -> None:
         self._working[work.device.address] = work
         try:
-            self._spawn(lambda: self._run(work.device.address, task))
+            self._spawn(lambda: self._run(work, task))
         except RuntimeError:
             del self._working[work.device.address]
             raise
@@ -64,19 +64,17 @@ class Crew:
     def forgive(self, address: str) -> None:
         self._setbacks.pop(address, None)
 
-    def interrupt(self, address: str) -> None:
-        if work := self._working.get(address):
-            work.stopping.set()
-
-    def stop(self, timeout: float) -> None:
+    def stop(self, timeout: float, only: Collection[str] | None = None) -> None:
+        """Interrupt the work on all devices or on some, and wait for it to end."""
         deadline = time.monotonic() + timeout
-        for address in self.busy():
-            self.interrupt(address)
-        while self._working and time.monotonic() < deadline:
-            time.sleep(0.01)
+        works = [w for at, w in self.busy().items() if only is None or at in only]
+        for work in works:
+            work.stopping.set()
+        for work in works:
+            work.ended.wait(max(deadline - time.monotonic(), 0))
 
-    def _run(self, address: str, task: Callable[[], bool]) -> None:
-        setback = True
+    def _run(self, work: Work, task: Callable[[], bool]) -> None:
+        address, setback = work.device.address, True
         try:
             setback = task()
         except LedgerError as error:
@@ -86,11 +84,14 @@ class Crew:
         finally:
             if setback:
                 count = self._setbacks.get(address, (0, 0))[0] + 1
-                retry_at = self._clock() + self._policy.retry_wait(count)
-                self._setbacks[address] = (count, retry_at)
+                wait = self._policy.retry_wait(count)
+                if work.host_at_fault:
+                    wait = min(wait, LONGEST_WAIT_FOR_HOST)
+                self._setbacks[address] = (count, self._clock() + wait)
             else:
                 self.forgive(address)
             del self._working[address]
+            work.ended.set()
             self._schedule.wake(address)
             if next_up := min(self._queued.copy(), default=None):
                 self._queued.discard(next_up)

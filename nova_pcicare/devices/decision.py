@@ -11,6 +11,7 @@ from nova_pcicare.devices.record import Record
 from nova_pcicare.devices.states import Cause, State
 
 RELEASE = "'nova-pcicare device release'"
+ABSENT = "it to be back on this host, with one_time_use in [pci] device_spec"
 
 
 class Facts(Protocol):
@@ -25,6 +26,8 @@ class Facts(Protocol):
     @property
     def has_writer(self) -> bool: ...
     @property
+    def unidentified(self) -> bool: ...
+    @property
     def paused(self) -> bool: ...
     @property
     def delay_served(self) -> float: ...
@@ -36,6 +39,8 @@ class Facts(Protocol):
 class Action(enum.Enum):
     ERASE = "erase it"
     INSPECT = "inspect it, and clean it if it needs that"
+    IDENTIFY = "read its serial number"
+    REHEARSE = "find out what would be done with it"
     REAP = "have nova reap the guest"
     DROP_CLAIM = "drop nova's claim"
 
@@ -66,19 +71,39 @@ Step = Become | Wait | Act
 
 
 def decide(record: Record, facts: Facts, policy: Policy) -> Step:
-    """Decide for a present, managed device that no worker of ours has in hand."""
+    """Decide for a listed, managed device that no worker of ours has in hand."""
     step = _decide(record, facts, policy)
-    if isinstance(step, Act) and policy.observe_only:
-        why = f"observe_only to be switched off; we would {step.action.value}"
-        return Wait(f"{step.reason}; {why}") if step.reason else Wait(why, settled=True)
-    return step
+    if not policy.observe_only:
+        unsure = isinstance(step, Wait) and _may_be_back(record, facts)
+        return Act(Action.IDENTIFY) if unsure else step
+    if not isinstance(step, Act):
+        return step
+    why = "observe_only to be switched off; we would"
+    if step.reason:
+        return Wait(f"{step.reason}; {why} {step.action.value}")
+    if record.forecast:
+        return Wait(f"{why} {record.forecast}", settled=True)
+    return Act(Action.REHEARSE)
+
+
+def _may_be_back(record: Record, facts: Facts) -> bool:
+    """Has a slot with the wrong drive changed, behind vfio-pci?"""
+    if not ((record.displaced or record.wrong_drive) and facts.unidentified):
+        return False
+    return facts.retry_in <= 0 and not (facts.domain and facts.domain.running)
 
 
 def _decide(record: Record, facts: Facts, policy: Policy) -> Step:
     if record.state is State.CLEANING:
         return Become(record.moved(State.DIRTY), "its clean was cut short")
+    if record.state is State.IN_USE and record.claimed_at is None:
+        return _released(record, facts.server(record.server_uuid))
+    if facts.claim and facts.claim == record.replacing:
+        return _as_replacement(record, facts, policy)
     if facts.claim:
         return _while_claimed(record, facts, facts.claim)
+    if record.displaced:
+        return Wait(_hardware_trouble(record), settled=True)
     if record.state is State.QUARANTINED:
         return Wait(f"{RELEASE}; it is quarantined: {record.failure}", settled=True)
     if record.state is State.HELD and not record.relearning:
@@ -91,12 +116,35 @@ def _decide(record: Record, facts: Facts, policy: Policy) -> Step:
         return Wait(None, settled=True)
     if facts.consumers:
         return Wait(f"the allocation of {', '.join(facts.consumers)} to be removed")
-    if facts.has_writer:
-        return Wait("the processes of an earlier clean to end")
+    return _when_idle(record, facts, policy)
+
+
+def _hardware_trouble(record: Record) -> str | None:
+    if record.wrong_drive:
+        return f"the right drive: {record.wrong_drive}"
+    if record.displaced:
+        return (
+            f"it to be put back in {record.claimed_at}, where server "
+            f"{record.server_uuid} expects it"
+        )
+    if record.doubt:
+        return f"its drive to be identified: {record.doubt}"
+    return None if record.present else ABSENT
+
+
+def _as_replacement(record: Record, facts: Facts, policy: Policy) -> Step:
+    """The one erase under a claim. Its server cannot start until that has ended."""
+    domain = facts.domain
+    if domain and (domain.running or domain.uuid != record.replacing):
+        return Wait(f"libvirt domain {domain.name} ({domain.uuid}) to be stopped")
     return _when_idle(record, facts, policy)
 
 
 def _when_idle(record: Record, facts: Facts, policy: Policy) -> Step:
+    if record.doubt or not record.present:
+        return Wait(_hardware_trouble(record), settled=True)
+    if facts.has_writer:
+        return Wait("the processes of an earlier clean to end")
     if record.trust:
         note = f"trusted without a clean: {record.trust}"
         return Become(record.cleaned(look=None), note)
@@ -125,32 +173,58 @@ def _delayed(record: Record, facts: Facts, cause: Cause, delay: int) -> Step:
 
 
 def _released(record: Record, server: Server) -> Step:
+    cause = record.cause or server.cause
     released = record.moved(
         State.DIRTY,
-        cause=server.cause,
+        cause=cause,
         project_id=record.project_id or server.project_id,
         drop_claim=False,
     )
-    return Become(released, f"server {record.server_uuid} left ({server.cause.value})")
+    return Become(released, f"server {record.server_uuid} left ({cause.value})")
 
 
 def _under_domain(record: Record, facts: Facts, domain: Domain) -> Step:
-    if record.state is not State.IN_USE:
-        return Become(record.taken(domain.uuid), f"domain {domain.name} names it")
+    # A domain names a slot. That does not make the data in the slot its own.
+    note = f"domain {domain.name} names it"
+    if record.available:
+        return Become(record.taken(domain.uuid), note)
+    if record.state is State.CLEAN or record.checkpoint or record.trust:
+        return Become(record.moved(State.DIRTY, checkpoint=None, trust=None), note)
+    server = facts.server(domain.uuid)
+    left = record.belongs_to(domain.uuid, record.address) and not facts.claim
+    if left and record.cause is None and server.cause is not Cause.DELETE:
+        note = f"server {domain.uuid} left ({server.cause.value}), but not its domain"
+        return Become(record.changed(cause=server.cause), note)
     reason = f"libvirt domain {domain.name} ({domain.uuid}) to be undefined"
-    reapable = facts.server(domain.uuid).reapable
-    return Act(Action.REAP, reason) if reapable else Wait(reason)
+    return Act(Action.REAP, reason) if server.reapable else Wait(reason)
 
 
 def _while_claimed(record: Record, facts: Facts, claim: str) -> Step:
-    if facts.consumers:
-        # Until its domain is there, a move may still fail without a word to us.
-        return Wait(None, settled=facts.domain is not None)
-    # Nova can keep a claim that nothing backs, some until its periodic task and
-    # those of a failed move for good.
+    built_here = record.after_migration == 0
+    if claim in facts.consumers and (facts.domain or built_here):
+        # Until its domain is there, a build may still fail without a word to us.
+        return Wait(_hardware_trouble(record), settled=facts.domain is not None)
     server = facts.server(claim)
-    if server.moving:
-        return Wait(f"the migration of server {claim} to end")
+    if facts.consumers and server.move_died and not server.lives_here:
+        return Wait(
+            f"the allocation that migration {server.moving} of server {claim} left "
+            "when it died. Delete the server, or run 'openstack resource provider "
+            f"allocation unset --provider {record.provider_uuid} {facts.consumers[0]}'"
+        )
+    if server.moving and not server.move_died:
+        return Wait(
+            _hardware_trouble(record)
+            or f"migration {server.moving} of server {claim} to end"
+        )
+    if facts.consumers:
+        return Wait(_hardware_trouble(record), settled=facts.domain is not None)
+    return _without_allocation(record, facts, claim, server)
+
+
+def _without_allocation(
+    record: Record, facts: Facts, claim: str, server: Server
+) -> Step:
+    """Nova keeps some claims until its periodic task, and a failed move's for good."""
     drop = Act(Action.DROP_CLAIM, f"nova's claim for server {claim} to end")
     if facts.domain and (server.lives_here or not server.failed_migration):
         return _under_domain(record, facts, facts.domain)

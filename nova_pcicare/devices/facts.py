@@ -34,9 +34,13 @@ class LiveFacts:
     sighting: Sighting
     domains: DomainListing
     lock_path: pathlib.Path
+    #: Only a probe can tell which drive has been plugged in.
+    unidentified: bool
     paused: bool
     delay_served: float
     retry_in: float
+    #: Of the drive's own server.
+    after_migration: int | None = None
 
     @property
     def claim(self) -> str | None:
@@ -55,4 +59,6 @@ class LiveFacts:
         return writer_lock.has_writer(self.lock_path)
 
     def server(self, uuid: str | None) -> Server:
-        return self.host.server(uuid) if uuid else Server(gone=True)
+        return (
+            self.host.server(uuid, self.after_migration) if uuid else Server(gone=True)
+        )

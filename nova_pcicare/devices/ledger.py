@@ -1,6 +1,6 @@
 """The ledger's file: creating it, and atomic, durable access to it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 import contextlib
 import os
 import pathlib
@@ -11,7 +11,9 @@ import threading
 from oslo_log import log as logging
 
 from nova_pcicare import errors
+from nova_pcicare.cleaners import writer_lock
 from nova_pcicare.devices import book as books
+from nova_pcicare.devices import migration
 from nova_pcicare.devices.record import Record
 from nova_pcicare.devices.states import State
 
@@ -28,8 +30,15 @@ class Ledger:
     def __init__(self, state_dir: pathlib.Path, host: str, retention: int) -> None:
         self.path = state_dir / f"{host}.sqlite"
         self._retention = retention
+        self._service_lock = writer_lock.path_for(state_dir, host, "service")
+        self._on_replaced: Callable[[], None] | None = None
+        self._seal: int | None = None
         # SQLite waits for its own lock in C, which would stall every green thread.
         self._lock = threading.Lock()
+
+    def own(self, on_replaced: Callable[[], None]) -> None:
+        """Be its service, and hear when the file is not the one last written."""
+        self._on_replaced = on_replaced
 
     def create_if_missing(self) -> None:
         """Make the file appear whole, so that an empty one always means damage."""
@@ -84,11 +93,39 @@ class Ledger:
                 # EXTRA also syncs the journal's removal, which is the commit.
                 connection.execute("PRAGMA synchronous = EXTRA")
                 connection.execute(f"BEGIN {kind}")
-                self._check_format(connection)
-                yield books.Book(connection, self._retention)
+                with self._in_our_format(connection, kind) as current:
+                    book = books.Book(current, self._retention)
+                    if self._on_replaced and book.seal != self._seal:
+                        self._seal = book.seal
+                        self._on_replaced()
+                    yield book
+                    wrote = self._on_replaced and connection.total_changes
+                    seal = book.reseal() if wrote else self._seal
                 connection.execute("COMMIT")
-        except sqlite3.Error as error:
+                self._seal = seal
+        except (OSError, sqlite3.Error) as error:
             raise self._explain(error) from error
+
+    @contextlib.contextmanager
+    def _in_our_format(
+        self, connection: sqlite3.Connection, kind: str
+    ) -> Iterator[sqlite3.Connection]:
+        """Migrate an older ledger. A reader migrates only a copy in memory."""
+        if self._format(connection) == books.FORMAT_VERSION:
+            yield connection
+        elif kind == "DEFERRED":
+            with contextlib.closing(sqlite3.connect(":memory:")) as copy:
+                connection.backup(copy)
+                migration.from_format_1(copy)
+                yield copy
+        elif self._on_replaced or not writer_lock.is_held(self._service_lock):
+            migration.from_format_1(connection)
+            yield connection
+        else:
+            raise LedgerError(
+                "nova-compute still runs an earlier nova-pcicare, which could not "
+                "read this request. Stop or restart it, and try again."
+            )
 
     def _connect(self) -> sqlite3.Connection:
         return sqlite3.connect(
@@ -98,7 +135,7 @@ class Ledger:
             isolation_level=None,
         )
 
-    def _check_format(self, connection: sqlite3.Connection) -> None:
+    def _format(self, connection: sqlite3.Connection) -> int:
         (version,) = connection.execute("PRAGMA user_version").fetchone()
         if version > books.FORMAT_VERSION:
             raise LedgerError(
@@ -108,6 +145,7 @@ class Ledger:
             )
         if version < 1:
             raise books.Unreadable("it is empty, or not a ledger")
+        return int(version)
 
     def _explain(self, error: Exception) -> LedgerError:
         if isinstance(error, OSError | sqlite3.OperationalError):

@@ -1,5 +1,6 @@
 """The reconciler's thread."""
 
+import contextlib
 import threading
 import time
 
@@ -15,6 +16,8 @@ LOG = logging.getLogger(__name__)
 
 #: How soon an operator's request, or a change in the ledger's health, is seen.
 WATCH_INTERVAL = 0.25
+#: How soon a drive that was pulled, swapped or put back is seen.
+HARDWARE_INTERVAL = 3
 STOP_TIMEOUT = 3
 
 
@@ -28,6 +31,9 @@ class Loop:
         self._trouble: str | None = None
         self._last_pass = 0.0
         self._failures = 0
+        self._last_poll = 0.0
+        self._service_lock = contextlib.ExitStack()
+        self._announced = False
 
     def start(self) -> None:
         if self._thread.ident is None and not self._stopping.is_set():
@@ -41,12 +47,30 @@ class Loop:
             self._thread.join(STOP_TIMEOUT)
 
     def _run(self) -> None:
-        with writer_lock.writing(self._reconciler.register.policy.service_lock):
+        with self._service_lock:
             self._serve()
+
+    def _announce(self) -> None:
+        """Take the service lock. The ledger reports an unusable state directory."""
+        with contextlib.suppress(OSError):
+            path = self._reconciler.register.policy.service_lock
+            self._service_lock.enter_context(writer_lock.writing(path))
+            self._announced = True
+
+    def _poll_hardware(self) -> None:
+        self._last_poll = time.monotonic()
+        try:
+            self._reconciler.watch_hardware()
+        except Exception:
+            LOG.exception("The devices could not be polled. They will be again.")
 
     def _serve(self) -> None:
         while not self._stopping.is_set():
             self._schedule.alarm.clear()
+            if not self._announced:
+                self._announce()
+            if time.monotonic() - self._last_poll >= HARDWARE_INTERVAL:
+                self._poll_hardware()
             if self._wanted():
                 self._pass()
             # Under eventlet, a pass that never had to wait has not yielded.

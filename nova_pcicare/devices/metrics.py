@@ -51,6 +51,17 @@ class Metrics(Observer):
         self._ledger_usable = prometheus.Gauge(
             "ledger_usable", "1 if the ledger can be read and written.", **ours
         )
+        self._host_faults = prometheus.Gauge(
+            "host_fault_devices",
+            "Devices that wait for a fault of the host to be mended.",
+            ["cause"],
+            **ours,
+        )
+        self._wrong_drives = prometheus.Gauge(
+            "wrong_drive_slots",
+            "Slots that lack their server's drive, or whose drive is in doubt.",
+            **ours,
+        )
         self._paused = prometheus.Gauge("paused", "1 if erasing is paused.", **ours)
         self._updated = prometheus.Gauge(
             "last_pass_timestamp_seconds", "When the devices were last seen to.", **ours
@@ -90,6 +101,10 @@ class Metrics(Observer):
             dirty = [r.since for r in records if r.state is State.DIRTY]
             self._oldest.set(max(now - min(dirty, default=now), 0))
             self._paused.set(paused)
+            self._wrong_drives.set(sum(bool(r.wrong_drive or r.doubt) for r in records))
+            self._host_faults.clear()
+            for cause in filter(None, (record.host_fault for record in records)):
+                self._host_faults.labels(cause).inc()
         try:
             prometheus.write_to_textfile(self._path, self._registry)
         except OSError as error:

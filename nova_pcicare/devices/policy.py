@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 import dataclasses
+import enum
+import os
 import pathlib
-import tempfile
 
 from oslo_config import cfg
 
@@ -12,7 +13,17 @@ from nova_pcicare.cleaners import writer_lock
 from nova_pcicare.devices.states import Cause
 
 LONGEST_RETRY_WAIT = 3600
+#: A host's fault is mended for all its drives at once, and nobody tells us when.
+LONGEST_WAIT_FOR_HOST = 60
 LONGEST_ERASE_DELAY = 3650 * 86400
+
+
+class HoldUnknown(str, enum.Enum):
+    """What on an unknown drive has it held."""
+
+    ANY_DATA = "any-data"
+    SIGNATURE = "signature"
+    NEVER = "never"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,6 +31,7 @@ class Policy:
     host: str
     state_dir: pathlib.Path
     clean_new_devices: bool
+    hold_unknown: HoldUnknown
     erase_delay: Mapping[Cause, int]
     observe_only: bool
     max_concurrent_cleans: int
@@ -41,6 +53,7 @@ class Policy:
             host=host,
             state_dir=state_dir,
             clean_new_devices=options.clean_new_devices,
+            hold_unknown=_parse_hold_unknown(options.hold_unknown_drives),
             erase_delay=parse_erase_delay(options.erase_delay),
             observe_only=options.observe_only,
             max_concurrent_cleans=options.max_concurrent_cleans,
@@ -64,18 +77,26 @@ class Policy:
         doublings = min(failures - 1, 32)
         return min(self.retry_interval * 2.0**doublings, LONGEST_RETRY_WAIT)
 
-    def prepare_state_dir(self) -> None:
-        try:
-            self.state_dir.mkdir(mode=0o750, parents=True, exist_ok=True)
-            with tempfile.TemporaryFile(dir=self.state_dir, buffering=0) as probe:
-                probe.write(b"\0")
-            writer_lock.has_writer(self.service_lock)
-        except OSError as error:
-            raise errors.SettingsError(
-                "[pcicare] state_dir",
-                f"cannot write to {self.state_dir}: {error.strerror}",
-                "Make it a directory that nova's user can write, or name another",
-            ) from error
+    def check_state_dir(self) -> None:
+        """Refuse a path that can never work. For other faults, the drives wait."""
+        for path in (self.state_dir, *self.state_dir.parents):
+            if os.path.exists(path) and not os.path.isdir(path):
+                raise errors.SettingsError(
+                    "[pcicare] state_dir",
+                    f"cannot create {self.state_dir}, because {path} is a file",
+                    "Make it a directory that nova's user can write, or name another",
+                )
+
+
+def _parse_hold_unknown(typed: str) -> HoldUnknown:
+    try:
+        return HoldUnknown("-".join(typed.lower().replace("_", " ").split()))
+    except ValueError:
+        raise errors.SettingsError(
+            "[pcicare] hold_unknown_drives",
+            f"{typed!r} is not known",
+            f"Use one of {', '.join(choice.value for choice in HoldUnknown)}",
+        ) from None
 
 
 def parse_erase_delay(pairs: Iterable[str]) -> dict[Cause, int]:

@@ -1,16 +1,18 @@
 """Takes each device one step further, from facts alone."""
 
 from collections.abc import Callable
+import contextlib
 import time
 
 from oslo_log import log as logging
 
 from nova_pcicare import text, traits
 from nova_pcicare.cleaners.roster import Roster
-from nova_pcicare.devices import accounting, crew, decision, facts
+from nova_pcicare.devices import crew, decision, facts
 from nova_pcicare.devices.decision import Act, Action, Become, Wait
 from nova_pcicare.devices.delays import Delays
 from nova_pcicare.devices.host import Host, Offer, Provider, Sighting, Unreachable
+from nova_pcicare.devices.identifier import Identifier
 from nova_pcicare.devices.ledger import Ledger, LedgerError
 from nova_pcicare.devices.observer import Observer
 from nova_pcicare.devices.policy import Policy
@@ -22,6 +24,8 @@ from nova_pcicare.devices.states import State
 from nova_pcicare.devices.work import Work
 
 LOG = logging.getLogger(__name__)
+
+_SLOW_WORK = (Action.ERASE, Action.INSPECT, Action.IDENTIFY, Action.REHEARSE)
 
 
 class Reconciler:
@@ -36,8 +40,15 @@ class Reconciler:
     ) -> None:
         self.ledger = Ledger(policy.state_dir, policy.host, policy.history_per_device)
         self.schedule = Schedule(clock)
+        self._identifier = Identifier(host, roster)
         self.register = Register(
-            self.ledger, host, roster, policy, observer, self.schedule.wake
+            self.ledger,
+            host,
+            roster,
+            self._identifier,
+            policy,
+            observer,
+            self.schedule.wake,
         )
         self.crew = crew.Crew(policy, self.schedule, clock, spawn)
         self._host = host
@@ -47,11 +58,21 @@ class Reconciler:
         self._delays = Delays(policy, clock)
         self._reaper = Reaper(host, policy, clock, spawn)
         self._doubted: set[str] = set()
+        #: Servers whose builds this process began, and has not seen start a guest.
+        self.unstarted: set[str] = set()
 
     def doubt(self, address: str) -> None:
         """Have a device's provider read afresh, whatever nova's cache says."""
         self._doubted.add(address)
         self.schedule.wake(address)
+
+    def watch_hardware(self) -> None:
+        """Wake each slot that no longer reads as it did."""
+        with contextlib.suppress(Unreachable):
+            self._host.poll()
+        for address, (sighting, reading) in self.register.recorded.items():
+            if self._identifier.read(sighting.device) != reading:
+                self.schedule.wake(address)
 
     def run_pass(self) -> None:
         """Give each device that is due one step.
@@ -69,9 +90,9 @@ class Reconciler:
             raise
         self._observer.surveyed(records.values(), paused)
         domains = facts.DomainListing(self._host)
-        for address in busy:
-            if paused or address not in records or records[address].hold:
-                self.crew.interrupt(address)
+        for address, work in busy.items():
+            if _must_stop(work.record, records.get(address), paused):
+                work.stopping.set()
         for address in sorted(due):
             record = records.get(address)
             wait = Wait(None, settled=True)
@@ -98,9 +119,8 @@ class Reconciler:
                 self._observer.surveyed(None, False)
                 self._reserve_without_ledger(sightings)
                 raise
-        with self.ledger.reading() as book:
-            paused = book.paused
-        return {seen.device.address: seen for seen in sightings}, records, paused
+        seen = {sighting.device.address: sighting for sighting in sightings}
+        return seen, records, self.register.paused
 
     def _explain_outage(self, due: set[str], error: Unreachable) -> None:
         with self.ledger.reading() as book:
@@ -125,24 +145,30 @@ class Reconciler:
         paused: bool,
     ) -> Wait:
         address = record.address
-        if record.failure is None:
+        _, reading = self.register.recorded[address]
+        unidentified = bool(reading.insertion) and not (
+            reading.final or reading.pins(record)
+        )
+        if record.failure is None and not unidentified:
             self.crew.forgive(address)
         known = facts.LiveFacts(
             host=self._host,
             sighting=sighting,
             domains=domains,
             lock_path=self._policy.lock_path(address),
+            unidentified=unidentified,
             paused=paused,
             delay_served=self._delays.served(record),
             retry_in=self.crew.retry_in(address),
+            after_migration=record.after_migration,
         )
         try:
             step = decision.decide(record, known, self._policy)
             if isinstance(step, Become):
-                self.ledger.swap(record, step.record, step.note)
+                self.ledger.swap(record, self._owing(record, step.record), step.note)
                 self.schedule.wake(address)
                 return Wait(None)
-            if isinstance(step, Act) and step.action in (Action.ERASE, Action.INSPECT):
+            if isinstance(step, Act) and step.action in _SLOW_WORK:
                 return self._begin_work(record, known)
             if self._out_of_date(record, sighting.provider):
                 record = self.synchronise(address)
@@ -152,6 +178,13 @@ class Reconciler:
         self._note_wait(record, wait)
         return wait
 
+    def _owing(self, before: Record, after: Record) -> Record:
+        """A build whose guest never ran left no data to wait for."""
+        released = before.state is State.IN_USE and after.state is State.DIRTY
+        if released and before.server_uuid in self.unstarted:
+            return after.changed(skip_delay=True)
+        return after
+
     def _begin_work(self, record: Record, known: facts.LiveFacts) -> Wait:
         address = record.address
         if not self.crew.has_room_for(address):
@@ -160,25 +193,35 @@ class Reconciler:
             self._note_wait(record, Wait("its turn: [pcicare] max_concurrent_cleans"))
             return Wait(None, at_most=self._policy.retry_interval, settled=True)
         # This reserves the device, and brings in a hold that was set in placement.
-        record = self.synchronise(address)
-        step = decision.decide(record, known, self._policy)
-        erase = step == Act(Action.ERASE)
-        if erase:
-            cleaning = self._delays.saved(record).moved(State.CLEANING)
-            if not self.ledger.swap(record, cleaning, f"by cleaner {record.cleaner}"):
-                return Wait(None, at_most=0)
-            record = cleaning
-        elif step != Act(Action.INSPECT):
+        decided_for, record = record.drive_id, self.synchronise(address)
+        if record.drive_id != decided_for:
             return Wait(None, at_most=0)
+        step = decision.decide(record, known, self._policy)
+        if not (isinstance(step, Act) and step.action in _SLOW_WORK):
+            return Wait(None, at_most=0)
+        if step.action is Action.ERASE:
+            cleaning = self._delays.saved(record).moved(State.CLEANING)
+            with self.ledger.writing() as book:
+                # In one transaction with 'pause', which waits for what has begun.
+                if book.paused or book.get(address) != record:
+                    return Wait(None, at_most=0)
+                book.put(cleaning, f"by cleaner {record.cleaner}")
+            record = cleaning
         work = Work(
             self.ledger,
             self._roster,
+            self._identifier,
             self._policy,
             self._observer,
             known.sighting.device,
             record,
         )
-        self.crew.start(work, work.clean if erase else work.inspect)
+        tasks = {
+            Action.ERASE: work.clean,
+            Action.INSPECT: work.inspect,
+            Action.IDENTIFY: work.identify,
+        }
+        self.crew.start(work, tasks.get(step.action, work.rehearse))
         return Wait(None, settled=True)
 
     def synchronise(self, address: str) -> Record:
@@ -187,18 +230,18 @@ class Reconciler:
         with self._host.locked():
             sighting = self._host.refresh(address)
             self._doubted.discard(address)
-            record = self.register.settle([sighting], complete=False)[address]
-            offer = accounting.offer_for(record, sighting.provider, self._policy)
+            record = self.register.settle_one(sighting)
+            offer = self.register.offer_for(record, sighting.provider)
             if offer is None or not _differs(offer, sighting.provider):
                 return record
             provider = self._host.publish(address, offer)
             record = self.register.published({address: provider}).get(address, record)
-        if record.offered:
+        if record.offered and sighting.provider and sighting.provider.reserved:
             LOG.info("Device %s is unreserved, and can be scheduled.", address)
         return record
 
     def _out_of_date(self, record: Record, provider: Provider | None) -> bool:
-        offer = accounting.offer_for(record, provider, self._policy)
+        offer = self.register.offer_for(record, provider)
         if offer is None:
             return False
         return record.address in self._doubted or _differs(offer, provider)
@@ -225,8 +268,14 @@ class Reconciler:
             LOG.info("Device %s waits for %s.", record.address, reason)
 
 
+def _must_stop(began: Record, now: Record | None, paused: bool) -> bool:
+    if now is None or not now.present or now.drive_id != began.drive_id or now.hold:
+        return True
+    return paused and began.state is State.CLEANING
+
+
 def _differs(offer: Offer, provider: Provider | None) -> bool:
     if provider is None or provider.reserved != offer.reserved:
         return True
-    stale = (provider.traits & traits.OF_STATE) - offer.traits
+    stale = (provider.traits & traits.OURS) - offer.traits
     return bool(stale or offer.traits - provider.traits)

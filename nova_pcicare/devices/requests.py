@@ -47,7 +47,9 @@ def clean(record: Record) -> Become:
     if record.state is State.CLEANING:
         return Become(record, "a clean was requested while one was running")
     if record.state in (State.CLEAN, State.DIRTY):
-        due = record.moved(State.DIRTY, skip_delay=True, failure=None, trust=None)
+        due = record.moved(
+            State.DIRTY, skip_delay=True, failure=None, host_fault=None, trust=None
+        )
         return Become(due, "a clean was requested")
     if record.state is State.IN_USE:
         raise RequestRefused(
@@ -72,6 +74,58 @@ def relearn(record: Record) -> Become:
     return Become(asked, "a new baseline was requested")
 
 
+def replace(record: Record, trust: str | None = None) -> Become:
+    """Give the server that claims a slot the drive that is now in it."""
+    _check_managed(record)
+    address, server = record.address, record.other_claim
+    if not record.present:
+        raise RequestRefused(f"Slot {address} is empty. Put a drive in it first.")
+    if server is None:
+        raise RequestRefused(
+            f"No server waits for another drive in slot {address}. If you have just "
+            "changed its drive, give nova-compute a few seconds to see that."
+        )
+    if record.state is State.IN_USE:
+        raise RequestRefused(
+            f"Slot {address} has {record.name} in it, with the data of server "
+            f"{record.server_uuid}. Put it back in {record.claimed_at}, and another "
+            "drive here."
+        )
+    if record.hold_requested or record.state is State.CLEANING:
+        raise RequestRefused(
+            f"Slot {address} has {record.name} in it, which is {record.state.value}. "
+            f"See 'nova-pcicare device show {address}'."
+        )
+    note = f"to replace the drive of server {server}, "
+    if trust is None:
+        note += "after an erase"
+    else:
+        trust = _checked(trust)
+        note += f"without an erase: {trust}"
+    return Become(_freed(record).changed(replacing=server, trust=trust), note)
+
+
+def confirm(record: Record, reason: str) -> Become:
+    """Take the operator's word that the drive in a slot is the one on record."""
+    if not record.doubt:
+        raise RequestRefused(
+            f"There is no doubt which drive is in slot {record.address}. "
+            "'nova-pcicare device show' says what it waits for."
+        )
+    confirmed = record.changed(
+        doubt=None,
+        waiting_for=None,
+        insertion=record.doubted_insertion,
+        # With no insertion to tie it to, only its address identifies it.
+        serial=record.serial if record.doubted_insertion else None,
+        identified=False,
+    )
+    if record.state is State.CLEAN:
+        # Looking costs little, and a wrong word would give away a tenant's data.
+        confirmed = confirmed.moved(State.DIRTY, look=Look.FIRST)
+    return Become(confirmed, f"confirmed to be {record.name}: {_checked(reason)}")
+
+
 def _trust(record: Record, reason: str) -> Become:
     if record.state not in (State.HELD, State.QUARANTINED, State.DIRTY):
         raise RequestRefused(
@@ -83,15 +137,13 @@ def _trust(record: Record, reason: str) -> Become:
 
 
 def _freed(record: Record) -> Record:
-    if record.state is State.QUARANTINED and record.serial and not record.look:
-        # The usual cure for a bad drive is another one in its slot.
-        record = record.changed(look=Look.IDENTITY)
     return record.moved(
         State.DIRTY,
         hold=None,
         hold_requested=False,
         attempts=0,
         failure=None,
+        host_fault=None,
         skip_delay=True,
     )
 

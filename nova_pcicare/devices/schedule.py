@@ -46,6 +46,9 @@ class Schedule:
             for address in addresses:
                 waited = now - self._woken.get(address, now)
                 gap = SETTLED if settled else min(max(waited / 10, SOONEST), LATEST)
+                if gap >= LATEST:
+                    # On a common beat, so that one listing of domains serves all.
+                    gap -= now % gap
                 # A wake-up that came meanwhile stands.
                 self._due[address] = min(self._due[address], now + min(gap, at_most))
 

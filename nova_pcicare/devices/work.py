@@ -1,6 +1,8 @@
 """The slow work on one device, and the recording of how it went."""
 
+from collections.abc import Callable
 import contextlib
+import copy
 import dataclasses
 import threading
 import time
@@ -10,13 +12,13 @@ from oslo_log import log as logging
 from nova_pcicare import errors, text
 from nova_pcicare.cleaners import base, writer_lock
 from nova_pcicare.cleaners.roster import Roster
-from nova_pcicare.devices import certificate, identity
+from nova_pcicare.devices import certificate, outcomes
 from nova_pcicare.devices.decision import Become
-from nova_pcicare.devices.ledger import Ledger, LedgerError
+from nova_pcicare.devices.identifier import Identifier, Match
+from nova_pcicare.devices.ledger import Ledger
 from nova_pcicare.devices.observer import Observer
-from nova_pcicare.devices.policy import Policy
+from nova_pcicare.devices.policy import HoldUnknown, Policy
 from nova_pcicare.devices.record import Look, Record
-from nova_pcicare.devices.states import State
 
 LOG = logging.getLogger(__name__)
 
@@ -25,53 +27,49 @@ PROGRESS_INTERVAL = 2
 
 @dataclasses.dataclass
 class Work:
-    """One clean or one inspection. Each returns whether to wait before another."""
+    """One clean, inspection or dry run. Each returns whether to wait before another."""
 
     ledger: Ledger
     roster: Roster
+    identifier: Identifier
     policy: Policy
     observer: Observer
     device: base.Device
     record: Record
     stopping: threading.Event = dataclasses.field(default_factory=threading.Event)
+    ended: threading.Event = dataclasses.field(default_factory=threading.Event)
+    host_at_fault: bool = False
     _progress_saved: float = 0
 
     def clean(self) -> bool:
         assert self.record.cleaner is not None
-        job = base.Job(
-            device=self.device,
-            lock_path=self.policy.lock_path(self.device.address),
-            serial=self.record.serial,
-            baseline=self.record.baseline,
-            checkpoint=self.record.checkpoint or {},
-            save_checkpoint=lambda saved: self._amend(checkpoint=dict(saved)),
-            report_progress=self._report_progress,
-            stopping=self.stopping,
-        )
+        job = self._job()
         self.observer.clean_started(self.record)
         started = time.monotonic()
         try:
+            self._require_same_drive()
+            self.roster.require_unused(self.device)
+            self._require_permission()
             report = self.roster.cleaners[self.record.cleaner].clean(job)
             if writer_lock.has_writer(job.lock_path):
                 raise base.CleanFailed("the cleaner left a process that may write")
+            self._require_same_drive(replugging_allowed=True)
         except Exception as error:
             reason = self._describe(error)
             failed = self._record_failure(error, reason)
             self.observer.clean_failed(failed or self.record, reason)
             return not isinstance(error, base.Interrupted)
+        duration = time.monotonic() - started
         proof = certificate.issue(
-            self.policy.host,
-            self.device,
-            self.record,
-            report,
-            time.monotonic() - started,
+            self.policy.host, self.device, self.record, report, duration
         )
+        identifiable = self.roster.identifies(self.device)
         with self.ledger.writing() as book:
             record = book.get(self.device.address)
             if not self._still_ours(record):
                 return False
             assert record is not None
-            step = _cleaned(record, report)
+            step = outcomes.cleaned(record, report, learn_serial=not identifiable)
             book.put(step.record, step.note)
             book.certify(step.record, proof)
         self.observer.clean_ended(step.record, proof)
@@ -79,58 +77,123 @@ class Work:
 
     def inspect(self) -> bool:
         try:
-            found = self.roster.inspect(self.device)
+            found, data = self._examine()
         except Exception as error:
-            reason = f"it cannot be inspected: {self._describe(error)}"
-            self._record_failure(error, reason)
-            return True
-        with self.ledger.writing() as book:
-            address = self.device.address
-            if found.serial and identity.follow(book, {address: found.serial}):
-                # Another drive: the register takes it from here, as a stranger
-                # or as one that was out of our sight.
-                if known := book.get(address):
-                    book.put(known.changed(present=False))
-                return False
-            record = book.get(address)
-            if record and record.look and record.look is self.record.look:
-                step = _inspected(record, found)
-                book.put(step.record, step.note)
+            return self._cannot_inspect(error)
+        self._conclude(
+            lambda record: (
+                outcomes.inspected(record, found, data)
+                if record.look is self.record.look
+                else None
+            )
+        )
         return False
+
+    def identify(self) -> bool:
+        """Probe the slot. The next pass records what was found."""
+        try:
+            self.identifier.establish(self.device)
+        except errors.PciCareError as error:
+            reason = self._describe(error)
+            LOG.warning(
+                "Device %s cannot be identified: %s", self.device.address, reason
+            )
+            return True
+        return False
+
+    def rehearse(self) -> bool:
+        """Say what would be done. What is found is not kept for the real run."""
+        assert self.record.cleaner is not None
+        plan: base.Plan | base.DeviceUnfit | None = None
+        try:
+            _, data = self._examine()
+            self.roster.require_unused(self.device)
+            if not data:
+                plan = self.roster.cleaners[self.record.cleaner].plan(self.device)
+        except base.DeviceUnfit as error:
+            data, plan = None, error
+        except Exception as error:
+            return self._cannot_inspect(error)
+        forecast = outcomes.forecast(self.record, data, plan)
+        self._conclude(
+            lambda record: Become(
+                record.changed(forecast=forecast, failure=None, host_fault=None),
+                f"we would {forecast}",
+            )
+        )
+        return False
+
+    def _examine(self) -> tuple[base.Inspection, str | None]:
+        """Inspect the drive, and name any data on it that must be kept."""
+        self._require_same_drive()
+        found, data = self.roster.inspect(self.device), None
+        rule = self.policy.hold_unknown
+        if self.record.look is Look.FIRST and rule is not HoldUnknown.NEVER:
+            data = found.signature
+            left_by_us = found.fingerprint == self.record.fingerprint is not None
+            if not (data or left_by_us) and rule is HoldUnknown.ANY_DATA:
+                data = self.roster.find_data(self._job())
+        self._require_same_drive()
+        return found, data
+
+    def _require_same_drive(self, replugging_allowed: bool = False) -> None:
+        record = self.record
+        # A drive whose serial number we lack may be one that we know elsewhere.
+        expected = record if record.serial is not None else None
+        reading = self.identifier.establish(self.device, expected)
+        same = reading.match(record) is Match.SAME
+        recorded = reading.serial in (None, record.serial) and (
+            replugging_allowed or reading.insertion == record.insertion
+        )
+        if not (same and recorded):
+            raise base.Interrupted("the drive in its slot must be identified again")
+
+    def _require_permission(self) -> None:
+        """A pause or a hold may have come since the decision."""
+        with self.ledger.reading() as book:
+            record, paused = book.get(self.device.address), book.paused
+        if paused or record is None or record.hold or not self._still_ours(record):
+            raise base.Interrupted("it was paused or held before it began")
+
+    def _job(self) -> base.Job:
+        return base.Job(
+            device=self.device,
+            lock_path=self.policy.lock_path(self.device.address),
+            serial=self.record.serial,
+            baseline=copy.deepcopy(self.record.baseline),
+            checkpoint=copy.deepcopy(self.record.checkpoint or {}),
+            save_checkpoint=lambda saved: self._amend(checkpoint=dict(saved)),
+            report_progress=self._report_progress,
+            stopping=self.stopping,
+        )
 
     def _still_ours(self, record: Record | None) -> bool:
         """A result counts only for the record that the work began with."""
-        return record is not None and (record.state, record.since) == (
-            self.record.state,
-            self.record.since,
+        began = self.record
+        return record is not None and (record.drive_id, record.state, record.since) == (
+            began.drive_id,
+            began.state,
+            began.since,
         )
 
-    def _record_failure(self, error: Exception, reason: str) -> Record | None:
+    def _conclude(self, rule: Callable[[Record], Become | None]) -> Record | None:
         with self.ledger.writing() as book:
             record = book.get(self.device.address)
-            if record is None or not self._still_ours(record):
-                return None
-            step = self._failed(record, error, reason)
-            book.put(step.record, step.note)
-        return step.record
+            step = rule(record) if record and self._still_ours(record) else None
+            if step:
+                book.put(step.record, step.note)
+        return step.record if step else None
 
-    def _failed(self, record: Record, error: Exception, reason: str) -> Become:
-        resting = State.DIRTY if record.state is State.CLEANING else record.state
-        if record.state is State.HELD:
-            return Become(record.changed(look=None, failure=reason), reason)
+    def _cannot_inspect(self, error: Exception) -> bool:
         if isinstance(error, base.Interrupted):
-            return Become(record.moved(resting), f"its clean was stopped: {reason}")
-        if isinstance(error, base.DeviceBusy | LedgerError):
-            return Become(record.moved(resting, failure=reason), f"it waits: {reason}")
-        attempts, limit = record.attempts + 1, self.policy.max_clean_attempts
-        if attempts >= limit or isinstance(error, base.DeviceUnfit):
-            return Become(
-                record.moved(State.QUARANTINED, attempts=attempts, failure=reason),
-                f"{reason}. It stays reserved until 'nova-pcicare device release'.",
-            )
-        return Become(
-            record.moved(resting, attempts=attempts, failure=reason),
-            f"attempt {attempts} of {limit} failed, and another follows: {reason}",
+            return False
+        self._record_failure(error, f"it cannot be inspected: {self._describe(error)}")
+        return True
+
+    def _record_failure(self, error: Exception, reason: str) -> Record | None:
+        self.host_at_fault = outcomes.host_fault(error) is not None
+        return self._conclude(
+            lambda record: outcomes.failed(record, error, reason, self.policy)
         )
 
     def _describe(self, error: Exception) -> str:
@@ -151,33 +214,3 @@ class Work:
             self._progress_saved = time.monotonic()
             with contextlib.suppress(errors.PciCareError):
                 self._amend(progress=min(max(fraction, 0), 1))
-
-
-def _cleaned(record: Record, report: base.Report) -> Become:
-    record = record.changed(
-        serial=report.serial or record.serial,
-        traits=tuple(sorted(report.traits)) or record.traits,
-    )
-    done = f"cleaned by {report.method} (level {report.level})"
-    if report.unfit_reason:
-        reason = text.one_line(report.unfit_reason)
-        unfit = record.moved(State.QUARANTINED, failure=reason, checkpoint=None)
-        return Become(unfit, f"{done}, but not fit for use: {reason}")
-    return Become(record.cleaned(), done)
-
-
-def _inspected(record: Record, found: base.Inspection) -> Become:
-    learn = record.relearning or (record.pristine and not found.signature)
-    seen = record.changed(
-        look=None,
-        attempts=0,
-        failure=None,
-        waiting_for=None,
-        traits=tuple(sorted(found.traits)) or record.traits,
-        baseline=dict(found.layout) if learn and found.layout else record.baseline,
-    )
-    if record.look is Look.FIRST and found.signature:
-        why = text.one_line(f"it is unknown, and carries {found.signature}")
-        return Become(seen.moved(seen.state, hold=why, pristine=False), why)
-    learnt = learn and found.layout
-    return Become(seen, "its layout is now its baseline" if learnt else "inspected")

@@ -30,7 +30,7 @@ context = priv_context.PrivContext(
 cfg.CONF.set_default("thread_pool_size", 2048, group=_SECTION)
 
 
-class Unavailable(base.CleanFailed):
+class Unavailable(base.HostFault):
     """The privileged daemon did not start, or died."""
 
 
@@ -40,9 +40,10 @@ def explained() -> Iterator[None]:
         yield
     except (daemon.FailedToDropPrivileges, OSError) as error:
         raise Unavailable(
+            "privsep",
             f"The privileged daemon is not running ({error}). Check that nova's user "
             "may run nova-rootwrap with sudo, and that the first privsep-helper in "
-            "rootwrap's exec_dirs can import nova_pcicare."
+            "rootwrap's exec_dirs can import nova_pcicare.",
         ) from error
 
 

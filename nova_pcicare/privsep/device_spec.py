@@ -23,9 +23,13 @@ _OPTION = cfg.MultiStrOpt(
     ],
 )
 _FIELDS = ("domain", "bus", "slot", "function")
+_LAST_DOMAIN = 0xFFFF
 
 
 def is_one_time_use(conf: cfg.ConfigOpts, function: pci.Function) -> bool:
+    # Nova ignores a domain of more than 16 bits, as Intel VMD gives its drives.
+    if int(function.address.partition(":")[0], 16) > _LAST_DOMAIN:
+        return False
     ids = {"vendor_id": function.read("vendor"), "product_id": function.read("device")}
     parent = function.parent()
     # As in nova, the first entry that matches decides.

@@ -1,15 +1,18 @@
 """Everything that nova's user can ask of root. No argument is trusted."""
 
 from collections.abc import Sequence
+import os
 import pathlib
 from typing import Any
 
 from oslo_config import cfg
 
 from nova_pcicare import pci_address, privsep
-from nova_pcicare.cleaners import base, writer_lock
-from nova_pcicare.cleaners.nvme import operations
-from nova_pcicare.privsep import device_spec, nvme_port, pci
+from nova_pcicare.cleaners import base, signatures, writer_lock
+from nova_pcicare.cleaners.nvme import bulk, operations
+from nova_pcicare.privsep import device_spec, disk, nvme_port, pci
+
+_SECTOR = 512
 
 _drives: dict[str, operations.Operations] = {}
 
@@ -46,19 +49,43 @@ def reset(address: str, lock: str) -> str:
         return function.reset()
 
 
+@privsep.context.entrypoint
+def disk_size(address: str, name: str) -> int:
+    with disk.opened(_configured(address).address, name) as descriptor:
+        return disk.size(descriptor)
+
+
+@privsep.context.entrypoint
+def disk_signature(address: str, name: str) -> str | None:
+    with disk.opened(_configured(address).address, name) as descriptor:
+        return signatures.find(
+            lambda offset, length: os.pread(descriptor, length, offset),
+            disk.size(descriptor),
+        )
+
+
+@privsep.context.entrypoint
+def disk_has_data(address: str, name: str, start: int, most: int) -> bool:
+    with disk.opened(_configured(address).address, name) as descriptor:
+        length = min(most, disk.size(descriptor) - start)
+        return bulk.find_data(descriptor, start, length, _SECTOR, None) is not None
+
+
 def _configured(address: str) -> pci.Function:
     if not isinstance(address, str) or pci_address.parse(address) != address:
         raise base.DeviceUnfit(f"{address!r} is not a PCI address in full.")
     function = pci.Function(address)
     if not function.path.exists():
-        raise base.CleanFailed(
-            f"{address} is not on the PCI bus. Rescan the bus or power-cycle the host."
+        raise base.HostFault(
+            "bus",
+            f"{address} is not on the PCI bus. Rescan the bus or power-cycle the host.",
         )
     if not device_spec.is_one_time_use(cfg.CONF, function):
-        raise base.DeviceUnfit(
+        raise base.HostFault(
+            "privsep",
             f"{address} is not one_time_use in the [pci] device_spec that the "
             "privileged daemon read. Give it the same files as nova-compute, in "
-            f"[{privsep.context.cfg_section}] helper_command."
+            f"[{privsep.context.cfg_section}] helper_command.",
         )
     return function
 
@@ -72,5 +99,7 @@ def _lock_of(address: str, lock: str) -> pathlib.Path:
     host = path.name.rpartition("_")[0]
     expected = writer_lock.path_for(path.parent.parent, host, address)
     if path != expected or not path.is_file():
-        raise base.CleanFailed(f"{lock!r} is not the writer lock of {address}.")
+        raise base.HostFault(
+            "state_dir", f"{lock!r} is not the writer lock of {address}."
+        )
     return path

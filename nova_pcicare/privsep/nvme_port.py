@@ -14,9 +14,9 @@ import time
 
 from nova_pcicare.cleaners import base, host_use
 from nova_pcicare.cleaners.nvme import pages, port
+from nova_pcicare.privsep import disk as disks
 from nova_pcicare.privsep import nvme_ioctl, nvme_memory, pci
 
-_DEV = pathlib.Path("/dev")
 _SYS = pathlib.Path("/sys")
 _IDENTIFY = port.Command("Identify", 0x06, 0, (1,), bytes(pages.IDENTIFY_BYTES))
 _SCAN_SECONDS = 30.0
@@ -61,7 +61,7 @@ class KernelPort:
         self._held = _open(directory.name, os.O_RDONLY)
         if _node(self._held, "char").resolve() != directory.resolve():
             self.close()
-            raise _renumbered(directory.name)
+            raise disks.missing(directory.name)
         self._serial = _serial(self._held)
 
     def close(self) -> None:
@@ -84,6 +84,8 @@ class KernelPort:
             os.close(self._disks.pop(nsid))
         fcntl.ioctl(self._controller, nvme_ioctl.RESCAN)
         if not pci.wait_until(lambda: self._shows(nsids), _SCAN_SECONDS):
+            if set(self._names()) == set(nsids):
+                raise disks.missing(min(self._names().values()))
             raise base.CleanFailed(
                 f"The drive has the namespaces {sorted(nsids)}, but the kernel shows "
                 f"disks for {sorted(self._names())}. See the kernel's log."
@@ -125,7 +127,9 @@ class KernelPort:
     @property
     def _controller(self) -> int:
         if self._held is None:
-            raise base.CleanFailed("The privileged daemon restarted during the clean.")
+            raise base.HostFault(
+                "privsep", "The privileged daemon restarted during the clean."
+            )
         return self._held
 
     def _live_controller(self) -> pathlib.Path:
@@ -154,7 +158,7 @@ class KernelPort:
     def _shows(self, nsids: Collection[int]) -> bool:
         names = self._names()
         return set(names) == set(nsids) and all(
-            (_DEV / name).exists() for name in names.values()
+            (disks.DEV / name).exists() for name in names.values()
         )
 
     def _open_disk(self, nsid: int, name: str) -> int:
@@ -165,10 +169,7 @@ class KernelPort:
         except OSError as error:
             if error.errno != errno.EBUSY:
                 raise
-            user = host_use.disk_user(name) or (
-                f"/dev/{name} is open exclusively, or mounted outside this container"
-            )
-            raise base.DeviceBusy(f"The host uses the drive: {user}.") from error
+            raise disks.busy(name) from error
         with contextlib.ExitStack() as undo:
             undo.callback(os.close, disk)
             if (
@@ -176,7 +177,7 @@ class KernelPort:
                 or fcntl.ioctl(disk, nvme_ioctl.NAMESPACE_ID) != nsid
                 or _serial(disk) != self._serial
             ):
-                raise _renumbered(name)
+                raise disks.missing(name)
             undo.pop_all()
         # Cached writes must not land after the erase. A drive that is busy with a
         # sanitize refuses the flush.
@@ -189,12 +190,12 @@ def _open(name: str, flags: int) -> int:
     """Open a node, which lags a moment behind its entry in sysfs."""
     for _ in range(100):
         try:
-            return os.open(_DEV / name, flags)
+            return os.open(disks.DEV / name, flags)
         except OSError as error:
             if error.errno not in (errno.ENOENT, errno.ENXIO):
                 raise
         time.sleep(0.05)
-    raise _renumbered(name)
+    raise disks.missing(name)
 
 
 def _require_known(driver: str) -> None:
@@ -203,10 +204,3 @@ def _require_known(driver: str) -> None:
             f"A drive cannot be taken from or given to the driver {driver!r}. Bind it "
             f"to one of {', '.join(filter(None, _DRIVERS))}."
         )
-
-
-def _renumbered(name: str) -> base.CleanFailed:
-    return base.CleanFailed(
-        f"/dev/{name} is missing or is another device, so it was left alone. In a "
-        "container, share the host's /dev."
-    )

@@ -99,6 +99,7 @@ class Function:
             (self.path / "reset").write_text("1")
             returned = wait_until(self._answers, RETURN_SECONDS)
         except OSError as error:
+            base.raise_if_not_permitted(error)
             raise base.CleanFailed(
                 f"The reset of {self.address} failed: {error}. See the kernel's log."
             ) from error
@@ -122,7 +123,9 @@ class Function:
     def _change_driver(self, driver: str) -> None:
         directory = DEVICES.parent / "drivers" / driver
         if not directory.exists():
-            raise base.CleanFailed(f"The {driver} driver is not loaded: modprobe it.")
+            raise base.HostFault(
+                "module", f"The {driver} driver is not loaded: modprobe it."
+            )
         self.require_idle()
         if self.children():
             raise base.DeviceBusy(

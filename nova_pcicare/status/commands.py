@@ -25,6 +25,7 @@ class UpgradeChecks(upgradecheck.UpgradeCommands):  # type: ignore[misc]
         ("Compute driver", summarised(service_checks.compute_driver)),
         ("Image filter", summarised(service_checks.image_filter)),
         ("Controller hooks", summarised(service_checks.controller_hooks)),
+        ("Option names", summarised(device_checks.option_names)),
         ("PCI settings", summarised(device_checks.pci_settings)),
         ("Cleaners", summarised(device_checks.cleaners)),
         ("Privileged daemon", summarised(device_checks.privileged_daemon)),

@@ -10,8 +10,8 @@ from nova.pci import whitelist
 from oslo_privsep import priv_context
 import psutil
 
-from nova_pcicare import privsep
-from nova_pcicare.cleaners import writer_lock
+from nova_pcicare import privsep, typos
+from nova_pcicare.cleaners import host_use, writer_lock
 from nova_pcicare.cleaners.base import Device
 from nova_pcicare.cleaners.roster import Roster
 from nova_pcicare.compute import device_spec
@@ -19,6 +19,7 @@ from nova_pcicare.devices.ledger import Ledger
 from nova_pcicare.devices.policy import Policy
 from nova_pcicare.devices.record import Record
 from nova_pcicare.devices.states import State
+from nova_pcicare.privsep import pci
 from nova_pcicare.status.findings import Findings, failure, skipped, warning
 
 CONF = nova.conf.CONF
@@ -36,6 +37,12 @@ def is_libvirt_host() -> bool:
 
 def has_one_time_use_specs() -> bool:
     return any(map(device_spec.is_one_time_use, _whitelist().specs))
+
+
+def option_names() -> Findings:
+    if is_libvirt_host():
+        Roster.from_conf(CONF)  # Others' cleaners may register options.
+    yield from map(failure, typos.find(CONF, cleaners_loaded=is_libvirt_host()))
 
 
 def pci_settings() -> Findings:
@@ -67,12 +74,17 @@ def cleaners() -> Findings:
 
 
 def privileged_daemon() -> Findings:
-    configured = Roster.from_conf(CONF).cleaners
+    roster = Roster.from_conf(CONF)
+    # Whichever cleaner a drive has, we read it and check that it is unused.
     needy = {
         device.address
         for device in _devices()
-        for name in _PRIVILEGED_CLEANERS
-        if name in configured and configured[name].supports(device)
+        if (name := roster.name_for(device))
+        and (
+            name in _PRIVILEGED_CLEANERS
+            or device.pci_class == pci.NVME_CLASS
+            or host_use.disks(device.address)
+        )
     }
     if not needy:
         yield skipped("no device here has a cleaner that needs it")
@@ -121,8 +133,7 @@ def state_directory() -> Findings:
 
 def running_erases() -> Findings:
     for record in _records():
-        lock = _policy().lock_path(record.address)
-        writing = lock.exists() and writer_lock.has_writer(lock)
+        writing = writer_lock.is_held(_policy().lock_path(record.address))
         if writing or record.state is State.CLEANING:
             yield failure(
                 f"{record.address} is being erased. Wait for it with "
@@ -179,5 +190,5 @@ def _devices() -> list[Device]:
             *(found[key] for key in ("address", "vendor_id", "product_id", "pci_class"))
         )
         for found in _host_devices()
-        if device_spec.is_one_time_use(specs.device_assignable(found))
+        if device_spec.is_one_time_use(device_spec.spec_of(specs, found))
     ]

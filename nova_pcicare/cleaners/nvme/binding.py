@@ -16,13 +16,25 @@ LOG = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
+def in_state_dir() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise base.HostFault(
+            "state_dir", f"[pcicare] state_dir cannot be used: {error}."
+        ) from error
+
+
+@contextlib.contextmanager
 def borrowed(drive: Drive, record: pathlib.Path) -> Iterator[None]:
     """Hold the drive open. ``record`` keeps its binding over a crash."""
-    original = _recall(record) or _remember(record, drive.do.binding())
+    with in_state_dir():
+        original = _recall(record) or _remember(record, drive.do.binding())
 
     def give_back() -> None:
         drive.do.bind(*original)
-        record.unlink()
+        with in_state_dir():
+            record.unlink()
 
     try:
         drive.do.open()
@@ -51,8 +63,9 @@ def _recall(record: pathlib.Path) -> tuple[str, str] | None:
     except FileNotFoundError:
         return None
     except (ValueError, TypeError) as error:
-        raise base.CleanFailed(
-            f"{record} is damaged. Bind the drive as it should be, and delete the file."
+        raise base.HostFault(
+            "state_dir",
+            f"{record} is damaged. Bind the drive as it should be, and delete it.",
         ) from error
     return driver, override
 

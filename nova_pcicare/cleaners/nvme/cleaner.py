@@ -18,6 +18,7 @@ from nova_pcicare.cleaners.nvme import (
     layout,
     methods,
     pages,
+    refusals,
     sanitize,
     settings,
 )
@@ -39,12 +40,12 @@ class NvmeCleaner(base.Cleaner):
                 return pages.text(serial.read_bytes()) or None
         return None
 
+    def read_serial(self, device: base.Device) -> str:
+        with self._looking_at(device) as drive:
+            return drive.controller().serial
+
     def inspect(self, device: base.Device) -> base.Inspection:
-        host = getattr(self.conf, "host", socket.gethostname())
-        lock = writer_lock.path_for(self._settings.state_dir, host, device.address)
-        if writer_lock.has_writer(lock):
-            raise base.DeviceBusy("An earlier clean is still writing to the drive.")
-        with self._opened(device, lock, threading.Event()) as drive:
+        with self._looking_at(device) as drive:
             controller = drive.controller()
             running = pages.SanitizeState.RUNNING
             if controller.can_sanitize and sanitize.status(drive).state is running:
@@ -56,7 +57,29 @@ class NvmeCleaner(base.Cleaner):
                 traits=methods.traits(controller),
                 # A drive with no namespace is one that nobody has set up.
                 layout=layout.describe(namespaces) if namespaces else None,
+                fingerprint=drive.fingerprint(),
             )
+
+    def find_data(self, job: base.Job) -> str | None:
+        with self._looking_at(job.device) as drive:
+            attached = [found for found in drive.namespaces() if found.attached]
+            for nsid, first, count in drive.slices(attached, job.report_progress):
+                # Not raised in here, which would leave the drive on the nvme driver.
+                if job.stopping.is_set():
+                    break
+                if drive.do.find_data(nsid, first, count, None) is not None:
+                    return f"data with no signature on namespace {nsid}"
+            else:
+                return None
+        raise base.Interrupted("The search for data was stopped.")
+
+    def plan(self, device: base.Device) -> base.Plan:
+        options = self._settings
+        with self._looking_at(device) as drive:
+            method = methods.choose(drive.controller(), options.methods, options.floor)
+            refusals.require_own_subsystem(drive)
+            refusals.require_unlocked(drive, drive.warnings())
+        return base.Plan(method.name, method.level)
 
     def clean(self, job: base.Job) -> base.Report:
         with self._opened(job.device, job.lock_path, job.stopping) as drive:
@@ -68,6 +91,16 @@ class NvmeCleaner(base.Cleaner):
         """Cross to the privileged side."""
         with privsep.explained():
             return entrypoints.nvme(address, str(lock.absolute()), name, arguments)
+
+    def _looking_at(
+        self, device: base.Device
+    ) -> contextlib.AbstractContextManager[Drive]:
+        host = getattr(self.conf, "host", socket.gethostname())
+        lock = writer_lock.path_for(self._settings.state_dir, host, device.address)
+        with binding.in_state_dir():
+            if writer_lock.has_writer(lock):
+                raise base.DeviceBusy("An earlier clean is still writing to the drive.")
+        return self._opened(device, lock, threading.Event())
 
     @contextlib.contextmanager
     def _opened(

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
 import functools
+import hashlib
 import threading
 import time
 from typing import Any, cast
@@ -95,6 +96,11 @@ class Drive:
     def capacity_bytes(self) -> int:
         in_namespaces = sum(namespace.size_bytes for namespace in self.namespaces())
         return self.controller().total_bytes or in_namespaces
+
+    def fingerprint(self) -> str:
+        attached = [found.nsid for found in self.namespaces() if found.attached]
+        digests = " ".join(map(self.do.digest, attached))
+        return hashlib.sha256(digests.encode()).hexdigest()
 
     def warnings(self) -> list[str]:
         return pages.critical_warnings(self.do.health_log())

@@ -1,6 +1,7 @@
 """One attempt on an open drive: check, mark, erase, prove, restore."""
 
 from collections.abc import Sequence
+import contextlib
 
 from nova_pcicare.cleaners import base
 from nova_pcicare.cleaners.nvme import (
@@ -39,7 +40,7 @@ class Erasure:
         self._restore(markers.namespaces)
         refusals.require_same_drive(drive.controller().serial, self._controller.serial)
         warnings = sorted({*warnings, *drive.warnings()})
-        capacity = drive.capacity_bytes()
+        capacity, fingerprint = drive.capacity_bytes(), self._fingerprint_of_noise()
         if self._options.clear_memory:
             self._notes += [f"Zeroed the {name}." for name in drive.do.clear_memory()]
         else:
@@ -55,7 +56,21 @@ class Erasure:
             traits=methods.traits(self._controller),
             output="\n".join(self._notes),
             unfit_reason=_unhealthy(warnings) if warnings else None,
+            fingerprint=fingerprint,
         )
+
+    def _fingerprint_of_noise(self) -> str | None:
+        """After a crypto erase, blocks may read as noise rather than as blank."""
+        drive = self._drive
+        # Without one, the drive is only held more readily.
+        with contextlib.suppress(base.CleanFailed):
+            for namespace in drive.namespaces():
+                if (
+                    namespace.attached
+                    and drive.do.find_data(namespace.nsid, 0, 1, None) == 0
+                ):
+                    return drive.fingerprint()
+        return None
 
     def _pick_up_sanitize(self) -> proof.Markers | None:
         """Let any sanitize end. Return its markers if it was ours and it worked."""

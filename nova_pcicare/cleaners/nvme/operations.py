@@ -10,8 +10,8 @@ import struct
 import threading
 from typing import Any, TypeVar
 
-from nova_pcicare.cleaners import base, writer_lock
-from nova_pcicare.cleaners.nvme import blocks, pages, port, signatures
+from nova_pcicare.cleaners import base, signatures, writer_lock
+from nova_pcicare.cleaners.nvme import blocks, pages, port
 
 TOKEN_BYTES = 16
 #: What ``sample`` finds in a block.
@@ -61,6 +61,7 @@ class Operations:
                     stack.enter_context(writer_lock.writing(lock))
                 return getattr(self, name)(*arguments)
         except OSError as error:
+            base.raise_if_not_permitted(error)
             raise base.CleanFailed(f"The drive failed {name}: {error}.") from error
         finally:
             self._turn.release()
@@ -130,6 +131,11 @@ class Operations:
     def signature(self, nsid: int) -> str | None:
         target = self._blocks(nsid)
         return signatures.find(target.read_bytes, target.namespace.size_bytes)
+
+    @_reads
+    def digest(self, nsid: int) -> str:
+        target = self._blocks(nsid)
+        return signatures.digest(target.read_bytes, target.namespace.size_bytes)
 
     @_reads
     def sample(self, nsid: int, lbas: Sequence[int], token: bytes) -> list[int]:

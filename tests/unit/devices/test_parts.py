@@ -42,6 +42,15 @@ class PartsTest(testtools.TestCase):
         timetable.defer(due, settled=True)
         self.assertEqual({"a"}, timetable.take_due())
 
+    def test_idle_devices_fall_due_together_so_that_domains_are_listed_once(self):
+        now = [0]
+        timetable = schedule.Schedule(clock=lambda: now[0])
+        for now[0], address in ((61, "a"), (80, "b"), (119, "c")):
+            timetable.wake(address)
+            timetable.defer(timetable.take_due(), settled=True)
+        now[0] += timetable.time_to_next()
+        self.assertEqual({"a", "b", "c"}, timetable.take_due())
+
     def test_matching_agrees_with_trying_every_order(self):
         @hypothesis.settings(derandomize=True, database=None, deadline=None)
         @hypothesis.given(

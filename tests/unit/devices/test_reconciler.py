@@ -8,6 +8,7 @@ from unittest import mock
 import fixtures
 import testtools
 
+from nova_pcicare.cleaners import base
 from nova_pcicare.devices.states import Cause, State
 from tests.unit.devices import world
 
@@ -16,6 +17,7 @@ class ReconcilerTest(testtools.TestCase):
     def make(self, **options):
         directory = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
         model = world.World(directory, slots=1, clean_new_devices=False, **options)
+        model.run(rounds=2)
         return model, *model.slots.values()
 
     def test_a_kill_at_each_step_of_a_clean(self):
@@ -37,7 +39,7 @@ class ReconcilerTest(testtools.TestCase):
     def test_retries_come_after_growing_waits(self):
         model, slot = self.make()
         model.use_and_leave(slot, "tenant")
-        model.cleaner_fails = True
+        model.cleaner_error = base.CleanFailed("injected")
         model.run()
         for attempts, wait in enumerate((5, 10, 20, 40), start=1):
             model.run(seconds=wait - 0.5)

@@ -1,6 +1,7 @@
 """A small model of a compute host, for running the real ledger and reconciler.
 
-It knows whose bytes are on each drive, and raises as soon as a promise breaks.
+It follows physical drives, knows whose bytes are on each, and raises as soon as a
+promise breaks.
 """
 
 import contextlib
@@ -11,7 +12,7 @@ from oslo_config import cfg
 
 from nova_pcicare import conf
 from nova_pcicare.cleaners import base, roster
-from nova_pcicare.devices import gate, host, observer, policy, reconciler
+from nova_pcicare.devices import gate, host, observer, policy, reconciler, starting
 from nova_pcicare.devices.states import Cause
 
 
@@ -19,47 +20,79 @@ class Crash(BaseException):
     """kill -9"""
 
 
-def make_policy(state_dir, **options):
+class LiveErase(BaseException):
+    """Not an Exception, which would pass for a failed clean."""
+
+
+def make_policy(state_dir, name="host1", **options):
     settings = cfg.ConfigOpts()
     conf.register(settings)
-    for name, value in {"state_dir": str(state_dir), **options}.items():
-        settings.set_override(name, value, group="pcicare")
-    return policy.Policy.from_conf(settings, "host1")
+    for option, value in {"state_dir": str(state_dir), **options}.items():
+        settings.set_override(option, value, group="pcicare")
+    return policy.Policy.from_conf(settings, name)
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False)
 class Drive:
     serial: str
     tenant: str | None = None
     erasures: int = 0
+    #: Bound to vfio-pci, so that only a probe reads its serial number.
+    vfio: bool = False
+    #: Not even a probe does.
+    mute: bool = False
+    #: An operator has asked for it to be kept.
+    held: bool = False
+    #: Its data is wanted until then, unless an operator gives it up.
+    wanted_until: float = 0
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False)
 class Slot:
     address: str
-    drive: Drive
+    drive: Drive | None
+    insertion: int = 0
+    #: Nova lists only what it found when it started.
+    listed: bool = True
     provider: host.Provider | None = None
     allocation: str | None = None
     claim: str | None = None
+    note: object = None
     domain: str | None = None
+    running: bool = False
+    #: The drive that has the data of the claim's server.
+    expected: Drive | None = None
+    #: The drive that an operator has asked to replace that one.
+    replacement: Drive | None = None
 
     def write_provider(self, **fields):
         self.provider = dataclasses.replace(
             self.provider, generation=self.provider.generation + 1, **fields
         )
 
+    def plug(self, drive):
+        """A guest that runs loses its device, and does not get the next one."""
+        old, self.drive, self.running = self.drive, drive, False
+        self.insertion += 1
+        return old
+
 
 class World(base.Cleaner):
-    """Plays nova, libvirt, placement and the cleaner."""
+    """Plays nova, libvirt, placement, and a cleaner that checks no serial number."""
 
-    def __init__(self, state_dir, slots=2, **options):
+    def __init__(self, state_dir, slots=2, serials=(), **options):
         self.policy = make_policy(state_dir, **options)
         addresses = [f"0000:{0x81 + n // 32:02x}:{n % 32:02x}.0" for n in range(slots)]
-        self.slots = {at: Slot(at, Drive(f"serial-{at}")) for at in addresses}
+        named = dict(zip(addresses, serials, strict=False))
+        self.slots = {
+            at: Slot(at, Drive(named.get(at, f"serial-{at}"))) for at in addresses
+        }
         self.living = {}
         self.causes = {}
+        self.dead_moves = set()
         self.unreachable = set()
-        self.cleaner_fails = False
+        self.cleaner_error = None
+        self.paused = False
         self.now = 0.0
         self.steps_to_crash = None
         self._uuids = (f"provider-{n}" for n in itertools.count())
@@ -70,6 +103,12 @@ class World(base.Cleaner):
     def start(self):
         self.steps_to_crash = None
         self.tasks = []
+        for slot in self.slots.values():
+            slot.listed = slot.drive is not None
+            if not (slot.listed or slot.allocation):
+                slot.provider = None
+            if not (slot.listed or slot.claim):
+                slot.note = None
         self.service = reconciler.Reconciler(
             self,
             roster.Roster({"model": self}),
@@ -106,12 +145,14 @@ class World(base.Cleaner):
         for address, offer in offers.items():
             slot = self.slots[address]
             if slot.provider is None:
-                slot.provider = host.Provider(next(self._uuids), 2, offer.reserved)
+                uuid = next(self._uuids)
+                slot.provider = host.Provider(uuid, 2, offer.reserved, offer.traits)
             elif offer.reserved and not slot.provider.reserved:
                 slot.write_provider(reserved=True)
             self.step()
-        providers = {at: slot.provider for at, slot in self.slots.items()}
-        self.service.register.published(providers)
+            if slot.provider.traits != offer.traits:
+                slot.write_provider(traits=offer.traits)
+        self.service.register.published({at: self.slots[at].provider for at in offers})
 
     def run(self, seconds=0, rounds=8):
         """Let the service work with nothing in its way."""
@@ -131,6 +172,11 @@ class World(base.Cleaner):
             step = ask(book.get(address))
             book.put(step.record, step.note)
 
+    def pause(self, paused=True):
+        with self.service.ledger.writing() as book:
+            book.paused = paused
+        self.paused = paused
+
     # Nova
 
     def device(self, slot):
@@ -142,44 +188,59 @@ class World(base.Cleaner):
         slot.write_provider()
 
     def claim(self, slot, server):
-        self.gate.take([self.device(slot)], server, "project")
-        slot.claim = server
+        self.gate.take([self.device(slot)], server, "project", 0)
+        slot.claim, slot.expected = server, slot.drive
 
     def define(self, slot, server):
-        self.gate.confirm([self.device(slot)], server)
-        assert slot.drive.tenant in (None, server), "never dirty"
-        slot.domain = slot.drive.tenant = server
+        """Start a guest, or start it again."""
+        slot.running = False
+        claims = {slot.address: self.claims().get(slot.address)}
+        starting.StartCheck(self.service.register, server, claims).require()
+        drive = slot.drive
+        if drive is None:
+            raise gate.Refused("by libvirt")
+        assert drive.tenant in (None, server), "never dirty"
+        assert drive in (slot.expected, slot.replacement), "never dirty: not its drive"
+        slot.domain = drive.tenant = server
+        slot.expected, slot.replacement, slot.running = drive, None, True
 
-    def use_and_leave(self, slot, server, cause=Cause.DELETE):
+    def boot(self, slot, server):
         self.allocate(slot, server)
         self.claim(slot, server)
         self.resource_update()
         self.define(slot, server)
-        slot.domain = slot.claim = slot.allocation = None
-        self.causes[server] = cause
+
+    def use_and_leave(self, slot, server, cause=Cause.DELETE):
+        self.boot(slot, server)
+        self.leave(slot, cause)
+
+    def leave(self, slot, cause=Cause.DELETE):
+        self.causes[slot.claim] = cause
         if cause is Cause.DELETE:
-            del self.living[server]
+            del self.living[slot.claim]
+        slot.domain = slot.claim = slot.allocation = None
+        slot.running = False
 
     # The reconciler's Host
 
     def locked(self):
         return contextlib.nullcontext()
 
+    def _sighting(self, slot):
+        last = slot.note and slot.note.server_uuid
+        return host.Sighting(self.device(slot), slot.claim, slot.provider, last)
+
     def _sightings(self):
-        return [
-            host.Sighting(self.device(slot), slot.claim, slot.provider)
-            for slot in self.slots.values()
-        ]
+        return [self._sighting(slot) for slot in self.slots.values() if slot.listed]
 
     def sightings(self):
-        if not all(slot.provider for slot in self.slots.values()):
+        if not all(sighting.provider for sighting in self._sightings()):
             self.resource_update()
         return self._sightings()
 
     def refresh(self, address):
         self.step("placement")
-        slot = self.slots[address]
-        return host.Sighting(self.device(slot), slot.claim, slot.provider)
+        return self._sighting(self.slots[address])
 
     def publish(self, address, offer):
         self.step("placement")
@@ -192,10 +253,44 @@ class World(base.Cleaner):
         self.step()
         self.slots[address].claim = None
 
+    def claims(self):
+        return {
+            at: slot.note
+            if slot.note and slot.note.server_uuid == slot.claim
+            else host.Claim(slot.claim)
+            for at, slot in self.slots.items()
+            if slot.claim
+        }
+
+    def note_claim(self, address, claim):
+        self.slots[address].note = claim
+
+    def usable_traits(self, names):
+        return frozenset(names)
+
+    def addresses(self):
+        return list(self.slots)
+
+    def device_at(self, address):
+        return base.Device(address)
+
+    def presence(self, address):
+        slot = self.slots[address]
+        if slot.drive is None:
+            return host.Presence(present=False)
+        return host.Presence(insertion=f"{address}/{slot.insertion}")
+
+    def poll(self):
+        self.step("libvirt")
+
+    def has_service(self, name):
+        self.step("the conductor")
+        return name == self.policy.host
+
     def domains(self):
         self.step("libvirt")
         return {
-            address: host.Domain("guest", slot.domain)
+            address: host.Domain("guest", slot.domain, slot.running)
             for address, slot in self.slots.items()
             if slot.domain
         }
@@ -208,10 +303,12 @@ class World(base.Cleaner):
             if slot.allocation and slot.provider.uuid == provider_uuid
         ]
 
-    def server(self, uuid):
+    def server(self, uuid, after_migration=None):
         self.step("the conductor")
         if uuid not in self.living:
             return host.Server(gone=True, reapable=True)
+        if uuid in self.dead_moves:
+            return host.Server(Cause.MOVE, moving=f"move-of-{uuid}", move_died=True)
         if uuid in self.causes:
             return host.Server(cause=self.causes[uuid])
         return host.Server(lives_here=True)
@@ -220,7 +317,7 @@ class World(base.Cleaner):
         self.step("libvirt")
         for slot in self.slots.values():
             if slot.domain not in self.living:
-                slot.domain = None
+                slot.domain, slot.running = None, False
 
     # The cleaner
 
@@ -228,24 +325,52 @@ class World(base.Cleaner):
         return True
 
     def identify(self, device):
-        return self.slots[device.address].drive.serial
+        slot = self.slots[device.address]
+        drive = slot.drive
+        hidden = drive is None or drive.vfio or drive.mute or slot.running
+        return None if hidden else drive.serial
+
+    def inspect(self, device):
+        return base.Inspection(serial=self._opened(device).serial)
+
+    def find_data(self, job):
+        return "data" if self._opened(job.device).tenant else None
+
+    def _opened(self, device):
+        slot = self.slots[device.address]
+        if slot.running:
+            raise base.DeviceBusy("a guest has it")
+        if slot.drive is None or slot.drive.mute:
+            raise base.CleanFailed("it does not answer")
+        return slot.drive
 
     def clean(self, job):
         slot = self.slots[job.device.address]
         self.step()
-        if slot.domain or slot.claim or slot.allocation == (slot.drive.tenant or ""):
-            # Not an Exception, which would pass for a failed clean.
-            raise LiveErase(slot)
-        if self.cleaner_fails:
-            raise base.CleanFailed("injected")
-        if job.serial != slot.drive.serial:
-            raise base.DeviceUnfit("another drive")
+        if why := self._reason_to_keep(slot):
+            raise LiveErase(why, slot)
+        if self.cleaner_error:
+            raise self.cleaner_error
+        drive = self._opened(job.device)
         job.save_checkpoint({"started": True})
-        slot.drive.tenant = None
-        slot.drive.erasures += 1
+        drive.tenant, drive.wanted_until = None, 0
+        drive.erasures += 1
         self.step()
-        return base.Report("model", "clear", serial=slot.drive.serial)
+        return base.Report("model", "clear", serial=drive.serial)
 
-
-class LiveErase(BaseException):
-    pass
+    def _reason_to_keep(self, slot):
+        drive = slot.drive
+        if drive is None:
+            return None
+        replacing = slot.replacement is drive and not slot.running
+        if (slot.domain or slot.claim) and not replacing:
+            return "its slot is in use"
+        if drive.held or self.paused:
+            return "an operator said so"
+        if drive.tenant and slot.allocation == drive.tenant:
+            return "its server has an allocation"
+        if drive.tenant and any(s.claim == drive.tenant for s in self.slots.values()):
+            return "its server has a claim"
+        if drive.tenant in self.living and self.now < drive.wanted_until:
+            return "its data is wanted"
+        return None

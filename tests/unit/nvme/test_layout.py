@@ -1,7 +1,8 @@
 import itertools
+import subprocess
 
 from nova_pcicare.cleaners import base
-from tests.unit.nvme.case import ADDRESS, SECRET, DriveTestCase
+from tests.unit.nvme.case import ADDRESS, DEVICE, SECRET, DriveTestCase
 
 
 def detach_one(drive):
@@ -114,15 +115,43 @@ class InspectTest(DriveTestCase):
         self.assertTrue(before == drive.media.pages)
 
     def test_it_finds_signatures_in_any_namespace(self):
-        for name, offset, magic in (
-            ("LVM", 512, b"LABELONE"),
-            ("Ceph", 0, b"bluestore block device\n"),
-            ("XFS", 0, b"XFSB"),
-            ("md RAID", (512 - 8) << 10, b"\xfc\x4e\x2b\xa9"),
+        image = self.state_dir / "image"
+        for name, make in (
+            ("ext4", "mkfs.ext4 -q"),
+            ("swap", "mkswap -q"),
+            ("minix", "mkfs.minix"),
+            ("ceph_bluestore", r"printf 'bluestore block device\n' 1<>"),
         ):
-            drive = self.drives.add(ADDRESS, shares=(8, 8))
-            drive.media.write(drive.capacity // 2 + offset, magic)
-            self.assertRegex(self.inspect().signature, f"^{name}.* namespace 2$")
+            image.write_bytes(bytes(4 << 20))
+            subprocess.run(
+                f"PATH=/usr/sbin:/sbin:$PATH {make} {image}",
+                shell=True,
+                check=True,
+                capture_output=True,
+            )
+            drive = self.drives.add(ADDRESS, shares=(8, 8), capacity=8 << 20)
+            drive.media.write(drive.capacity // 2, image.read_bytes())
+            self.assertEqual(
+                f"a signature of {name} on namespace 2", self.inspect().signature
+            )
+
+    def test_one_byte_anywhere_is_data(self):
+        job = base.Job(DEVICE, self.lock)
+        for offset in (0, 300_001, (1 << 20) - 1):
+            drive = self.drives.add(ADDRESS, shares=(8, 8), driver="vfio-pci")
+            self.assertIsNone(self.cleaner().find_data(job))
+            drive.media.write(offset, b"x")
+            self.assertIn(
+                f"namespace {1 + offset // (1 << 19)}", self.cleaner().find_data(job)
+            )
+            self.assertEqual("vfio-pci", drive.driver)
+
+    def test_the_noise_of_a_crypto_erase_is_known_again_until_it_is_written_to(self):
+        drive = self.used_drive(sanicap=1)
+        left = self.clean().fingerprint
+        self.assertEqual(left, self.inspect().fingerprint)
+        drive.media.write(5000, b"x")
+        self.assertNotEqual(left, self.inspect().fingerprint)
 
     def test_a_detached_namespace_may_hold_anything(self):
         detach_one(self.drives.add(ADDRESS, shares=(8, 8)))

@@ -2,6 +2,7 @@
 
 import json
 import pathlib
+import shutil
 
 import fixtures
 from nova.pci import whitelist
@@ -95,6 +96,10 @@ class DeviceSpecTest(SysfsTestCase):
                 ours = device_spec.is_one_time_use(conf, pci.Function(address))
                 theirs = bool(novas.device_assignable(device))
                 self.assertEqual((spec, address, theirs), (spec, address, ours))
+
+    def test_a_drive_behind_intel_vmd_is_ignored_as_nova_ignores_it(self):
+        shutil.copytree(pci.DEVICES / DRIVE, pci.DEVICES / "10000:01:00.0")
+        self.assertEqual(sorted(FUNCTIONS), privsep.check())
 
     def test_the_first_entry_decides(self):
         self.configure([{"address": CARD}], {"address": "*", "one_time_use": True})

@@ -1,8 +1,10 @@
 """The embedded cloud, driven through nova's API as its users would."""
 
+import contextlib
 import io
 import json
 import pathlib
+import re
 import sys
 import time
 from unittest import mock
@@ -10,7 +12,7 @@ from urllib import parse
 
 import fixtures
 from keystoneauth1 import adapter, session
-from nova import context
+from nova import context, objects
 import nova.conf
 from nova.scheduler.client import report
 from nova.tests.fixtures import libvirt as fakelibvirt
@@ -31,6 +33,8 @@ PLUGIN = "pcicare.LibvirtDriver"
 STOCK = "libvirt.LibvirtDriver"
 IMAGE = "155d900f-4e14-4e4c-a73d-069cbf4541e6"
 PATIENCE = 60
+_BUS = "nova_pcicare.compute.pci_bus"
+_READER = "nova_pcicare.cleaners.disks.DiskReader"
 
 
 class Cloud(base.ServersTestBase):
@@ -43,6 +47,8 @@ class Cloud(base.ServersTestBase):
     DEVICE_TYPE = "type-PCI"
     #: Tags of the drives in device_spec.
     TAGS = {"one_time_use": "true"}
+    #: Whether the drives have serial numbers, and contents that can be read.
+    READABLE = False
     #: [pcicare] options.
     OPTIONS = {"clean_new_devices": False}
 
@@ -142,7 +148,13 @@ class Cloud(base.ServersTestBase):
         self.flags(group="pcicare", cleaner_command=self.cleaner_command(name))
         if root := self.compute_rp_uuids.pop(name, None):
             report.report_client_singleton()._clear_provider_cache_for_tree(root)
-        self.start_compute(name, connection=self.judge.connections[name])
+        with contextlib.ExitStack() as hardware:
+            sysfs = self.judge.sysfs(name)
+            hardware.enter_context(mock.patch(f"{_BUS}.DEVICES", sysfs))
+            if self.READABLE:
+                reader = drives.FileReader(self.judge, name)
+                hardware.enter_context(mock.patch(_READER, return_value=reader))
+            self.start_compute(name, connection=self.judge.connections[name])
         if name in self.down:
             self._force_down(name, False)
 
@@ -159,6 +171,46 @@ class Cloud(base.ServersTestBase):
     def restart(self, name="host1", driver=None):
         self.stop(name)
         self.start(name, driver)
+
+    def rename(self, old, new):
+        """As nova has it done: with no servers there, and the old service deleted."""
+        (service,) = self.api.get_services(binary="nova-compute", host=old)
+        self.api.api_delete(f"/os-services/{service['id']}")
+        self.stop(old)
+        self.judge.rename(old, new)
+        self.start(new)
+
+    def end_partition(self, name):
+        """The API refuses this after an evacuation, until the service restarts."""
+        service = objects.Service.get_by_compute_host(self.cell_context(), name)
+        service.forced_down = False
+        service.save()
+        self.down.discard(name)
+
+    def power_off(self, name="host1"):
+        self.stop(name)
+        for domain in list(self.judge.connections[name]._vms.values()):
+            if domain.isActive():
+                domain.destroy()
+        self.arrange({drive: drive.address for drive in self.judge.on(name)})
+
+    def arrange(self, slots):
+        """Pull these drives, and put each that has an address there."""
+        for drive in slots:
+            if drive.address:
+                hardware = self.judge.connections[drive.host].pci_info
+                del hardware.devices["pci_" + re.sub("[:.]", "_", drive.address)]
+                self.judge.pull(drive)
+        for drive, address in slots.items():
+            if address:
+                bus, slot = (int(part, 16) for part in re.split("[:.]", address)[1:3])
+                self.judge.plug(drive, address)
+                self.judge.connections[drive.host].pci_info.add_device(
+                    "PCI", bus, slot, function=0, iommu_group=slot, numa_node=0
+                )
+
+    def swap(self, one, other):
+        self.arrange({one: other.address, other: one.address})
 
     def _force_down(self, name, down):
         (service,) = self.api.get_services(binary="nova-compute", host=name)

@@ -1,23 +1,37 @@
 """File-backed drives, and a judge of them that never looks at the ledger."""
 
 import contextlib
+import itertools
 import pathlib
 
 import fixtures
 from nova.tests.fixtures import libvirt as fakelibvirt
 
-from nova_pcicare.cleaners import command
+from nova_pcicare.cleaners import base, command
 
 SIZE = 4096
 ERASE = pathlib.Path(__file__).with_name("erase")
 
 
 class Drive:
-    def __init__(self, directory, host, address):
+    """A physical drive. It keeps its file when it changes slots."""
+
+    def __init__(self, path, host):
         self.host = host
-        self.address = address
-        self.path = directory / host / address
-        self.path.parent.mkdir(exist_ok=True)
+        #: None while it is in no slot.
+        self.address = None
+        self.serial = f"SN-{path.name}"
+        #: Bound to vfio-pci, so that only a probe reads its serial number.
+        self.vfio = False
+        #: Not even a probe does.
+        self.mute = False
+        #: The slot in which a guest last had it.
+        self.home = None
+        #: Why its data must not be erased, whatever nova says of its slot.
+        self.kept_for = None
+        #: An operator has asked for it to be erased under its slot's stopped server.
+        self.is_replacement = False
+        self.path = path
         self.path.write_bytes(bytes(SIZE))
 
     def __repr__(self):
@@ -49,7 +63,7 @@ class Drive:
             self._beside(name).unlink(missing_ok=True)
 
     def _beside(self, name):
-        return self.path.with_name(f"{self.address}.{name}")
+        return self.path.with_name(f"{self.path.name}.{name}")
 
 
 def addresses_of(domain):
@@ -73,6 +87,9 @@ class Judge(fixtures.Fixture):
         self.live_erases = []
         self.handovers = 0
         self._erasing = set()
+        self._numbers = itertools.count()
+        #: Returns a reason, from outside libvirt, to keep a drive's data.
+        self.wants = lambda drive: drive.kept_for
 
         def guest_starts(
             connection, domain, start=fakelibvirt.Connection._mark_running
@@ -89,7 +106,8 @@ class Judge(fixtures.Fixture):
 
         def clean(cleaner, job, clean=command.CommandCleaner.clean):
             host = pathlib.Path(cleaner._command[1]).name
-            with self.erasing(self.drives[host, job.device.address]):
+            drive = self.drives.get((host, job.device.address))
+            with self.erasing(drive) if drive else contextlib.nullcontext():
                 return clean(cleaner, job)
 
         for owner, name, replacement in (
@@ -100,8 +118,39 @@ class Judge(fixtures.Fixture):
             self.useFixture(fixtures.MockPatchObject(owner, name, replacement))
 
     def add(self, host, address):
-        drive = self.drives[host, address] = Drive(self.directory, host, address)
+        return self.drives.get((host, address)) or self.plug(self.spare(host), address)
+
+    def spare(self, host):
+        return Drive(self.directory / str(next(self._numbers)), host)
+
+    def plug(self, drive, address):
+        """Put a drive where the cleaner's script, and sysfs, show it."""
+        self.drives[drive.host, address], drive.address = drive, address
+        (self.sysfs(drive.host) / address).mkdir(parents=True)
+        (self.directory / drive.host / address).symlink_to(drive.path)
         return drive
+
+    def pull(self, drive):
+        (self.directory / drive.host / drive.address).unlink()
+        # Kept, so that its inode is not used again. Sysfs does not do that either.
+        entry = self.sysfs(drive.host) / drive.address
+        entry.rename(self.directory / f"unplugged-{next(self._numbers)}")
+        del self.drives[drive.host, drive.address]
+        drive.address = None
+
+    def sysfs(self, host):
+        return self.directory / host / "sysfs"
+
+    def on(self, host):
+        return [drive for (at, _), drive in sorted(self.drives.items()) if at == host]
+
+    def rename(self, old, new):
+        self.connections[new] = self.connections.pop(old)
+        self.connections[new].hostname = new
+        (self.directory / old).rename(self.directory / new)
+        for drive in self.on(old):
+            drive.host = new
+            self.drives[new, drive.address] = self.drives.pop((old, drive.address))
 
     def cleaner_command(self, host):
         return f"'{ERASE}' '{self.directory / host}'"
@@ -117,12 +166,15 @@ class Judge(fixtures.Fixture):
     def erasing(self, drive):
         self._erasing.add(drive)
         try:
+            if why := drive.tenant and self.wants(drive):
+                self.live_erases.append(f"{drive} with {drive.tenant}: {why}")
             at_first = self.domains_on(drive)
             yield
         finally:
             self._erasing.discard(drive)
             for domain in {*at_first, *self.domains_on(drive)}:
-                self.live_erases.append(f"{drive} under {domain.UUIDString()}")
+                if domain.isActive() or not drive.is_replacement:
+                    self.live_erases.append(f"{drive} under {domain.UUIDString()}")
 
     def _hand_over(self, host, domain):
         server = domain.UUIDString()
@@ -137,3 +189,36 @@ class Judge(fixtures.Fixture):
                 if drive.tenant:
                     self.dirty_handovers.append(f"{drive}: {drive.tenant} to {server}")
             drive.write(server)
+            drive.home, drive.is_replacement = address, False
+
+
+class FileReader(base.Reader):
+    """Reads the drives of one host, as the built-in readers do real ones."""
+
+    def __init__(self, judge, host):
+        self._judge, self._host = judge, host
+
+    def supports(self, device):
+        return True
+
+    def identify(self, device):
+        drive = self._judge.drives.get((self._host, device.address))
+        hidden = drive is None or drive.vfio or drive.mute or self._in_a_guest(drive)
+        return None if hidden else drive.serial
+
+    def inspect(self, device):
+        return base.Inspection(serial=self._opened(device).serial)
+
+    def find_data(self, job):
+        return "data" if self._opened(job.device).tenant else None
+
+    def _in_a_guest(self, drive):
+        return any(domain.isActive() for domain in self._judge.domains_on(drive))
+
+    def _opened(self, device):
+        drive = self._judge.drives.get((self._host, device.address))
+        if drive is None or drive.mute:
+            raise base.CleanFailed("it does not answer")
+        if self._in_a_guest(drive):
+            raise base.DeviceBusy("a guest has it open")
+        return drive

@@ -35,6 +35,20 @@ def spawn_fails(*hosts):
         yield
 
 
+def migration_dies(reached):
+    """The source is killed while it copies disks. ``reached`` is set at that point."""
+
+    def stop_half_way(manager, context, instance, image, migration, *args, **kwargs):
+        migration.status, instance.task_state = "migrating", "resize_migrating"
+        migration.save()
+        instance.save()
+        reached.set()
+
+    return mock.patch(
+        "nova.compute.manager.ComputeManager.resize_instance", stop_half_way
+    )
+
+
 def live_migration_fails():
     def migrate(domain, destination, params, flags):
         domain.fail_job()

@@ -1,7 +1,7 @@
 """Random operations and faults through nova's API, on three hosts.
 
-The verdict comes from the drives' bytes, libvirt and placement. The ledger is
-read only as an operator would read it, to do what a stuck drive asks for.
+The verdict comes from the drives' bytes, libvirt, nova's claims and placement. The
+ledger is read only as an operator would read it, to do what a stuck drive asks for.
 """
 
 import collections
@@ -10,16 +10,17 @@ import dataclasses
 import random
 import re
 import sqlite3
+import threading
 from unittest import mock
 
+import fasteners
 from nova import exception
 from nova.tests.functional.api import client
 import oslo_messaging
 
 from nova_pcicare.devices import ledger
-from tests.embedded import cloud, faults
+from tests.embedded import cloud, faults, soak_custody
 
-HOSTS = ("host1", "host2", "host3")
 DRIVES_PER_HOST = 3
 MOST_SERVERS = 5
 
@@ -36,8 +37,9 @@ class Verdict:
     interventions: collections.Counter
 
 
-class Soak(cloud.Cloud):
-    OPTIONS = {"retry_interval": 0.05, "erase_delay": ["evacuate:1"]}
+class Soak(soak_custody.CustodyEvents, cloud.Cloud):
+    READABLE = True
+    OPTIONS = {"retry_interval": 0.05}
     # One operation is one request to nova's API, one start of a service, or one
     # of OTHERS. So a migration and its confirmation are two.
     USES = {
@@ -67,30 +69,46 @@ class Soak(cloud.Cloud):
         "libvirt_outage": 1,
         "conductor_outage": 1,
         "full_disk": 1,
-        "lose_ledger": 1,
         "plugin_off": 1,
-        "operator": 5,
+        "operator": 10,
+        **soak_custody.EVENTS,
+    }
+    #: A stopped service would run on in this process, so nothing else may be under
+    #: way when one stops.
+    ALONE = {
+        *("evacuate", "local_delete", "restart", "placement_outage", "plugin_off"),
+        "operator",
+        *soak_custody.ALONE,
+    }
+    #: Their mocks are undone in the right order only if one is in force at a time.
+    MOCKING = {
+        *("resize", "failed_boot", "failed_move", "placement_blip"),
+        *("libvirt_outage", "conductor_outage", "full_disk"),
     }
 
-    def soak(self, seed, operations, patience=60):
+    def soak(self, seed, operations, patience=60, threads=1):
         """Stop early at the first dirty hand-over or live erase."""
         self.random = random.Random(seed)
-        self.servers = []
+        self.servers, self._users = {}, {}
         self.interventions = collections.Counter()
-        self.done = collections.Counter()
-        self.drives = [
-            d for host in HOSTS for d in self.add_host(host, DRIVES_PER_HOST)
+        self.done = done = collections.Counter()
+        self.hosts = ["host1", "host2", "host3"]
+        self.install_drives(DRIVES_PER_HOST)
+        self._turns = fasteners.ReaderWriterLock(
+            threading.Condition, threading.current_thread
+        )
+        self._mocking = threading.Lock()
+        self._crashes = []
+        workers = [
+            threading.Thread(target=self._operate, args=[operations])
+            for _ in range(threads)
         ]
-        done = self.done
-        names, weights = zip(*(self.USES | self.OTHERS).items(), strict=True)
-        while done.total() < operations and not self._broken():
-            (name,) = self.random.choices(names, weights)
-            # Nova may refuse, and a fault may leave a server stuck.
-            with contextlib.suppress(client.OpenStackApiException, _Stuck):
-                if getattr(self, f"do_{name}")() is not False and name in self.OTHERS:
-                    done[name] += 1
-            self.stdlog.delete_stored_logs()
-            self.notifier.reset()
+        for worker in workers:
+            worker.start()
+        for worker in workers:
+            worker.join()
+        for crash in self._crashes:
+            raise crash
         return Verdict(
             operations=done.copy(),
             stranded=[] if self._broken() else self._stranded(patience),
@@ -101,20 +119,50 @@ class Soak(cloud.Cloud):
             interventions=self.interventions,
         )
 
+    def _operate(self, operations):
+        names, weights = zip(*(self.USES | self.OTHERS).items(), strict=True)
+        try:
+            while sum(self.done.copy().values()) < operations:
+                if self._broken() or self._crashes:
+                    return
+                self._perform(*self.random.choices(names, weights))
+        except Exception as error:
+            self._crashes.append(error)
+
+    def _perform(self, name):
+        with contextlib.ExitStack() as stack:
+            turn = (
+                self._turns.write_lock if name in self.ALONE else self._turns.read_lock
+            )
+            stack.enter_context(turn())
+            if name in self.MOCKING:
+                stack.enter_context(self._mocking)
+            # Nova may refuse, and a fault may leave a server stuck.
+            with contextlib.suppress(client.OpenStackApiException, _Stuck):
+                if getattr(self, f"do_{name}")() is not False and name in self.OTHERS:
+                    self.done[name] += 1
+            for server, user in self._users.copy().items():
+                if user == threading.get_ident():
+                    del self._users[server]
+            if name in self.ALONE and not self._broken():
+                self.stdlog.delete_stored_logs()
+                self.notifier.reset()
+
     def _broken(self):
         return self.judge.dirty_handovers or self.judge.live_erases
 
     def _stranded(self, patience):
         self.do_cleaners_recover()
+        self.mend_hardware()
         while self.servers:
             with contextlib.suppress(client.OpenStackApiException, _Stuck):
-                self._delete(self.servers[-1])
+                self._delete(next(iter(self.servers.values())))
 
         def stranded():
             self.do_operator()
             return [
                 repr(drive)
-                for drive in self.drives
+                for drive in self.plugged()
                 if not self.provider(drive)
                 or drive.tenant
                 or self.reserved(drive)
@@ -125,7 +173,7 @@ class Soak(cloud.Cloud):
             self.wait_until(lambda: not stranded(), "the drives", patience)
         return stranded()
 
-    def wait_until(self, condition, what, patience=10):
+    def wait_until(self, condition, what, patience=20):
         try:
             return super().wait_until(condition, what, patience)
         except AssertionError as error:
@@ -151,22 +199,33 @@ class Soak(cloud.Cloud):
             raise HostWedged(name) from error
 
     def _pick(self, *statuses):
-        for server in self.random.sample(self.servers, len(self.servers)):
-            shown = self.show(server)
-            if shown and (not statuses or shown["status"] in statuses):
-                return shown
+        """Find a server that no other thread has, and keep it for this operation."""
+        servers = list(self.servers.values())
+        for server in self.random.sample(servers, len(servers)):
+            if self._own(server, is_new=False):
+                shown = self.show(server)
+                if shown and (not statuses or shown["status"] in statuses):
+                    return shown
+                del self._users[server["id"]]
         return None
 
+    def _own(self, server, is_new=True):
+        mine = self._users.setdefault(server["id"], threading.get_ident())
+        if is_new:
+            self.servers[server["id"]] = server
+        return mine == threading.get_ident()
+
     def _host(self):
-        return self.random.choice(HOSTS)
+        return self.random.choice(self.hosts)
 
     def _delete(self, server):
+        self.stop_keeping(server)
         with contextlib.suppress(client.OpenStackApiNotFoundException):
             if self.api.get_server(server["id"])["OS-EXT-STS:task_state"]:
                 reset = {"os-resetState": {"state": "error"}}
                 self.api.post_server_action(server["id"], reset)
             self.delete(server)
-        self.servers = [kept for kept in self.servers if kept["id"] != server["id"]]
+        self.servers.pop(server["id"], None)
 
     def _finish_move(self, server):
         if server["status"] == "VERIFY_RESIZE":
@@ -179,12 +238,14 @@ class Soak(cloud.Cloud):
             return False
         flavor = self.flavor(drives=self.random.choice([1, 1, 1, 2]))
         server = self.create(flavor=flavor)
-        self.servers.append(server)
+        self._own(server)
         if self.rested(server)["status"] == "ERROR":
             self._delete(server)
 
     def do_failed_boot(self):
-        with faults.spawn_fails(*self.random.sample(HOSTS, self.random.randint(1, 3))):
+        with faults.spawn_fails(
+            *self.random.sample(self.hosts, self.random.randint(1, 3))
+        ):
             return self.do_boot()
 
     def do_delete(self):
@@ -229,7 +290,7 @@ class Soak(cloud.Cloud):
         self.act(server, "unshelve")
 
     def do_evacuate(self):
-        return self._while_its_host_is_down(lambda s: self.act(s, "evacuate", {}))
+        return self._while_its_host_is_down(self.evacuate)
 
     def do_local_delete(self):
         return self._while_its_host_is_down(self._delete)
@@ -267,14 +328,14 @@ class Soak(cloud.Cloud):
             drive.fail(False)
 
     def do_unreserve(self):
-        with_data = [d for d in self.drives if d.tenant and self.provider(d)]
+        with_data = [d for d in self.plugged() if d.tenant and self.provider(d)]
         return bool(with_data) and self.set_inventory(
             self.random.choice(with_data), reserved=0
         )
 
     def do_delete_provider(self):
-        drive = self.random.choice(self.drives)
-        if drive.tenant is None or self.used(drive):
+        drive = self.random.choice(self.plugged())
+        if drive.tenant is None or not self.provider(drive) or self.used(drive):
             return False
         self.placement.delete(f"/resource_providers/{self.provider(drive)}")
         self.do_periodic(drive.host)
@@ -310,25 +371,24 @@ class Soak(cloud.Cloud):
         with mock.patch("nova_pcicare.devices.book.Book.put", side_effect=error):
             return self._some_traffic()
 
-    def do_lose_ledger(self):
-        ledger.Ledger(self.state_dir, self._host(), 10).path.unlink(missing_ok=True)
-
     def do_plugin_off(self):
         """A tenant comes and goes under stock nova, and no one cleans up."""
         host = self._host()
         free = [
             drive
-            for drive in self.drives
-            if drive.host == host and self.provider(drive) and not self.reserved(drive)
+            for drive in self.judge.on(host)
+            if self.provider(drive) and not self.reserved(drive)
         ]
         # Stock nova's own hand-overs are not what is on trial.
         if not free or any(drive.tenant for drive in free) or self._pick("ERROR"):
+            return False
+        if self.is_disturbed(host):
             return False
         self.stop(host)
         try:
             self.start(host, cloud.STOCK)
             server = self.create(host)
-            self.servers.append(server)
+            self._own(server)
             self._delete(self.rested(server))
             for drive in free:
                 self.set_inventory(drive, reserved=0)
@@ -341,23 +401,19 @@ class Soak(cloud.Cloud):
         """Do for each drive what it says that it waits for."""
         if self.DRIVER == cloud.STOCK:
             return
-        for drive in self.drives:
+        for drive in self.plugged():
             with contextlib.suppress(ledger.LedgerError):
-                record = self.record(drive)
-                self._attend(drive, (record and record.waiting_for) or "")
+                if (record := self.record(drive)) and record.waiting_for:
+                    self._attend(drive, record)
 
-    def _attend(self, drive, waiting_for):
-        living = {server["id"] for server in self.servers}
-        named = set(re.findall(r"[0-9a-f-]{36}", waiting_for))
-        if "device release" in waiting_for:
-            if self.run_command("device", "release", drive.address, host=drive.host)[0]:
-                return
-            kind = re.search("held|quarantined|failed migration", waiting_for)[0]
-            self.interventions[f"release ({kind})"] += 1
-        elif "the allocation of" in waiting_for and not living:
-            for consumer in named:
+    def _attend(self, drive, record):
+        waiting_for = record.waiting_for
+        if "the allocation" in waiting_for and not self.servers:
+            for consumer in set(re.findall(r"[0-9a-f-]{36}", waiting_for)):
                 self.placement.delete(f"/allocations/{consumer}")
             self.interventions["delete a leaked allocation"] += 1
+        elif kind := self.attend_to_custody(drive, record):
+            self.interventions[kind] += 1
 
 
 class _Stuck(Exception):

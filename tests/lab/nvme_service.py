@@ -11,7 +11,7 @@ import traceback
 from oslo_config import cfg
 
 from nova_pcicare import conf, privsep
-from nova_pcicare.cleaners import base, reset, writer_lock
+from nova_pcicare.cleaners import base, disks, reset, writer_lock
 from nova_pcicare.cleaners.nvme import cleaner, pages
 from nova_pcicare.cleaners.nvme.drive import Drive
 
@@ -50,10 +50,24 @@ def decode(address):
         drive.do.close()
 
 
+def as_plain_disks(address):
+    """Read a drive as other storage is read, through the kernel's disks."""
+    reader = disks.DiskReader(cfg.CONF)
+    found = reader.inspect(base.Device(address))
+    return found.signature if found else reader.find_data(job_for(address))
+
+
 REQUESTS = {
     "check": privsep.check,
     "clean": clean,
     "decode": decode,
+    "find_data": lambda address: cleaner.NvmeCleaner(cfg.CONF).find_data(
+        job_for(address)
+    ),
+    "as_plain_disks": as_plain_disks,
+    "require_unused": lambda address: disks.require_unused(
+        base.Device(address, pci_class="010802")
+    ),
     "identify": lambda address: cleaner.NvmeCleaner(cfg.CONF).identify(
         base.Device(address)
     ),

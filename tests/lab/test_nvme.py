@@ -214,6 +214,21 @@ class HostUseTest(RigTestCase):
     def assert_signature(self, words):
         self.assertIn(words, self.inspect(PLAIN)["signature"])
 
+    def test_data_is_found_and_named_with_or_without_nvme_commands(self):
+        address = self.guest.address(PLAIN)
+        readers = ("find_data", "as_plain_disks")
+        self.sh(f"blkdiscard -fz {self.device}")
+        self.assertEqual([None, None], [self.ask(r, address=address) for r in readers])
+        self.ask("require_unused", address=address)
+
+        self.sh(f"echo raw | dd of={self.device} bs=1M seek=20 conv=fsync")
+        for reader in readers:
+            self.assertIn("data with no signature", self.ask(reader, address=address))
+
+        self.sh(f"mkfs.minix {self.device} 4096")
+        self.assert_signature("minix")
+        self.assertIn("minix", self.ask("as_plain_disks", address=address))
+
     def test_mounted(self):
         self.assertIsNone(self.inspect(SMALL)["signature"])
         self.sh(f"mkfs.ext4 -qF {self.device} 4M")
@@ -246,7 +261,7 @@ class HostUseTest(RigTestCase):
 
     def test_a_tenants_md_array(self):
         self.sh(f"mdadm -C /dev/md7 -R -l1 -n2 --size 4M {self.device} missing")
-        self.addCleanup(self.assert_signature, "md RAID")
+        self.addCleanup(self.assert_signature, "linux_raid_member")
         self.addCleanup(self.sh, "mdadm --stop /dev/md7")
         self.assert_left_alone("md array 'md7'.*auto-assembly")
 
@@ -256,6 +271,13 @@ class HostUseTest(RigTestCase):
             'print("ready"); time.sleep(999)\''
         )
         self.assert_left_alone("open exclusively")
+        # What comes before any other cleaner.
+        self.assert_refused(
+            "DeviceBusy: .*open exclusively",
+            self.ask,
+            "require_unused",
+            address=self.guest.address(PLAIN),
+        )
 
     def test_open_through_vfio(self):
         self.addCleanup(self.bind, PLAIN, "nvme")
@@ -275,7 +297,7 @@ class GuardTest(RigTestCase):
         self.assertIn(f"CapEff:\t{1 << 21 | 1 << 2:016x}", status)
 
     def test_a_drive_that_is_not_one_time_use(self):
-        self.assert_refused("DeviceUnfit: .*not one_time_use", self.clean, BYSTANDER)
+        self.assert_refused("HostFault: .*not one_time_use", self.clean, BYSTANDER)
 
     def test_a_changed_serial_number(self):
         self.plant(SMALL)

@@ -135,6 +135,52 @@ class NovaComputeDies(DriveTestCase):
             api.compute("PUT", path, {"forced_down": False})
 
 
+class SwappedDrives(DriveTestCase):
+    stage = 70
+
+    def test_two_stopped_servers_drives_are_swapped_and_swapped_back(self):
+        self.need_node()
+        servers = self.tenants_on(A, B)
+        for server in servers:
+            self.act(server, "os-stop", "SHUTOFF")
+
+        self.swap_bays()
+        for server, own, other in zip(servers, (A, B), (B, A), strict=True):
+            self.act(server, "os-start", "SHUTOFF")
+            self.assertIn(
+                f"slot {own.address} should hold drive {own.controller.serial}, "
+                f"which is now in {other.address}",
+                node.compute_log(),
+            )
+        self.assertEqual("", node.guest.run("virsh list --name").stdout.strip())
+
+        self.swap_bays()
+        for server, drive in zip(servers, (A, B), strict=True):
+            self.act(server, "os-start", "ACTIVE")
+            self.assertTrue(drive.is_intact())
+        for server, drive in zip(servers, (A, B), strict=True):
+            self.delete_server(server)
+            self.assert_comes_back_clean(drive)
+
+    def act(self, server, action, status):
+        api.compute("POST", f"/servers/{server}/action", {action: None})
+        self.wait_for_server(server, status)
+
+    def swap_bays(self):
+        """With the power off. They come up on vfio-pci, which hides their serials."""
+        node.shut_down()
+        node.guest.swap_bays(A.controller, B.controller)
+        node.boot(iommu=True)
+        for drive in (A, B):
+            device = f"/sys/bus/pci/devices/{drive.address}"
+            node.guest.run(
+                f"echo vfio-pci > {device}/driver_override; "
+                f"echo {drive.address} > {device}/driver/unbind; "
+                f"echo {drive.address} > /sys/bus/pci/drivers_probe"
+            )
+        self.need_node()
+
+
 class PowerCut(DriveTestCase):
     stage = 80
 

@@ -8,19 +8,20 @@ from unittest import mock
 
 from tests.embedded import cloud, soak, standalone
 
+# isort: split
+from tests import shortcuts
+
 _DEVICES = "nova_pcicare.devices"
 _COMPUTE = "nova_pcicare.compute"
 GUARDS = {
     "clean-only-claims": (f"{_DEVICES}.gate.Gate._objection", None),
     "domain-check": (f"{_COMPUTE}.nova_host.NovaHost.domains", {}),
-    "distrust-after-absence": (f"{_DEVICES}.accounting.touched_unseen", False),
+    "distrust-after-absence": (f"{_DEVICES}.recovery.distrust", None),
     "stale-claim-drop": (f"{_COMPUTE}.nova_host.NovaHost.drop_claim", None),
     "reaper": (f"{_COMPUTE}.nova_host.NovaHost.reap", None),
-    "no-healing": (
-        f"{_COMPUTE}.updates.UpdateHooks._without_healing",
-        contextlib.nullcontext(),
-    ),
-    "backstop": (f"{_DEVICES}.gate.Gate.confirm", None),
+    "no-healing": (f"{_COMPUTE}.healing.install", None),
+    "backstop": (f"{_DEVICES}.starting.StartCheck.require", None),
+    "holds-from-placement": (f"{_DEVICES}.accounting.hold_from_traits", None),
 }
 
 
@@ -31,8 +32,10 @@ def run_seed(seed, arguments):
             target, answer = GUARDS[guard]
             stack.enter_context(mock.patch(target, lambda *a, answer=answer: answer))
         running = stack.enter_context(standalone.running(soak.Soak, DRIVER=driver))
-        verdict = running.soak(seed, arguments.operations)
-        for drive in running.drives:
+        verdict = running.soak(seed, arguments.operations, threads=arguments.threads)
+        for fault in (*verdict.dirty_handovers, *verdict.live_erases):
+            print(f"  {fault}")
+        for drive in running.plugged():
             if repr(drive) in verdict.stranded and not arguments.stock:
                 print(f"  {drive} waits for {running.record(drive).waiting_for}")
         return verdict
@@ -42,11 +45,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=range(1, 21))
     parser.add_argument("--operations", type=int, default=250, help="for each seed")
+    parser.add_argument("--threads", type=int, default=4)
     parser.add_argument("--stock", action="store_true")
     parser.add_argument("--without", choices=GUARDS, nargs="+", default=[])
     arguments = parser.parse_args()
 
+    shortcuts.take()
     totals, interventions = collections.Counter(), collections.Counter()
+    operations = collections.Counter()
     faults = ("dirty hand-overs", "live erases", "stranded", "wedged hosts")
     for seed in arguments.seeds:
         try:
@@ -63,12 +69,14 @@ def main():
                 "live erases": len(verdict.live_erases),
                 "stranded": len(verdict.stranded),
             }
+            operations += verdict.operations
             interventions += verdict.interventions
         totals.update(figures)
         print(f"seed {seed}: {figures}", flush=True)
         if (arguments.stock or arguments.without) and any(map(totals.get, faults)):
             break
     print(f"total: {dict(totals)}\nby the operator: {dict(interventions)}")
+    print(f"operations: {dict(operations.most_common())}")
     return int(any(map(totals.get, faults)))
 
 

@@ -60,6 +60,10 @@ def _properties(options: Options) -> str:
     )
 
 
+def _position(controller: Controller, among: Sequence[Controller]) -> int:
+    return 1 + [id(each) for each in among].index(id(controller))
+
+
 class Guest:
     def __init__(
         self,
@@ -77,6 +81,7 @@ class Guest:
         """The default launcher ends QEMU with the thread that powered it on."""
         self.directory = Path(directory)
         self.controllers = list(controllers)
+        self._bays = list(controllers)
         self.iommu = iommu
         self.memory_mib = memory_mib
         self.cpus = cpus
@@ -94,11 +99,16 @@ class Guest:
         self.power_cut()
 
     def address(self, controller: Controller) -> str:
-        return f"0000:{self._slot(controller):02x}:00.0"
+        return f"0000:{_position(controller, self._bays):02x}:00.0"
+
+    def swap_bays(self, one: Controller, other: Controller) -> None:
+        """Have two drives change addresses at the next boot."""
+        first, second = (_position(each, self._bays) - 1 for each in (one, other))
+        self._bays[first], self._bays[second] = other, one
 
     def device_id(self, controller: Controller) -> str:
         """The controller's name in QEMU's monitor and on its command line."""
-        return f"nvme{self._slot(controller)}"
+        return f"nvme{_position(controller, self.controllers)}"
 
     def backing_file(self, controller: Controller, index: int = 0) -> Path:
         """The host file behind a namespace. It outlives a power cut."""
@@ -177,9 +187,6 @@ class Guest:
             **dict.fromkeys(["bps", "bps_rd", "iops", "iops_rd", "iops_wr"], 0),
         )
 
-    def _slot(self, controller: Controller) -> int:
-        return 1 + [id(each) for each in self.controllers].index(id(controller))
-
     def _drive_id(self, controller: Controller, index: int) -> str:
         return f"{self.device_id(controller)}-{index}"
 
@@ -222,8 +229,8 @@ class Guest:
         arguments = []
         for name in sorted({each.subsystem for each in self.controllers} - {""}):
             arguments += ["-device", f"nvme-subsys,id={name},nqn={name}"]
-        for controller in self.controllers:
-            slot, device = self._slot(controller), self.device_id(controller)
+        for slot, controller in enumerate(self._bays, start=1):
+            device = self.device_id(controller)
             # Eight ports to a slot, in order, so that port N leads to bus N.
             place = f"{0x10 + (slot - 1) // 8:x}.{(slot - 1) % 8}"
             port = f"id=port{slot},chassis={slot},addr={place},multifunction=on"

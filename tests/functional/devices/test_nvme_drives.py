@@ -85,7 +85,7 @@ class NvmeTest(cloud.Cloud):
         self.start_host()
         for slot in self.slots:
             self.wait_for_offer(slot)
-        self.stop("host1")
+        self.power_off()
         stranger = self.bay.add(FIRST, serial="STRANGER")
         stranger.fill(b"secret")
         stranger.driver = self.second.driver = "vfio-pci"

@@ -1,18 +1,30 @@
-"""nova-pcicare pool create and show."""
+"""nova-pcicare pool create, show, list, remove-host and delete."""
 
 import argparse
 from collections.abc import Callable, Sequence
 from typing import Any
 import uuid
 
-from cliff import show
+from cliff import command, lister, show
 
+from nova_pcicare import errors
 from nova_pcicare.cli import cells
 
 # The first two are placement's own limits.
 _MAX_GB = 2**31 - 1
 _MAX_NAME = 200
 _MAX_RATIO = 1000
+_AUTO = "auto"
+_LIST_COLUMNS = (
+    "name",
+    "uuid",
+    "host_count",
+    "measured",
+    "total_gb",
+    "capacity_gb",
+    "allocated_gb",
+    "problem_count",
+)
 
 
 def _gigabytes(least: int) -> Callable[[str], int]:
@@ -27,6 +39,10 @@ def _gigabytes(least: int) -> Callable[[str], int]:
         )
 
     return parse
+
+
+def _size(given: str) -> int | str:
+    return _AUTO if given.strip().lower() == _AUTO else _gigabytes(1)(given)
 
 
 def _ratio(given: str) -> float:
@@ -128,15 +144,21 @@ class Create(_PoolCommand):
         )
         add(
             "--size",
-            type=_gigabytes(1),
-            metavar="GB",
-            help="Default: on a compute host, the usable size of its storage.",
+            type=_size,
+            metavar="GB|auto",
+            help="A size that stays, or auto: measure this compute host's storage, "
+            "and follow it. Default: unchanged, at first auto.",
+        )
+        add(
+            "--new-storage",
+            action="store_true",
+            help="The pool's storage was replaced: it is now this compute host's.",
         )
         add(
             "--reserved",
             type=_gigabytes(0),
             metavar="GB",
-            help="Room to keep for the image cache. Default: unchanged, at first 0.",
+            help="Room to keep free. Default: unchanged, at first 0.",
         )
         add(
             "--allocation-ratio",
@@ -153,8 +175,78 @@ class Create(_PoolCommand):
             arguments.name,
             arguments.host,
             arguments.aggregate,
-            arguments.size,
+            None if arguments.size == _AUTO else arguments.size,
             arguments.reserved,
             arguments.allocation_ratio,
+            measure=arguments.size == _AUTO,
+            new_storage=arguments.new_storage,
         )
         return creation.create(placement, wish, storage)
+
+
+class RemoveHost(_PoolCommand):
+    """Take hosts out of a disk pool. They then count their own disks again."""
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        add = parser.add_argument
+        add("name", type=_name, help="The pool's name or UUID.")
+        nodes: dict[str, Any] = {
+            "type": _names,
+            "default": [],
+            "metavar": "NODE[,NODE]",
+        }
+        add("nodes", nargs="*", help="Compute nodes, by name or UUID.", **nodes)
+        add(
+            "--host",
+            action="extend",
+            help="The same, as `pool create` takes it.",
+            **nodes,
+        )
+        add("--all", action="store_true", help="Every host, however it was added.")
+        return parser
+
+    def _pool(self, arguments: argparse.Namespace, placement: Any, storage: Any) -> Any:
+        from nova_pcicare.storage import lookup, removal
+
+        hosts = [name for names in arguments.nodes for name in names] + arguments.host
+        if bool(hosts) == arguments.all:
+            raise errors.PciCareError("Name the hosts to remove, or give --all alone.")
+        pool = lookup.pool(placement, arguments.name)
+        if arguments.all:
+            removal.remove_all_hosts(placement, pool)
+        else:
+            removal.remove_hosts(placement, pool, hosts)
+        return pool
+
+
+class List(lister.Lister):
+    """List the disk pools. `pool show` names a pool's hosts and problems."""
+
+    def take_action(self, parsed_args: argparse.Namespace) -> tuple[Any, Any]:
+        from nova_pcicare.storage import connection, lookup, survey
+
+        conf = self.app.conf  # type: ignore[attr-defined]
+        placement, storage = connection.placement(conf), connection.storage(conf)
+        rows = []
+        for pool in sorted(lookup.pools(placement), key=lambda pool: pool.name):
+            row = survey.Survey(placement, pool, storage).report()
+            row["host_count"] = len(row["hosts"])
+            row["problem_count"] = len(row["problems"])
+            rows.append(row)
+        return cells.table(_LIST_COLUMNS, rows, parsed_args.formatter)
+
+
+class Delete(command.Command):
+    """Delete a disk pool that has no hosts and no allocations left."""
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument("name", type=_name, help="The pool's name or UUID.")
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        from nova_pcicare.storage import connection, lookup, removal
+
+        placement = connection.placement(self.app.conf)  # type: ignore[attr-defined]
+        removal.delete(placement, lookup.pool(placement, parsed_args.name))

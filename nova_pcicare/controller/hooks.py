@@ -1,25 +1,30 @@
-"""Installs our wrappers around functions of nova's API, conductor and scheduler."""
+"""Installs our wrappers around functions of nova's controllers and nova-manage."""
 
 from collections.abc import Callable
 import functools
 import importlib
 import inspect
 import pkgutil
+import sys
 import threading
 from typing import Any
 
 from nova import objects
 
 from nova_pcicare import nova_names
+from nova_pcicare.storage import nova_contract
 
 # Each has a HOOKS mapping from a nova name, as ``module:Class.function``, to a
 # wrapper. The wrapper is called with nova's function and then its arguments.
 PARTS = [
     "nova_pcicare.controller.bare_metal",
     "nova_pcicare.controller.pool_candidates",
+    "nova_pcicare.controller.pool_claims",
     "nova_pcicare.controller.pool_moves",
     "nova_pcicare.controller.request_specs",
 ]
+# Only in nova-manage: importing its module would monkey-patch any other service.
+MANAGE_PARTS = ["nova_pcicare.controller.pool_manage"]
 
 _lock = threading.Lock()
 _replaced: list[tuple[object, str, object]] = []
@@ -32,9 +37,10 @@ def install() -> None:
             return
         # Services do this later, but nova's modules need it to be imported.
         objects.register_all()
+        parts = PARTS + (MANAGE_PARTS if nova_contract.MANAGE in sys.modules else [])
         hooks = [
             hook
-            for part in PARTS
+            for part in parts
             for hook in importlib.import_module(part).HOOKS.items()
         ]
         nova_names.require(name for name, _ in hooks)

@@ -1,89 +1,139 @@
-"""A scheduler hook that offers each host with the provider that holds its disks."""
+"""Has the scheduler offer the hosts that local disks would, each with its pool."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 import copy
+import functools
 from typing import Any
 
-from nova_pcicare.storage import marks, nova_contract
-from nova_pcicare.storage.consumers import DISK_GB, Consumer
+from oslo_log import log as logging
 
-_DISK_GROUP = "_pcicare_disk"
+from nova_pcicare.controller import pool_requests
+from nova_pcicare.storage import marks, nova_contract
+from nova_pcicare.storage.consumers import DISK_GB, MEMORY_MB, Consumer
+from nova_pcicare.storage.placement import Placement, PlacementError
+
+LOG = logging.getLogger(__name__)
+
+Summaries = Mapping[str, Any]
 
 
 def _get_candidates(
     nova_get: Callable[..., Any], client: Any, context: Any, resources: Any
 ) -> Any:
-    def ask(request: Any) -> Any:
-        return _on_right_providers(nova_get(client, context, request))
-
-    # Placement applies a named host (in_tree), a zone or a tenant's aggregate
-    # (member_of) to every provider of a group, which shuts the pool out.
-    group = resources._rg_by_id.get(None)
-    restricted = group is not None and (group.in_tree or group.aggregates)
-    if not restricted or DISK_GB not in group.resources or len(group.resources) == 1:
-        return ask(resources)
-    apart = _with_disk_apart(resources)
-    if group.in_tree:
-        return _first_with_candidates(ask, resources, apart)
-    if apart.group_policy == "isolate":
-        # Now the disk cannot be on a host that serves another numbered group.
-        return _joined(ask(resources), ask(apart))
-    # Only nova's own request finds a required trait on the pool.
-    return _first_with_candidates(ask, apart, resources)
-
-
-def _with_disk_apart(resources: Any) -> Any:
-    request = copy.deepcopy(resources)
-    if request.get_num_of_suffixed_groups() < 2 or not request.group_policy:
-        request.group_policy = "none"
-    rest, disk = request.get_request_group(None), request.get_request_group(_DISK_GROUP)
-    disk.resources = {DISK_GB: rest.resources.pop(DISK_GB)}
-    disk.forbidden_traits = set(rest.forbidden_traits)
-    disk.forbidden_aggregates = set(rest.forbidden_aggregates)
-    return request
-
-
-def _first_with_candidates(ask: Callable[[Any], Any], first: Any, second: Any) -> Any:
-    answer = ask(first)
-    return ask(second) if _answered(answer) and not answer[0] else answer
-
-
-def _joined(first: Any, second: Any) -> Any:
-    if not _answered(first) or not _answered(second):
-        return first
-    more = [candidate for candidate in second[0] if candidate not in first[0]]
-    return first[0] + more, first[1] | second[1], first[2]
-
-
-def _answered(answer: Any) -> bool:
-    return answer is not None and answer[0] is not None
-
-
-def _on_right_providers(answer: Any) -> Any:
-    if not _answered(answer):
+    ask = functools.partial(_ask, functools.partial(nova_get, client, context))
+    if pool_requests.needs_query_per_pool(resources):
+        try:
+            return _pool_by_pool(Placement(client), ask, resources)
+        except PlacementError as error:
+            LOG.warning("Hosts on a disk pool may be left out: %s", error)
+    elif pool_requests.names_hosts(resources):
+        answer = ask(pool_requests.with_disk_apart(resources), _is_right)
+        for mappings in (candidate["mappings"] for candidate in _candidates(answer)):
+            mappings[""] = sorted(
+                {*mappings[""], *mappings.pop(pool_requests.DISK_GROUP)}
+            )
         return answer
-    candidates, summaries, version = answer
-    for candidate in candidates:
-        mappings = candidate.get("mappings", {})
-        if disk := mappings.pop(_DISK_GROUP, None):
-            mappings[""] = sorted({*mappings.get("", ()), *disk})
-    pools = {uuid for uuid in summaries if marks.SHARING in summaries[uuid]["traits"]}
-    if pools:
-        candidates = [c for c in candidates if _is_right(c, summaries, pools)]
+    return ask(resources, _is_right)
+
+
+def _ask(
+    get: Callable[[Any], Any], request: Any, keep: Callable[[Consumer, Summaries], bool]
+) -> Any:
+    answer = get(request)
+    offered, limit = _candidates(answer), request._limit
+    kept = [c for c in offered if keep(Consumer.parse("", c), answer[1])]
+    if len(kept) == len(offered):
+        return answer
+    if limit and len(offered) >= limit:
+        # What we dropped has taken the places of hosts that are right.
+        unlimited = copy.deepcopy(request)
+        unlimited._limit = None
+        answer = _ask(get, unlimited, keep)
+        kept = _candidates(answer)[:limit]
+    return _with_only(kept, answer) if kept else ([], {}, answer and answer[2])
+
+
+def _candidates(answer: Any) -> list[Any]:
+    """Nova gives None, or three of them, when placement fails."""
+    return list(answer[0] or ()) if answer else []
+
+
+def _with_only(candidates: list[Any], answer: Any) -> Any:
+    """The scheduler weighs every host that has a summary, with a candidate or not."""
+    summaries = answer[1]
+    used = {uuid for candidate in candidates for uuid in candidate["allocations"]}
+    roots = {summaries[uuid]["root_provider_uuid"] for uuid in used & set(summaries)}
+    kept = {u: s for u, s in summaries.items() if s["root_provider_uuid"] in roots}
+    return candidates, kept, answer[2]
+
+
+def _pool_by_pool(placement: Placement, ask: Callable[..., Any], request: Any) -> Any:
+    pools = list(_pools_with_room(placement, request))
+    answer = ask(request, _is_right_and_not_pooled)
+    if not pools or not answer or answer[0] is None:
+        return answer
+    candidates, summaries, version = list(answer[0]), dict(answer[1]), answer[2]
+    for pool in pools:
+        if rest := pool_requests.for_hosts_of(request, pool, placement.traits(pool)):
+            more = ask(rest, _is_right_and_pooled)
+            for candidate in _candidates(more):
+                candidates.append(_with_disk(candidate, request, pool))
+            summaries.update(more[1] or {} if more else {})
     return candidates, summaries, version
 
 
-def _is_right(candidate: Any, summaries: Mapping[str, Any], pools: set[str]) -> bool:
+def _pools_with_room(placement: Placement, request: Any) -> Iterator[str]:
+    """In a cloud where no host has joined a pool, this is one small request."""
+    joined = {marks.pool_in([trait]) for trait in placement.traits_in_use(marks.POOL)}
+    if joined:
+        size = request.merged_resources().get(DISK_GB)
+        room = {"resources": f"{DISK_GB}:{size}"} if size else {}
+        for pool in placement.providers(required=marks.SHARING, **room):
+            if pool.uuid in joined:
+                yield pool.uuid
+
+
+def _with_disk(candidate: Any, request: Any, pool: str) -> Any:
+    amounts, allocations = request.merged_resources(), candidate["allocations"]
+    for name, group in pool_requests.disk_groups(request).items():
+        allocations[pool] = {"resources": {DISK_GB: amounts[DISK_GB]}}
+        others = candidate["mappings"][name or ""] if len(group.resources) > 1 else []
+        candidate["mappings"][name or ""] = [*others, pool]
+    for part in allocations.values():
+        # With group_policy=isolate, placement adds a class that is in two groups up
+        # again for each of a host's candidates.
+        if MEMORY_MB in part["resources"]:
+            part["resources"][MEMORY_MB] = amounts[MEMORY_MB]
+    return candidate
+
+
+def _is_right(offered: Consumer, summaries: Summaries) -> bool:
     """Placement pairs a host with every pool in its aggregates, joined or not."""
-    offered = Consumer.parse("", candidate)
-    used = offered.pools & pools
-    for host in (summaries[uuid] for uuid in offered.hosts if used):
-        if host["resources"].get(DISK_GB, {}).get("capacity"):
+    used = {p for p in offered.pools if marks.SHARING in summaries[p]["traits"]}
+    for host in (summaries[uuid] for uuid in offered.hosts):
+        if marks.UNMOUNTED in host["traits"] or (used and _has_disk(host)):
             return False
         joined = marks.pool_in(host["traits"])
-        if joined and used != {joined}:
+        if used and joined and used != {joined}:
             return False
     return True
+
+
+def _is_right_and_pooled(offered: Consumer, summaries: Summaries) -> bool:
+    return _is_right(offered, summaries) and _is_pooled(offered, summaries)
+
+
+def _is_right_and_not_pooled(offered: Consumer, summaries: Summaries) -> bool:
+    return _is_right(offered, summaries) and not _is_pooled(offered, summaries)
+
+
+def _is_pooled(offered: Consumer, summaries: Summaries) -> bool:
+    hosts = (summaries[uuid] for uuid in offered.hosts)
+    return any(marks.pool_in(host["traits"]) and not _has_disk(host) for host in hosts)
+
+
+def _has_disk(summary: Mapping[str, Any]) -> bool:
+    return DISK_GB in summary["resources"]
 
 
 HOOKS = {nova_contract.GET_CANDIDATES: _get_candidates}

@@ -7,9 +7,10 @@ import types
 from typing import Any
 
 from nova import exception, objects, utils
+from nova.scheduler.client import report
 
 from nova_pcicare.controller.nova_contract import SCHEDULE
-from nova_pcicare.storage import marks, moves, nova_contract
+from nova_pcicare.storage import healing, marks, moves, nova_contract
 from nova_pcicare.storage.consumers import DISK_GB, Consumer
 from nova_pcicare.storage.placement import Placement, PlacementError
 
@@ -17,16 +18,28 @@ from nova_pcicare.storage.placement import Placement, PlacementError
 def _find_live_destination(nova_find: Callable[..., Any], task: Any) -> Any:
     # The migration keeps the disk, so a rollback needs nothing of ours. The source
     # host hands it to the server at the end.
-    held = Consumer.parse("", {"allocations": task._held_allocations or {}})
-    pool = _joined_pool(Placement(task.report_client), held)
+    pool, _ = _source_pool(task)
     if pool is None:
         return nova_find(task)
-    select = functools.partial(
-        _in_pool_first, pool, task.query_client.select_destinations
-    )
-    scheduler = types.SimpleNamespace(select_destinations=select)
-    with utils.temporary_mutation(task, query_client=scheduler):
+    with _preferring(task, {marks.for_pool(pool)}, 0):
         return nova_find(task)
+
+
+def _schedule_resize(nova_schedule: Callable[..., Any], task: Any) -> Any:
+    # An RBD image grows in place, so the server claims only the growth until the
+    # source host hands it the rest.
+    pool, source_traits = _source_pool(task)
+    if pool is None or marks.RBD not in source_traits:
+        return nova_schedule(task)
+    size = healing.disk_gb(task.request_spec.flavor, task.request_spec.is_bfv)
+    held = task._held_allocations[pool]["resources"][DISK_GB]
+    inventory = None
+    with contextlib.suppress(PlacementError):
+        inventory = _placement().disk_inventory(pool)
+    if not inventory or size > inventory["max_unit"]:
+        return nova_schedule(task)
+    with _preferring(task, {marks.for_pool(pool), marks.RBD}, max(size - held, 0)):
+        return nova_schedule(task)
 
 
 def _schedule(
@@ -41,37 +54,64 @@ def _schedule(
     # Of the callers, only an evacuation has a host to avoid. Its server keeps its
     # allocation, to which the scheduler adds the new host.
     if instance_uuids and "ignore_hosts" in request_spec and request_spec.ignore_hosts:
-        placement, pool = Placement(manager.report_client), None
+        pools: set[str] = set()
         with contextlib.suppress(PlacementError):
-            pool = _joined_pool(placement, placement.consumer(instance_uuids[0]))
-        if pool:
-            schedule = functools.partial(_in_pool_first, pool, schedule)
+            # Whatever its host's traits say: that may have died while joining.
+            pools = _placement().consumer(instance_uuids[0]).pools
+        for pool in pools:
+            schedule = functools.partial(
+                _in_pool_first, {marks.for_pool(pool)}, 0, schedule
+            )
     return schedule(context, request_spec, instance_uuids, **kwargs)
 
 
-def _joined_pool(placement: Placement, held: Consumer) -> str | None:
-    """The pool that holds this disk, if its host has joined that pool."""
+def _placement() -> Placement:
+    return Placement(report.report_client_singleton())
+
+
+def _source_pool(task: Any) -> tuple[str | None, set[str]]:
+    """The pool that holds the disk, if its host has joined, and the host's traits."""
+    held = Consumer.parse("", {"allocations": task._held_allocations or {}})
     with contextlib.suppress(PlacementError):
         for host in held.hosts if held.pools else ():
-            if (pool := marks.pool_in(placement.traits(host))) in held.pools:
-                return pool
-    return None
+            traits = _placement().traits(host)
+            if (pool := marks.pool_in(traits)) in held.pools:
+                return pool, traits
+    return None, set()
+
+
+def _preferring(task: Any, traits: set[str], disk_gb: int) -> Any:
+    select = functools.partial(
+        _in_pool_first, traits, disk_gb, task.query_client.select_destinations
+    )
+    scheduler = types.SimpleNamespace(select_destinations=select)
+    return utils.temporary_mutation(task, query_client=scheduler)
 
 
 def _in_pool_first(
-    pool: str,
+    traits: set[str],
+    disk_gb: int,
     select: Callable[..., Any],
     context: Any,
     spec: Any,
     *args: Any,
     **kwargs: Any,
 ) -> Any:
+    """Try hosts with these traits for this much disk, and then any for all of it."""
     # Not a scheduler hint, which a tenant could give too. The copy is never saved.
     in_pool = spec.obj_clone()
-    in_pool.flavor.extra_specs[f"resources:{DISK_GB}"] = "0"
+    specs = in_pool.flavor.extra_specs
+    # The disk stays in its request group, which other extra specs may name.
+    first, *others = sorted(filter(healing.DISK_OVERRIDE.fullmatch, specs)) or [
+        f"resources:{DISK_GB}"
+    ]
+    specs.update(dict.fromkeys(others, "0") | {first: str(disk_gb)})
     if "request_level_params" not in in_pool or not in_pool.request_level_params:
         in_pool.request_level_params = objects.RequestLevelParams()
-    in_pool.root_required.add(marks.for_pool(pool))
+    in_pool.root_required.update(traits)
+    if "requested_destination" in in_pool and in_pool.requested_destination:
+        # A move to another cell makes a new disk.
+        in_pool.requested_destination.allow_cross_cell_move = False
     try:
         return select(context, in_pool, *args, **kwargs)
     except exception.NoValidHost:
@@ -87,6 +127,7 @@ def _remove_host(
 
 HOOKS = {
     nova_contract.FIND_LIVE_DESTINATION: _find_live_destination,
+    nova_contract.SCHEDULE_RESIZE: _schedule_resize,
     SCHEDULE: _schedule,
     nova_contract.REMOVE_HOST: _remove_host,
 }

@@ -5,7 +5,7 @@ from nova.scheduler.client import report
 from nova.virt import node
 
 from nova_pcicare.status import device_checks
-from nova_pcicare.status.findings import Findings, failure, skipped
+from nova_pcicare.status.findings import Findings, failure, skipped, warning
 from nova_pcicare.storage import backing, checks
 from nova_pcicare.storage.placement import Placement
 
@@ -18,6 +18,7 @@ def own_storage() -> Findings:
     if node_uuid := _node_uuid():
         storage = backing.from_conf(CONF)
         yield from map(failure, checks.wrong_pool(_placement(), storage, node_uuid))
+        yield from map(warning, checks.miscounted(_placement(), storage, node_uuid))
     else:
         yield skipped(_NO_NODE)
 

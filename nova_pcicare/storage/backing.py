@@ -1,6 +1,7 @@
 """The storage that really holds a host's instance disks."""
 
 import abc
+from collections.abc import Callable
 import contextlib
 import dataclasses
 import functools
@@ -19,6 +20,7 @@ from nova_pcicare import errors, text
 
 IDENTITY_FILE = "pcicare-storage-id"
 _CEPH_TIMEOUT = 30
+_CEPH_ERRORS = (OSError, subprocess.SubprocessError, ValueError, KeyError, TypeError)
 
 
 class StorageError(errors.PciCareError):
@@ -32,6 +34,9 @@ class Space:
 
 
 class Backing(abc.ABC):
+    #: Whether nova's image cache, which is under instances_path, takes room here.
+    holds_image_cache = False
+
     @abc.abstractmethod
     def identity(self, create: bool = False) -> str | None:
         """The same on every host that uses this storage; None until it has one."""
@@ -54,6 +59,8 @@ def from_conf(conf: Any) -> Backing:
 
 class Directory(Backing):
     """Known by a file in it, as mount points and server names differ by host."""
+
+    holds_image_cache = True
 
     def __init__(self, path: pathlib.Path) -> None:
         self._path = path
@@ -110,33 +117,53 @@ class Ceph(Backing):
         return _digest(f"{self._cluster}/{self._pool}".encode())
 
     def space(self) -> Space:
-        for pool in self._ask("df", "pools"):
-            if pool["name"] == self._pool:
-                # Both count each byte once. Nova's total counts every replica.
-                return _space(pool["stats"]["stored"], pool["stats"]["max_avail"])
-        raise StorageError(
-            f"Ceph has no pool {self._pool}. Check [libvirt] images_rbd_pool."
+        name = self._data_pool()
+        pools = self._ask(
+            ["ceph", "df", "detail"],
+            lambda answer: {pool["name"]: pool["stats"] for pool in answer["pools"]},
         )
+        if name not in pools:
+            raise StorageError(
+                f"Ceph has no pool {text.one_line(name)}. Check [libvirt] "
+                "images_rbd_pool, and Ceph's rbd_default_data_pool."
+            )
+        # Both count each byte once. Nova's total counts every replica.
+        used, free = pools[name]["stored"], pools[name]["max_avail"]
+        if quota := pools[name].get("quota_bytes"):
+            free = max(min(free, quota - used), 0)
+        return _space(used, free)
+
+    def _data_pool(self) -> str:
+        """With erasure coding, images_rbd_pool holds only the images' metadata.
+
+        Librbd knows which of ceph.conf, the monitors and the pool has the last word.
+        """
+        options = self._ask(
+            ["rbd", "config", "pool", "list", self._pool],
+            lambda answer: {option["name"]: option["value"] for option in answer},
+        )
+        return str(options.get("rbd_default_data_pool") or self._pool)
 
     @functools.cached_property
     def _cluster(self) -> str:
-        return str(self._ask("fsid", "fsid"))
+        return str(self._ask(["ceph", "fsid"], lambda answer: answer["fsid"]))
 
-    def _ask(self, command: str, field: str) -> Any:
+    def _ask(self, command: list[str], parse: Callable[[Any], Any]) -> Any:
         try:
             answer = subprocess.run(
-                ["ceph", command, "--format=json", *self._arguments],
+                [*command, "--format=json", *self._arguments],
                 capture_output=True,
                 check=True,
                 text=True,
                 timeout=_CEPH_TIMEOUT,
             )
-            return json.loads(answer.stdout)[field]
-        except (OSError, subprocess.SubprocessError, ValueError, KeyError) as error:
-            reason = getattr(error, "stderr", None) or error
+            return parse(json.loads(answer.stdout))
+        except _CEPH_ERRORS as error:
+            reason = str(getattr(error, "stderr", None) or error).strip()
             raise StorageError(
-                f"`ceph {command}` failed: {text.one_line(str(reason).strip())}. "
-                "Check [libvirt] rbd_user and images_rbd_ceph_conf."
+                text.one_line(f"`{' '.join(command)}` failed: {reason}")
+                + ". Check [libvirt] images_rbd_pool, rbd_user and "
+                "images_rbd_ceph_conf."
             ) from error
 
 

@@ -18,28 +18,27 @@ def wrong_pool(placement: Placement, storage: Backing, node_uuid: str) -> list[s
     joined = marks.pool_in(placement.traits(node_uuid))
     problems = []
     for pool in [pool for pool in pools if pool.uuid == joined] or pools:
-        identity = storage.identity()
-        if recorded := marks.storage_in(placement.traits(pool.uuid)):
-            foreign = recorded != identity
-        elif joined == pool.uuid:
-            marked = placement.providers(required=marks.for_pool(pool.uuid))
-            others = [
-                marks.storage_in(placement.traits(host.uuid))
-                for host in marked
-                if host.uuid != node_uuid
-            ]
-            foreign = 2 * others.count(identity) < len(others)
-        else:
-            foreign = False
-        if foreign:
+        if lookup.storage_of(placement, pool.uuid) not in (None, storage.identity()):
             problems.append(
                 f"Pool {pool} is on other storage than {storage}. Mount the pool's "
-                "storage, or take this host out of the pool's aggregate."
+                "storage, or take this host out with `nova-pcicare pool remove-host`."
             )
         else:
             inventory = placement.inventories(pool.uuid)[DISK_GB]
-            problems += oversized(pool, inventory, storage, storage.space())
+            problems += _oversized(pool, inventory, storage, storage.space())
     return problems
+
+
+def miscounted(placement: Placement, storage: Backing, node_uuid: str) -> list[str]:
+    """Signs that this node's storage is a pool's, and is not sold as it is."""
+    identity = storage.identity()
+    pools = lookup.pools_on(placement, identity) if identity else []
+    joined = lookup.joined_pool(placement, node_uuid)
+    for pool in pools:
+        if pool.uuid == joined:
+            inventory = placement.inventories(pool.uuid)[DISK_GB]
+            return _undersized(pool, inventory, storage, storage.space())
+    return [not_joined(pool, storage) for pool in pools]
 
 
 def depends_on_pool(placement: Placement, node_uuid: str) -> bool:
@@ -51,13 +50,55 @@ def depends_on_pool(placement: Placement, node_uuid: str) -> bool:
     return any(here & set(placement.disks_on(pool)) for pool in pools)
 
 
-def oversized(
+def not_joined(pool: Provider, storage: Backing) -> str:
+    return (
+        f"This host has not joined pool {pool}, which is on {storage}, so that "
+        "storage is sold twice. Add the host with `nova-pcicare pool create --host`, "
+        "and check its shared_disk_provider."
+    )
+
+
+def lost(pool: Provider, storage: Backing) -> str:
+    return (
+        f"{storage} is no longer the storage of pool {pool}, so the host must take no "
+        "server. Check the mount. If the storage was replaced on purpose, run "
+        "`nova-pcicare pool create --new-storage` here."
+    )
+
+
+def wrong_size(
+    pool: Provider, inventory: Mapping[str, Any], storage: Backing, space: Space
+) -> list[str]:
+    facts = pool, inventory, storage, space
+    return _oversized(*facts) + _undersized(*facts)
+
+
+def _oversized(
     pool: Provider, inventory: Mapping[str, Any], storage: Backing, space: Space
 ) -> list[str]:
     if inventory["total"] <= (space.total_gb + 1) * _SIZE_TOLERANCE:
         return []
-    return [
+    return [_resize(pool, inventory, storage, space, "overcommit", "allocation-ratio")]
+
+
+def _undersized(
+    pool: Provider, inventory: Mapping[str, Any], storage: Backing, space: Space
+) -> list[str]:
+    if space.total_gb <= (inventory["total"] + 1) * _SIZE_TOLERANCE:
+        return []
+    return [_resize(pool, inventory, storage, space, "keep room", "reserved")]
+
+
+def _resize(
+    pool: Provider,
+    inventory: Mapping[str, Any],
+    storage: Backing,
+    space: Space,
+    aim: str,
+    flag: str,
+) -> str:
+    return (
         f"Pool {pool} has a size of {inventory['total']} GB, but {storage} holds "
-        f"{space.total_gb} GB. Run `nova-pcicare pool create` again without --size, "
-        "and overcommit with --allocation-ratio."
-    ]
+        f"{space.total_gb} GB. Run `nova-pcicare pool create --size auto` to have it "
+        f"follow the storage, and {aim} with --{flag}."
+    )

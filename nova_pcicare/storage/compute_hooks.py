@@ -2,16 +2,25 @@
 
 from collections.abc import Callable, Iterator
 import contextlib
+import functools
 import threading
 from typing import Any
 
+from nova import exception
 import nova.conf
 import nova.context
 from oslo_log import log as logging
 
 from nova_pcicare import nova_names
 from nova_pcicare.compute import hooking
-from nova_pcicare.storage import membership, moves, nova_cache, nova_contract
+from nova_pcicare.storage import (
+    conflicts,
+    healing,
+    membership,
+    moves,
+    nova_cache,
+    nova_contract,
+)
 from nova_pcicare.storage.consumers import DISK_GB
 from nova_pcicare.storage.keeper import Keeper
 
@@ -27,7 +36,9 @@ class SharedDisk:
         self._manager = manager = driver.virtapi._compute
         self._tracker = tracker = manager.rt
         client = tracker.reportclient
-        self.keeper = Keeper(nova.conf.CONF, tracker)
+        self.keeper = Keeper(
+            nova.conf.CONF, tracker, driver._get_disk_size_reserved_for_image_cache
+        )
 
         hooking.wrap(tracker, "update_available_resource", self._periodic)
         hooking.wrap(tracker, "_update_usage_from_instances", self._note_servers)
@@ -42,6 +53,11 @@ class SharedDisk:
         hooking.wrap(
             client, "remove_provider_tree_from_instance_allocation", self._remove_host
         )
+        for claim in "instance_claim", "rebuild_claim", "resize_claim":
+            hooking.wrap(tracker, claim, self._claim)
+        hooking.wrap(driver, "check_can_live_migrate_destination", self._receive)
+        for verb in "put", "post", "delete":
+            _survive_conflicts(client, verb)
 
     def report(
         self, original: Original, tree: Any, nodename: str, *args: Any, **kwargs: Any
@@ -58,11 +74,30 @@ class SharedDisk:
     def _periodic(
         self, original: Original, context: Any, nodename: str, *args: Any, **kwargs: Any
     ) -> None:
-        original(context, nodename, *args, **kwargs)
+        try:
+            original(context, nodename, *args, **kwargs)
+        except Exception:
+            # A lost mount can be the cause, and then the scheduler must hear of it.
+            self._look(context, nodename, updated=False)
+            raise
+        self._look(context, nodename, updated=True)
+
+    def _look(self, context: Any, nodename: str, updated: bool) -> None:
         # Off the tracker's lock, so that boots go on during a long conversion.
         if node := self._tracker.compute_nodes.get(nodename):
             with _left_to_healing("look at this host's pool"):
-                self.keeper.look(context, node)
+                self.keeper.look(context, node, updated)
+
+    def _claim(self, original: Original, *args: Any, **kwargs: Any) -> Any:
+        """The scheduler learns of a lost mount only after the next periodic task."""
+        if reason := self.keeper.monitor.refusal():
+            raise exception.ComputeResourcesUnavailable(reason=reason)
+        return original(*args, **kwargs)
+
+    def _receive(self, original: Original, *args: Any, **kwargs: Any) -> Any:
+        if reason := self.keeper.monitor.refusal():
+            raise exception.MigrationPreCheckError(reason=reason)
+        return original(*args, **kwargs)
 
     def _note_servers(
         self, original: Original, context: Any, instances: Any, nodename: str
@@ -79,21 +114,29 @@ class SharedDisk:
     def _finish_evacuation(
         self, original: Original, instance: Any, node: str, migration: Any
     ) -> None:
+        # First: until then the server shows as active on the dead host.
+        original(instance, node, migration)
         if migration and node in self._tracker.compute_nodes:
             with _left_to_healing(f"release the old disk of server {instance.uuid}"):
                 compute_node = self._tracker.compute_nodes[node]
                 self.keeper.settle_evacuated(instance.uuid, compute_node)
-        original(instance, node, migration)
 
     def _finish_move(
         self, original: Original, context: Any, instance: Any, migration: Any
     ) -> None:
         with self.keeper.transfer.lock:
-            if self.keeper.has_been_pooled and migration.is_live_migration:
+            if self.keeper.has_been_pooled:
                 with _left_to_healing(f"hand server {instance.uuid} its disk"):
-                    placement = self.keeper.placement
-                    moves.hand_over(placement, migration.uuid, instance.uuid)
+                    self._hand_over(context, instance, migration)
             original(context, instance, migration)
+
+    def _hand_over(self, context: Any, instance: Any, migration: Any) -> None:
+        size = None
+        if not migration.is_live_migration:
+            if not self.keeper.resizes_in_place:
+                return
+            size = healing.size_of(context, instance, self._tracker.is_bfv)
+        moves.hand_over(self.keeper.placement, migration.uuid, instance.uuid, size)
 
     def _revert_move(self, original: Original, *args: Any, **kwargs: Any) -> Any:
         with self.keeper.transfer.lock:
@@ -113,6 +156,15 @@ class SharedDisk:
     def _update(self) -> None:
         with _left_to_healing("update this host's resources"):
             self._manager.update_available_resource(nova.context.get_admin_context())
+
+
+def _survive_conflicts(client: Any, verb: str) -> None:
+    # By way of the class, so that another driver in this process adds no layer.
+    def send(*args: Any, **kwargs: Any) -> Any:
+        request = functools.partial(getattr(type(client), verb), client)
+        return conflicts.send(request, *args, **kwargs)
+
+    setattr(client, verb, send)
 
 
 @contextlib.contextmanager

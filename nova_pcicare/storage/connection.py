@@ -79,6 +79,7 @@ class _Verbs:
         self.get = functools.partial(self._send, "GET")
         self.put = functools.partial(self._send, "PUT")
         self.post = functools.partial(self._send, "POST")
+        self.delete = functools.partial(self._send, "DELETE")
 
     def _send(self, verb: str, path: str, body: Any = None, *, version: str) -> Any:
         headers = {

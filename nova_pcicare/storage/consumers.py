@@ -5,7 +5,8 @@ import dataclasses
 from typing import Any
 
 DISK_GB = "DISK_GB"
-_OF_A_HOST = {"VCPU", "PCPU", "MEMORY_MB"}
+MEMORY_MB = "MEMORY_MB"
+OF_A_HOST = frozenset({"VCPU", "PCPU", MEMORY_MB})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Consumer:
     @property
     def hosts(self) -> set[str]:
         """There are two from an evacuation until its source returns."""
-        return {at for at, part in self.held.items() if _OF_A_HOST & set(part)}
+        return {at for at, part in self.held.items() if OF_A_HOST & set(part)}
 
     @property
     def pools(self) -> set[str]:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 import dataclasses
 from typing import Any
 
-from nova_pcicare import errors
-from nova_pcicare.storage import lookup, marks
+from nova_pcicare import errors, text
+from nova_pcicare.storage import lookup, marks, sizing
 from nova_pcicare.storage.backing import Backing
 from nova_pcicare.storage.consumers import DISK_GB
 from nova_pcicare.storage.placement import Placement, Provider, capacity
@@ -21,6 +21,10 @@ class Wish:
     size: int | None = None
     reserved: int | None = None
     allocation_ratio: float | None = None
+    #: Give up a size that the operator gave, and follow the storage.
+    measure: bool = False
+    #: Take this host's storage for the pool's, whatever the pool was made for.
+    new_storage: bool = False
 
 
 def create(placement: Placement, wish: Wish, storage: Backing | None) -> Provider:
@@ -41,12 +45,29 @@ def create(placement: Placement, wish: Wish, storage: Backing | None) -> Provide
     if not pool and not hosts and not wish.aggregates:
         raise errors.PciCareError("A new pool needs --host or --aggregate.")
     old = inventories.get(DISK_GB, {})
-    traits = [marks.SHARING]
+    old_traits = placement.traits(pool.uuid) if pool else set()
+    fixed = wish.size is not None or bool(
+        old and not wish.measure and not marks.is_measured(old_traits)
+    )
+    if not storage and (wish.measure or wish.new_storage or not (fixed or old)):
+        raise errors.PciCareError(
+            "This configuration has no compute_driver, so there is no storage to "
+            "measure. Run this on a compute host of the pool, or give --size."
+        )
+    traits = [marks.SHARING, marks.FIXED_SIZE] if fixed else [marks.SHARING]
+    outdated: tuple[str, ...] = (marks.FIXED_SIZE,)
     size = wish.size
-    if size is None and storage:
+    if storage and not fixed:
         size = storage.space().total_gb
-        traits.append(_storage_trait(placement, pool, storage))
-    inventory = _inventory(wish, size, old)
+    if storage and (wish.new_storage or not fixed):
+        traits.append(_storage_trait(wish, old_traits, storage))
+        outdated += (marks.STORAGE,)
+    if wish.reserved is not None:
+        # Hosts add their image cache to the new figure again.
+        outdated += (marks.RESERVED, marks.IMAGE_CACHE)
+        if marks.sizes_in(marks.RESERVED, old_traits):
+            traits.append(f"{marks.RESERVED}{wish.reserved}")
+    inventory = _inventory(wish, size, old, old_traits)
     if pool and old and capacity(inventory) < capacity(old):
         used = placement.disk_used(pool.uuid)
         if used > capacity(inventory):
@@ -56,8 +77,9 @@ def create(placement: Placement, wish: Wish, storage: Backing | None) -> Provide
             )
 
     pool = pool or placement.create_provider(wish.name)
+    # The traits first, or a host would undo a given size.
+    placement.set_traits(pool.uuid, traits, outdated)
     placement.set_disk_inventory(pool.uuid, inventory)
-    placement.set_traits(pool.uuid, traits)
     for aggregate in wish.aggregates:
         placement.add_to_aggregate(pool.uuid, aggregate)
     # An aggregate of the pool's own, named by its UUID, means nothing else to nova.
@@ -66,34 +88,30 @@ def create(placement: Placement, wish: Wish, storage: Backing | None) -> Provide
     return pool
 
 
-def _storage_trait(
-    placement: Placement, pool: Provider | None, storage: Backing
-) -> str:
-    identity = str(storage.identity(create=True))
-    if pool and marks.storage_in(placement.traits(pool.uuid)) not in (None, identity):
+def _storage_trait(wish: Wish, old_traits: set[str], storage: Backing) -> str:
+    recorded = None if wish.new_storage else marks.storage_in(old_traits)
+    identity = str(storage.identity(create=not recorded))
+    if recorded not in (None, identity):
         raise errors.PciCareError(
-            f"Pool {pool} was made for other storage than {storage}. Run this on one "
-            "of its hosts, or give --size."
+            f"Pool {text.one_line(wish.name)} was made for other storage than "
+            f"{storage}. Run this on one of its hosts or on a controller. If its "
+            "storage was replaced, give --new-storage."
         )
     return marks.for_storage(identity)
 
 
-def _inventory(wish: Wish, size: int | None, old: dict[str, Any]) -> dict[str, Any]:
-    if size is None and not old:
-        raise errors.PciCareError(
-            "This configuration has no compute_driver, so there is no storage to "
-            "measure. Run this on a compute host of the pool, or give --size."
-        )
+def _inventory(
+    wish: Wish, size: int | None, old: dict[str, Any], old_traits: set[str]
+) -> dict[str, Any]:
     inventory = {"reserved": 0, "allocation_ratio": 1.0} | old
-    given = {
-        "total": size,
-        "reserved": wish.reserved,
-        "allocation_ratio": wish.allocation_ratio,
-    }
-    inventory |= {name: value for name, value in given.items() if value is not None}
-    # As on a host, no one disk may be larger than the storage.
-    if old.get("max_unit") == old.get("total"):
-        inventory["max_unit"] = inventory["total"]
+    if size is not None:
+        inventory = sizing.with_total(inventory, size)
+    if wish.allocation_ratio is not None:
+        inventory["allocation_ratio"] = wish.allocation_ratio
+    if wish.reserved is not None:
+        inventory["reserved"] = wish.reserved
+    elif marks.sizes_in(marks.RESERVED, old_traits):
+        inventory["reserved"] = sizing.reserved(inventory, old_traits)
     if inventory["reserved"] >= inventory["total"]:
         raise errors.PciCareError(
             f"A pool of {inventory['total']} GB with {inventory['reserved']} GB "

@@ -16,18 +16,26 @@ from nova_pcicare.storage.placement import Placement, Raced, Refused
 
 LOG = logging.getLogger(__name__)
 
-_DISK_OVERRIDE = re.compile(r"resources[\w-]*:DISK_GB")
+DISK_OVERRIDE = re.compile(r"resources[\w-]*:DISK_GB")
 _IN_PASSING = {"building", "resized", "shelved_offloaded", "deleted"}
-_OVER = {"confirmed", "reverted", "completed", "done", "error", "failed", "cancelled"}
+#: The statuses of a migration that has ended.
+OVER = {"confirmed", "reverted", "completed", "done", "error", "failed", "cancelled"}
 
 
 def disk_gb(flavor: Any, from_volume: bool) -> int:
     """What the scheduler asks for."""
     specs = flavor.extra_specs
-    if overrides := [specs[key] for key in specs if _DISK_OVERRIDE.fullmatch(key)]:
+    if overrides := [specs[key] for key in specs if DISK_OVERRIDE.fullmatch(key)]:
         return sum(int(size) for size in overrides if size.strip().isdecimal())
     root = 0 if from_volume else flavor.root_gb
     return int(root + (flavor.ephemeral_gb or 0) + math.ceil((flavor.swap or 0) / 1024))
+
+
+def size_of(context: Any, server: Any, known_from_volume: Mapping[str, bool]) -> int:
+    from_volume = known_from_volume.get(server.uuid)
+    if from_volume is None:
+        from_volume = compute_utils.is_volume_backed_instance(context, server)
+    return disk_gb(server.flavor, from_volume)
 
 
 @dataclasses.dataclass
@@ -68,7 +76,7 @@ class Healer:
         )
         server = objects.Instance.get_by_uuid(self.context, uuid, ["flavor"])
         latest = max(migrations, key=lambda migration: migration.id, default=None)
-        if not self._rests_here(server) or (latest and latest.status not in _OVER):
+        if not self._rests_here(server) or (latest and latest.status not in OVER):
             return
         mended = self._mended(server, consumer)
         if mended != consumer:
@@ -83,7 +91,7 @@ class Healer:
     def _mended(self, server: Any, consumer: Consumer) -> Consumer:
         own = self.node.uuid
         if not consumer.held and self.home != own and server.vm_state != "error":
-            # heal_allocations cannot: it asks the host for the disk.
+            # Without the controller hooks, heal_allocations asks the host for the disk.
             resources = scheduler_utils.resources_from_flavor(server, server.flavor)
             consumer = Consumer(
                 server.uuid, {own: dict(resources)}, server.project_id, server.user_id
@@ -101,7 +109,4 @@ class Healer:
         )
 
     def _size(self, server: Any) -> int:
-        from_volume = self.from_volume.get(server.uuid)
-        if from_volume is None:
-            from_volume = compute_utils.is_volume_backed_instance(self.context, server)
-        return disk_gb(server.flavor, from_volume)
+        return size_of(self.context, server, self.from_volume)

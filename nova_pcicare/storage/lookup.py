@@ -1,4 +1,4 @@
-"""Finds providers as an operator names them."""
+"""Finds pools and their hosts in placement."""
 
 from oslo_utils import uuidutils
 
@@ -20,6 +20,44 @@ def pools(placement: Placement) -> list[Provider]:
 
 def pools_shared_by(placement: Placement, host_uuid: str) -> list[Provider]:
     return _with_disk(placement, placement.sharing(placement.aggregates(host_uuid)))
+
+
+def pools_on(placement: Placement, identity: str) -> list[Provider]:
+    """The pools made for this storage, or else joined by hosts that have it."""
+    trait = marks.for_storage(identity)
+    if trait not in placement.traits_in_use(trait):
+        return []
+    return [
+        found
+        for found in pools(placement)
+        if storage_of(placement, found.uuid) == identity
+    ]
+
+
+def storage_of(placement: Placement, pool_uuid: str) -> str | None:
+    """A pool that was not measured is on the storage that most of its hosts have."""
+    if recorded := marks.storage_in(placement.traits(pool_uuid)):
+        return recorded
+    joined = placement.having(marks.for_pool(pool_uuid))
+    votes = {
+        trait: len(set(joined).intersection(placement.providers(required=trait)))
+        for trait in sorted(placement.traits_in_use(marks.STORAGE) if joined else ())
+    }
+    most = max(votes, key=votes.__getitem__, default="")
+    return marks.storage_in([most]) if votes.get(most) else None
+
+
+def joined_pool(placement: Placement, host_uuid: str) -> str | None:
+    """The pool of a host that has finished joining, and has not begun to leave."""
+    marked = marks.pool_in(placement.traits(host_uuid))
+    return marked if marked and not placement.disk_inventory(host_uuid) else None
+
+
+def hosts_of(placement: Placement, pool_uuid: str) -> list[Provider]:
+    """Providers that share a pool, and those that have yet to leave it."""
+    found = set(placement.members(placement.aggregates(pool_uuid)))
+    found.update(placement.having(marks.for_pool(pool_uuid)))
+    return sorted(found, key=lambda provider: provider.name)
 
 
 def _with_disk(placement: Placement, sharing: list[Provider]) -> list[Provider]:

@@ -14,7 +14,7 @@ from typing import Any
 from oslo_log import log as logging
 
 from nova_pcicare.storage import choice, marks, nova_cache
-from nova_pcicare.storage.backing import Backing
+from nova_pcicare.storage.backing import Backing, Ceph
 from nova_pcicare.storage.consumers import DISK_GB, Consumer
 from nova_pcicare.storage.placement import ATTEMPTS, Placement, Provider, Refused
 from nova_pcicare.storage.transfer import Transfer
@@ -28,6 +28,15 @@ def pool_of(host: Any) -> str | None:
     if host.inventory and DISK_GB not in host.inventory:
         return marks.pool_in(host.traits)
     return None
+
+
+def member_traits(pool_uuid: str, identity: str | None, backing: Backing) -> set[str]:
+    traits = {marks.for_pool(pool_uuid)}
+    if identity:
+        traits.add(marks.for_storage(identity))
+    if isinstance(backing, Ceph):
+        traits.add(marks.RBD)
+    return traits
 
 
 class Membership:
@@ -46,6 +55,8 @@ class Membership:
         self._host = host
         #: The pool that the host is on, joining or leaving.
         self.marked = marks.pool_in(host.traits)
+        #: The identity of the storage that it had when it joined.
+        self.storage = marks.storage_in(host.traits)
         #: Where its disks belong.
         self.home: str = pool_of(host) or host.uuid
 
@@ -66,8 +77,9 @@ class Membership:
     def join(
         self, pool: Provider, consumers: Sequence[Consumer], backing: Backing
     ) -> None:
-        identity = backing.identity(create=True)
-        if marks.storage_in(self._placement.traits(pool.uuid)) not in (None, identity):
+        recorded = marks.storage_in(self._placement.traits(pool.uuid))
+        identity = backing.identity(create=not recorded)
+        if recorded not in (None, identity):
             raise choice.Unsuitable(
                 f"Pool {pool} was made for other storage than {backing}. Mount the "
                 "pool's storage, or take the host out of the pool's aggregate."
@@ -78,8 +90,7 @@ class Membership:
 
         self._require_room(pool, consumers)
         self._transfer.run(consumers, change)
-        with self._writing_host():
-            self._mark(pool.uuid, identity)
+        self._mark(member_traits(pool.uuid, identity, backing))
         for attempt in range(1, ATTEMPTS + 1):
             try:
                 with self._writing_host():
@@ -92,7 +103,7 @@ class Membership:
             disks = self._placement.disks_on(self._host.uuid)
             late = [self._placement.consumer(uuid) for uuid in disks if disks[uuid]]
             self._transfer.run(late, change)
-        self.home = pool.uuid
+        self.home, self.storage = pool.uuid, identity
         LOG.info("This host's disks are now counted on pool %s.", pool)
 
     def leave(
@@ -110,21 +121,20 @@ class Membership:
                 "Some of its disks stay on the pool, as its own inventory has no room "
                 f"for them. Raise disk_allocation_ratio, or move servers away. {error}"
             ) from error
-        with self._writing_host():
-            self._mark(None, None)
+        self._mark(set())
         LOG.info("This host has left its pool, and counts its own disks again.")
 
-    def check_storage(self, pool: Provider, backing: Backing) -> None:
-        """Notice a mount that has changed since the host joined."""
-        identity = backing.identity(create=True)
-        if identity != marks.storage_in(self._host.traits):
-            with self._writing_host():
-                self._mark(pool.uuid, identity)
-        cached = self._cache.get(pool.uuid)
-        if cached and marks.storage_in(cached.traits) not in (None, identity):
-            raise choice.Unsuitable(
-                f"{backing} is no longer the storage of pool {pool}. Check the mount."
-            )
+    def publish(
+        self, traits: set[str], ours: tuple[str, ...] = marks.OF_A_HOST
+    ) -> None:
+        """Have the host carry just these of our traits. No change costs no request."""
+        if traits != {trait for trait in self._host.traits if trait.startswith(ours)}:
+            self._mark(traits, ours)
+
+    def refresh(self) -> None:
+        """Have nova's next update read the host and its pools again."""
+        with nova_cache.locked():
+            self._cache.expire(self._host.uuid)
 
     def _shared_pools(self) -> list[Provider]:
         aggregates = self._placement.aggregates(self._host.uuid)
@@ -168,10 +178,9 @@ class Membership:
         if reason := choice.misfit(pool, inventory, used, list(filter(None, sizes))):
             raise choice.Unsuitable(reason)
 
-    def _mark(self, pool: str | None, identity: str | None) -> None:
-        traits = [marks.for_pool(pool)] if pool else []
-        traits += [marks.for_storage(identity)] if identity else []
-        self._placement.set_traits(self._host.uuid, traits, (marks.POOL, marks.STORAGE))
+    def _mark(self, traits: set[str], ours: tuple[str, ...] = marks.OF_A_HOST) -> None:
+        with self._writing_host():
+            self._placement.set_traits(self._host.uuid, sorted(traits), ours)
 
     @contextlib.contextmanager
     def _writing_host(self) -> Iterator[None]:

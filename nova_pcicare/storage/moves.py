@@ -14,25 +14,31 @@ from nova_pcicare.storage.transfer import Transfer
 LOG = logging.getLogger(__name__)
 
 
-def hand_over(placement: Placement, migration_uuid: str, server_uuid: str) -> None:
-    """End a live migration within a pool, for which no second disk was claimed.
+def hand_over(
+    placement: Placement, migration_uuid: str, server_uuid: str, size: int | None = None
+) -> None:
+    """End a move within a pool, for which no second disk was claimed.
 
     One request empties the migration and gives its disk to the server, so it
-    needs no room.
+    needs no room. A resize gives the new ``size``, of which the server has claimed
+    only the growth.
     """
     for attempt in range(1, ATTEMPTS + 1):
         server = placement.consumer(server_uuid)
-        if server.disks or len(server.hosts) != 1:
+        claimed = sum(server.disks.values())
+        whole = claimed > 0 if size is None else claimed >= size
+        if whole or len(server.hosts) != 1:
             return
         migration = placement.consumer(migration_uuid)
         if not migration.disks:
             return
         (host,) = server.hosts
         home = marks.pool_in(placement.traits(host)) or host
+        disk = max(migration.disks.values()) if size is None else size
         try:
             placement.write(
                 dataclasses.replace(migration, held={}),
-                server.with_disk_on(home, max(migration.disks.values())),
+                server.with_only_disk_on(home, disk),
             )
             return
         except Raced:
@@ -48,10 +54,15 @@ def remove_host_and_its_pool(
     root_rp_uuid: str,
 ) -> Any:
     """Nova takes a host's tree out of an allocation, and would leave its pool in."""
-    placement = Placement(client)
+    release_pool(Placement(client), consumer_uuid, root_rp_uuid)
+    return original(context, consumer_uuid, root_rp_uuid)
+
+
+def release_pool(placement: Placement, consumer_uuid: str, root_rp_uuid: str) -> None:
+    """Free what a consumer holds on a pool for the sake of this host alone."""
 
     def change(consumer: Consumer) -> Consumer:
-        if root_rp_uuid not in consumer.held or not consumer.pools:
+        if root_rp_uuid not in consumer.hosts or not consumer.pools:
             return consumer
         needed = {
             marks.pool_in(placement.traits(host))
@@ -66,4 +77,3 @@ def remove_host_and_its_pool(
         Transfer(placement).run([placement.consumer(consumer_uuid)], change)
     except PlacementError as error:
         LOG.warning("Server %s may keep a disk on a pool: %s", consumer_uuid, error)
-    return original(context, consumer_uuid, root_rp_uuid)

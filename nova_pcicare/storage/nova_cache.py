@@ -4,6 +4,8 @@ from collections.abc import Iterable
 import copy
 from typing import Any
 
+from keystoneauth1 import exceptions as keystone_errors
+from nova import exception
 from nova.compute import resource_tracker
 from oslo_concurrency import lockutils
 
@@ -36,6 +38,17 @@ class NovaCache:
             and DISK_GB in found.inventory
             and not found.aggregates.isdisjoint(aggregates)
         }
+
+    def refill(self, context: Any, node: Any) -> bool:
+        """What nova's update begins with. False if placement does not answer."""
+        try:
+            with locked():
+                self._client.get_provider_tree_and_ensure_root(
+                    context, node.uuid, name=node.hypervisor_hostname
+                )
+        except (exception.NovaException, keystone_errors.ClientException):
+            return False
+        return True
 
     def expire(self, uuid: str) -> None:
         self._client.invalidate_resource_provider(uuid, cacheonly=True)

@@ -1,6 +1,7 @@
 """The placement requests that pools need. Nothing here is cached."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+import contextlib
 import dataclasses
 from typing import Any
 from urllib import parse
@@ -8,13 +9,13 @@ from urllib import parse
 from keystoneauth1 import exceptions as keystone_errors
 
 from nova_pcicare import errors, text
-from nova_pcicare.storage import marks
+from nova_pcicare.storage import conflicts, marks
 from nova_pcicare.storage.consumers import DISK_GB, Consumer
 
 _MICROVERSION = "1.28"
 _AGGREGATES_IN_A_URL = 100
 _GENERATION = "resource_provider_generation"
-#: How often to read and write again when someone else wrote in between.
+#: How often to read a consumer and write it again when it changed in between.
 ATTEMPTS = 5
 
 
@@ -46,7 +47,7 @@ def capacity(inventory: Mapping[str, Any]) -> int:
 
 class Placement:
     def __init__(self, client: Any) -> None:
-        """``client`` is nova's report client, or has its get, put and post."""
+        """``client`` is nova's report client, or has its get, put, post and delete."""
         self._client = client
 
     def providers(self, **query: str) -> list[Provider]:
@@ -66,6 +67,24 @@ class Placement:
     def create_provider(self, name: str) -> Provider:
         created = self._send("post", "/resource_providers", {"name": name})
         return Provider(created["uuid"], name)
+
+    def delete_provider(self, provider: str) -> None:
+        self._send("delete", f"/resource_providers/{provider}")
+
+    def traits_in_use(self, prefix: str) -> list[str]:
+        query = parse.urlencode({"name": f"startswith:{prefix}", "associated": "true"})
+        return list(self._send("get", f"/traits?{query}")["traits"])
+
+    def having(self, trait: str) -> list[Provider]:
+        """Placement refuses a query for a trait that it does not know."""
+        in_use = trait in self.traits_in_use(trait)
+        return self.providers(required=trait) if in_use else []
+
+    def delete_traits(self, traits: Iterable[str]) -> None:
+        """Take traits out of placement's list, unless a provider still has them."""
+        for trait in traits:
+            with contextlib.suppress(PlacementError):
+                self._send("delete", f"/traits/{trait}")
 
     def aggregates(self, provider: str) -> set[str]:
         return set(self._part(provider, "aggregates"))
@@ -99,14 +118,28 @@ class Placement:
     def set_disk_inventory(
         self, provider: str, inventory: Mapping[str, Any] | None
     ) -> None:
+        self.change_disk_inventory(provider, lambda old: inventory)
+
+    def change_disk_inventory(
+        self, provider: str, new: Callable[[dict[str, Any]], Mapping[str, Any] | None]
+    ) -> None:
+        """What ``new`` reads of this provider is still true when it is written."""
+
         def change(found: dict[str, Any]) -> dict[str, Any]:
             others = {name: found[name] for name in found if name != DISK_GB}
+            inventory = new(found.get(DISK_GB, {}))
             return others | ({DISK_GB: inventory} if inventory else {})
 
         self._change(provider, "inventories", change)
 
     def add_to_aggregate(self, provider: str, aggregate: str) -> None:
         self._change(provider, "aggregates", lambda found: _with(found, [aggregate]))
+
+    def remove_from_aggregates(self, provider: str, aggregates: set[str]) -> None:
+        def change(found: list[str]) -> list[str]:
+            return [aggregate for aggregate in found if aggregate not in aggregates]
+
+        self._change(provider, "aggregates", change)
 
     def set_traits(
         self, provider: str, traits: Iterable[str], replacing: tuple[str, ...] = ()
@@ -128,7 +161,7 @@ class Placement:
 
     def _change(self, provider: str, part: str, change: Any) -> None:
         path = f"/resource_providers/{provider}/{part}"
-        for attempt in range(1, ATTEMPTS + 1):
+        for last in conflicts.attempts():
             found = self._send("get", path)
             wanted = change(found[part])
             if wanted == found[part]:
@@ -137,7 +170,7 @@ class Placement:
                 self._send("put", path, {_GENERATION: found[_GENERATION], part: wanted})
                 return
             except Raced:
-                if attempt == ATTEMPTS:
+                if last:
                     raise
 
     def _send(self, verb: str, path: str, *body: Any) -> Any:
@@ -154,7 +187,7 @@ class Placement:
             error_body = response.json()["errors"][0]
         except (ValueError, LookupError, TypeError):
             error_body = {}
-        kind = PlacementError
+        kind = Raced if conflicts.lost_a_race(response) else PlacementError
         if response.status_code == 409:
             raced = error_body.get("code") == "placement.concurrent_update"
             kind = Raced if raced else Refused

@@ -36,16 +36,19 @@ class Survey:
         self._inventory = placement.inventories(pool.uuid)[DISK_GB]
         self._disks = placement.disks_on(pool.uuid)
         self._allocated = sum(self._disks.values())
+        self._sharing = placement.members(placement.aggregates(pool.uuid))
         self._members = list(self._find_members())
         self._joined = [
             member
             for member in self._members
             if marks.pool_in(member.traits) == pool.uuid and not member.has_own_disk
         ]
-        self._recorded = marks.storage_in(placement.traits(pool.uuid))
+        self._traits = placement.traits(pool.uuid)
+        self._recorded = marks.storage_in(self._traits)
         # A pool that was not measured is on the storage that most hosts report.
         votes = collections.Counter(m.storage for m in self._joined if m.storage)
         self._identity = self._recorded or max(votes, key=votes.__getitem__, default="")
+        self._outsiders = self._find_outsiders()
 
     def report(self) -> dict[str, Any]:
         problems = list(self._problems())
@@ -55,7 +58,7 @@ class Survey:
         except StorageError as error:
             problems.append(str(error))
         if space and self._storage:
-            problems += checks.oversized(
+            problems += checks.wrong_size(
                 self._pool, self._inventory, self._storage, space
             )
         return {
@@ -66,7 +69,9 @@ class Survey:
                 member.provider.name
                 for member in self._members
                 if member not in self._joined
-            ],
+            ]
+            + [host.name for host in self._outsiders],
+            "measured": marks.is_measured(self._traits),
             "total_gb": self._inventory["total"],
             "reserved_gb": self._inventory["reserved"],
             "allocation_ratio": self._inventory["allocation_ratio"],
@@ -79,12 +84,23 @@ class Survey:
 
     def _find_members(self) -> Iterator[_Member]:
         placement = self._placement
-        for found in placement.members(placement.aggregates(self._pool.uuid)):
+        for found in lookup.hosts_of(placement, self._pool.uuid):
             inventories = placement.inventories(found.uuid)
             if "MEMORY_MB" in inventories:
                 traits = placement.traits(found.uuid)
                 disks = placement.disks_on(found.uuid)
                 yield _Member(found, traits, DISK_GB in inventories, disks)
+
+    def _find_outsiders(self) -> list[Provider]:
+        """Hosts that have found the pool's storage, and do not share the pool."""
+        if not self._identity:
+            return []
+        known = {self._pool, *(member.provider for member in self._members)}
+        return [
+            found
+            for found in self._placement.having(marks.for_storage(self._identity))
+            if found not in known and lookup.is_host(self._placement, found)
+        ]
 
     def _space(self) -> Space | None:
         """Only a host on the pool's storage can tell."""
@@ -98,17 +114,32 @@ class Survey:
         if self._allocated > capacity(self._inventory):
             yield "More is allocated than it holds. Raise its size or allocation ratio."
         for member in self._members:
-            if member.has_own_disk:
+            if member.provider not in self._sharing:
+                yield (
+                    f"{member.provider} was removed, and has yet to leave. It should "
+                    "in its next periodic task. If not, see its log."
+                )
+            elif member.has_own_disk:
                 yield (
                     f"{member.provider} still counts the storage as its own. "
                     f"{self._why_not_joined(member)}"
+                )
+            elif marks.UNMOUNTED in member.traits:
+                yield (
+                    f"{member.provider} has lost the pool's storage, and takes no "
+                    "server. Check its mount."
                 )
             elif member in self._joined and member.storage != self._identity:
                 whose = "the pool's" if self._recorded else "that of other members"
                 yield (
                     f"The storage of {member.provider} is not {whose}. Check its "
-                    "mount, or take it out of the pool's aggregate."
+                    "mount, or take it out with `pool remove-host`."
                 )
+        for host in self._outsiders:
+            yield (
+                f"{host} is on the pool's storage but has not joined, so the storage "
+                "is sold twice. Add it with `pool create --host`."
+            )
         hosted = {uuid for member in self._members for uuid in member.disks}
         if strays := sorted(set(self._disks) - hosted):
             yield (

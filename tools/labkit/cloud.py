@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 
-from tools.labkit import api, control_plane, devstack, layout, node
+from tools.labkit import api, ceph, control_plane, devstack, layout, node
 from tools.labkit.layout import ETC, LOGS, NAMESPACE, STATE
 from tools.labkit.processes import Daemon, side_by_side
 
@@ -65,7 +65,7 @@ def start(*, stock: bool, iommu: bool) -> None:
 def stop() -> None:
     """Logs and drives stay until the next start."""
     layout.READY.unlink(missing_ok=True)
-    for daemon in reversed(daemons()):
+    for daemon in [*reversed(daemons()), *ceph.DAEMONS]:
         daemon.kill()
     if shutil.which("ip"):
         subprocess.run(["ip", "netns", "delete", NAMESPACE], capture_output=True)

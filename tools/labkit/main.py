@@ -82,6 +82,8 @@ def test(arguments: argparse.Namespace) -> int:
         borrowed = cloud.is_up()
         if not borrowed:
             software.install()
+        if suite.ON_REAL_STORAGE in on_cloud:
+            software.install_storage()
         with suite.Lanes() as lanes:
             lanes.start(standalone)
             try:

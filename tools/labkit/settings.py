@@ -120,7 +120,11 @@ NOVA_CONTROLLER = merge(
     NOVA_EVERYWHERE,
     _api("nova_cell1"),
     {
-        "DEFAULT": {"my_ip": layout.CONTROLLER_IP, "state_path": STATE},
+        "DEFAULT": {
+            "my_ip": layout.CONTROLLER_IP,
+            "state_path": STATE,
+            "allow_resize_to_same_host": True,
+        },
         "api_database": {"connection": layout.database_url("nova_api")},
         "wsgi": {"api_paste_config": VENV / "etc/nova/api-paste.ini"},
         # So that the conductor has notifications to send.

@@ -24,6 +24,14 @@ DEBIAN_PACKAGES = [
     "rabbitmq-server",
     "sudo",
 ]
+STORAGE_PACKAGES = [
+    "ceph-common",
+    "ceph-mgr",
+    "ceph-mon",
+    "ceph-osd",
+    "nfs-kernel-server",
+    "qemu-block-extra",
+]
 PINS = CHECKOUT / "constraints/lab.txt"
 PIP = [BIN / "pip", "--quiet", "--disable-pip-version-check"]
 
@@ -35,7 +43,13 @@ def install() -> None:
         _install_openstack()
         _install_plugin()
         system.result()
-        _link_libvirt_binding()
+        _link_bindings("libvirt*")
+
+
+def install_storage() -> None:
+    """Ceph and NFS, which only one module needs."""
+    debian.install(STORAGE_PACKAGES)
+    _link_bindings("rados.*", "rbd.*")
 
 
 def _install_system() -> None:
@@ -74,9 +88,10 @@ def _install_plugin() -> None:
         )
 
 
-def _link_libvirt_binding() -> None:
+def _link_bindings(*patterns: str) -> None:
     (site_packages,) = VENV.glob("lib/python3*/site-packages")
-    for module in Path("/usr/lib/python3/dist-packages").glob("libvirt*"):
+    debians = Path("/usr/lib/python3/dist-packages")
+    for module in [found for each in patterns for found in debians.glob(each)]:
         link = site_packages / module.name
         if module.is_file() and not link.exists():
             link.symlink_to(module)

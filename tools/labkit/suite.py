@@ -13,6 +13,7 @@ from tools.labkit.processes import LabError
 
 # These boot a guest of their own, so they need not wait for the cloud.
 STANDALONE = ("test_nvme",)
+ON_REAL_STORAGE = "tests.lab.test_real_storage"
 
 
 def find_modules(wanted: Sequence[str]) -> tuple[list[str], list[str]]:

@@ -11,8 +11,11 @@ from nova.tests import fixtures as nova_fixtures
 
 from nova_pcicare.cli import main
 from nova_pcicare.controller import hooks
+from nova_pcicare.status import commands as status
 from nova_pcicare.storage import keeper
 from tests.embedded import cloud
+
+status.register_options()
 
 #: What each simulated host reports as its own.
 HOST_GB = 128
@@ -22,16 +25,31 @@ class PoolCloud(cloud.Cloud):
     HOOKS = True
 
     def setUp(self):
+        super().setUp()
+        # Afterwards, since nova's harness replaces the report client's requests.
         if self.HOOKS:
             hooks.install()
             self.addCleanup(hooks.uninstall)
-        super().setUp()
         self.stub_out("nova.virt.libvirt.LibvirtDriver.instance_on_disk", _no)
         self._configure_before_each_look()
         self.uuids = {}
         self.settings = {}
         self.mounts = {}
         self._mounts_dir = self.useFixture(fixtures.TempDir()).path
+        #: The size of every mount.
+        self.storage_gb = 78
+        self._simulate_mounts()
+
+    def _simulate_mounts(self):
+        statvfs = os.statvfs
+
+        def measure(path):
+            if not str(path).startswith(self._mounts_dir):
+                return statvfs(path)
+            size, free = self.storage_gb, self.storage_gb - 1
+            return os.statvfs_result((2**30, 2**30, size, free, free, 0, 0, 0, 0, 255))
+
+        self.useFixture(fixtures.MockPatchObject(os, "statvfs", measure))
 
     # Hosts and pools
 
@@ -49,9 +67,9 @@ class PoolCloud(cloud.Cloud):
     def _configure_before_each_look(self):
         look = keeper.Keeper.look
 
-        def configured(keeper, context, node):
+        def configured(keeper, context, node, updated):
             self._configure(node.host)
-            look(keeper, context, node)
+            look(keeper, context, node, updated)
 
         self.useFixture(fixtures.MockPatchObject(keeper.Keeper, "look", configured))
 
@@ -86,6 +104,22 @@ class PoolCloud(cloud.Cloud):
     def pool_of(self, *hosts, name="pool", size=78):
         self.add_pool(name, size, *hosts)
         self.refresh(*hosts)
+
+    def create_pool(self, *arguments, on=None):
+        """As an operator would, with `pool create` on a host or on a controller."""
+        made = self.pool_command("create", "pool", *arguments, on=on)
+        self.assertIsInstance(made, dict)
+        self.uuids["pool"] = made["uuid"]
+        return made
+
+    def inventory_of(self, name):
+        return self._get_provider_inventory(self.uuids[name])["DISK_GB"]
+
+    def add_traits(self, name, *traits):
+        for trait in traits:
+            if trait.startswith("CUSTOM_"):
+                self.placement.put(f"/traits/{trait}", {}, version="1.28")
+        self._edit(name, "traits", lambda old: sorted({*old, *traits}))
 
     def resize_pool(self, name, size, **fields):
         self._edit(
@@ -154,6 +188,18 @@ class PoolCloud(cloud.Cloud):
     def evacuate(self, server, host=None, expect="ACTIVE"):
         return self.act(server, "evacuate", {"host": host} if host else {}, expect)
 
+    def force(self, server, action, host, expect="ACTIVE"):
+        """Before microversion 2.30, a named host is always forced."""
+        bodies = {
+            "evacuate": {"onSharedStorage": False},
+            "os-migrateLive": {"block_migration": False, "disk_over_commit": False},
+        }
+        with mock.patch.object(self.api, "microversion", "2.1"):
+            self.api.post_server_action(
+                server["id"], {action: bodies[action] | {"host": host}}
+            )
+        return self.rested(server, expect)
+
     def host_of(self, server):
         return self.show(server)["OS-EXT-SRV-ATTR:host"]
 
@@ -166,6 +212,11 @@ class PoolCloud(cloud.Cloud):
             for name, provider in self.uuids.items()
         }
         return {name: size for name, size in used.items() if size}
+
+    def consumers(self, name):
+        url = f"/resource_providers/{self.uuids[name]}/allocations"
+        held = self.placement.get(url).body["allocations"]
+        return {consumer: part["resources"] for consumer, part in held.items()}
 
     def total_usage(self):
         return sum(self.usage().values())
@@ -223,15 +274,17 @@ class PoolCloud(cloud.Cloud):
         app = main.App(stdout=out)
         app.LOG = mock.Mock(error=lambda error, *args: errors.append(str(error)))
         with mock.patch.object(app, "configure_logging"):
-            status = app.run(
-                [
-                    f"--config-file={self.settings_file(on)}",
-                    "pool",
-                    *arguments,
-                    "-fjson",
-                ]
-            )
-        return " ".join(errors) if status else json.loads(out.getvalue())
+            as_json = [] if arguments[0] == "delete" else ["-fjson"]
+            settings = f"--config-file={self.settings_file(on)}"
+            failed = app.run([settings, "pool", *arguments, *as_json])
+        return " ".join(errors) if failed else json.loads(out.getvalue() or "null")
+
+    def finding(self, host, checks=status.UpgradeChecks):
+        """What nova-pcicare-status says of shared storage on a host."""
+        self._configure(host)
+        self.stub_out("nova.virt.node.read_local_node_uuid", lambda: self.uuids[host])
+        result = dict(checks._upgrade_checks)["Shared storage"](None)
+        return result.details if result.code else ""
 
 
 def _no(*args):

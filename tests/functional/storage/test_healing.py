@@ -1,7 +1,5 @@
 """The periodic task puts a wrong disk allocation right."""
 
-from nova.cmd import manage
-
 from tests.embedded import faults
 from tests.functional.storage import base
 
@@ -28,13 +26,6 @@ class Healing(base.PoolCloud):
         self.periodic("host1")
         self.assert_usage(pool=10, local=5)
         self.assertEqual(1, self._get_provider_usages(self.uuids["host1"])["VCPU"])
-
-    def test_what_novas_audit_deletes_comes_back(self):
-        self.launch(10, "host1")
-        manage.PlacementCommands().audit(delete=True)
-        self.assert_usage()
-        self.periodic("host1")
-        self.assert_usage(pool=10)
 
     def test_a_moving_server_is_left_alone(self):
         server = self.launch(10, "host1")

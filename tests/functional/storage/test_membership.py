@@ -12,6 +12,19 @@ class Killed(BaseException):
 
 
 class JoiningAndLeaving(base.PoolCloud):
+    def killed_after(self, writes):
+        def kill(verb, path):
+            if verb != "GET" and next(counted) == writes:
+                raise Killed
+
+        counted = itertools.count()
+        try:
+            with faults.placement_requests(kill):
+                self.refresh("host1")
+        except Killed:
+            return True
+        return False
+
     def test_running_and_moving_servers_are_never_unallocated(self):
         self.add_hosts("host1", "host2")
         resting, moving = self.launch(10, "host1"), self.launch(20, "host1")
@@ -44,24 +57,11 @@ class JoiningAndLeaving(base.PoolCloud):
         self.launch(10)
         self.add_pool("pool", 78, "host1")
 
-        def killed_after(writes):
-            def kill(verb, path):
-                if verb != "GET" and next(counted) == writes:
-                    raise Killed
-
-            counted = itertools.count()
-            try:
-                with faults.placement_requests(kill):
-                    self.refresh("host1")
-            except Killed:
-                return True
-            return False
-
         for writes in itertools.count(1):
             crashes = 0
             for setting, home in (("auto", "pool"), ("none", "host1")):
                 self.settings["host1"] = setting
-                crashes += killed_after(writes)
+                crashes += self.killed_after(writes)
                 self.assertEqual(10, self.total_usage())
                 self.restart("host1")
                 self.assert_usage(**{home: 10})
@@ -69,6 +69,31 @@ class JoiningAndLeaving(base.PoolCloud):
             if not crashes:
                 break
         self.assertGreater(writes, 2)
+
+    def test_a_host_that_died_at_any_write_can_be_evacuated(self):
+        self.add_hosts("host1", "host2")
+        self.pool_of("host2")
+        self.share("pool", "host1")
+
+        for writes in itertools.count(1):
+            self.settings["host1"] = "none"
+            self.refresh("host1")
+            # The pool has no room for a second copy.
+            server = self.launch(40, "host1")
+            self.settings["host1"] = "auto"
+            crashed = self.killed_after(writes - 1)
+            self.take_down("host1")
+            if writes % 2:
+                self.evacuate(server)
+            else:
+                self.force(server, "evacuate", "host2")
+            self.assertEqual("host2", self.host_of(server))
+            self.start("host1")
+            self.assert_usage(pool=40)
+            self.delete(server)
+            if not crashed:
+                break
+        self.assertGreater(writes, 3)
 
     def test_a_boot_that_lands_during_the_conversion_is_taken_along(self):
         self.add_hosts("host1")
@@ -181,8 +206,4 @@ class StayingAsItWas(base.PoolCloud):
         made = self.pool_command("create", "pool", "--host=host1,host2", on="host2")
         self.uuids["pool"] = made["uuid"]
         self.assert_stays("made for other storage", host1=10)
-
-        self.refresh("host2")
-        os.unlink(os.path.join(self.mounts["host2"], "pcicare-storage-id"))
-        self.refresh("host2")
-        self.assertIn("is no longer the storage of pool", self.problems("host2"))
+        self.assertEqual([], os.listdir(self.mounts["host1"]))

@@ -2,8 +2,11 @@
 
 from unittest import mock
 
+import fixtures
 from nova import exception
+from nova.tests.functional.api import client
 
+from nova_pcicare.storage import backing
 from tests.embedded import cloud, faults
 from tests.functional.storage import base
 
@@ -160,17 +163,10 @@ class Moves(base.PoolCloud):
             self.start(source)
             self.assertEqual({provider: 10}, self.disks(server))
 
-    def test_failed_and_forced_moves_leave_the_disk_where_it_was(self):
+    def test_failed_moves_leave_the_disk_where_it_was(self):
         self.add_hosts("host1", "host2", "local")
         self.pool_of("host1", "host2")
         pooled, local = self.launch(10, "host1"), self.launch(5, "local")
-
-        with mock.patch.object(self.api, "microversion", "2.67"):
-            for server in (pooled, local):
-                body = {"host": "host2", "block_migration": "auto", "force": True}
-                self.act(server, "os-migrateLive", body, "ACTIVE")
-                self.assertEqual("error", self.migrations(server)[-1]["status"])
-        self.assert_usage(pool=10, local=5)
 
         # The conductor gives up the first host, and with it the claim on the pool.
         driver = self.computes["host1"].driver
@@ -188,13 +184,82 @@ class Moves(base.PoolCloud):
         self.assert_usage(pool=10, local=5)
 
         self.take_down("local")
-        with mock.patch.object(self.api, "microversion", "2.67"):
-            self.act(local, "evacuate", {"host": "host2", "force": True})
-        self.assertEqual("error", self.migrations(local)[-1]["status"])
         with faults.spawn_fails():
             self.evacuate(local, "host2", expect="ERROR")
         self.assert_usage(pool=10, local=5)
         self.assertEqual(["host1", "local"], list(map(self.host_of, (pooled, local))))
+
+
+class ForcedMoves(base.PoolCloud):
+    def test_within_a_full_pool_and_between_pools_and_a_local_host(self):
+        self.add_hosts("host1", "host2", "local")
+        self.add_hosts("host3", mount="other")
+        self.pool_of("host1", "host2")
+        self.pool_of("host3", name="other")
+        server = self.launch(78, "host2")
+        tour = {"host1": "pool", "host3": "other", "local": "local", "host2": "pool"}
+
+        for action in "os-migrateLive", "evacuate":
+            for host, provider in tour.items():
+                source = self.host_of(server)
+                if action == "evacuate":
+                    self.take_down(source)
+                self.force(server, action, host)
+                self.assertEqual(host, self.host_of(server))
+                self.assert_usage(**{provider: 78})
+                self.assertEqual({provider: 78}, self.disks(server))
+                if action == "evacuate":
+                    self.start(source)
+
+    def test_a_pool_without_room_refuses_as_a_full_host_does(self):
+        self.add_hosts("host1", "local")
+        self.pool_of("host1")
+        self.launch(70, "host1")
+        server = self.launch(10, "local")
+
+        with self.assertRaisesRegex(
+            client.OpenStackApiException, "not enough capacity"
+        ):
+            self.force(server, "os-migrateLive", "host1")
+        self.take_down("local")
+        self.force(server, "evacuate", "host1")
+        self.assertEqual(["error"] * 2, [m["status"] for m in self.migrations(server)])
+        self.assert_usage(pool=70, local=10)
+
+
+class ResizeOnRbd(base.PoolCloud):
+    def setUp(self):
+        super().setUp()
+        # Nova's simulated libvirt has no RBD, so only the plugin is told of it.
+        ceph = backing.Ceph("vms", None, None)
+        ceph.identity = lambda create=False: "CEF"
+        ceph.space = lambda: backing.Space(78, 0)
+        self.useFixture(fixtures.MockPatchObject(backing, "from_conf", lambda _: ceph))
+        self.add_hosts("host1", "host2")
+        self.pool_of("host1", "host2")
+
+    def test_the_disk_is_counted_once_at_the_larger_size(self):
+        server = self.launch(50, "host1")
+        for action, size in ("revertResize", 50), ("confirmResize", 70):
+            self.resize(server, self.sized(70))
+            self.assert_usage(pool=70)
+            self.act(server, action, expect="ACTIVE")
+            self.assert_usage(pool=size)
+            self.assertEqual({"pool": size}, self.disks(server))
+
+        self.migrate(server)
+        self.assert_usage(pool=70)
+        self.act(server, "confirmResize", expect="ACTIVE")
+        self.wait_until(lambda: self.disks(server) == {"pool": 70}, "the hand-over")
+        self.resize(server, self.sized(79), expect="ACTIVE")
+        self.assert_usage(pool=70)
+
+    def test_swap_that_shrinks_is_freed_by_the_confirm(self):
+        server = self.launch(flavor=self.sized(70, swap=8192))
+        self.resize(server, self.sized(70, swap=1024))
+        self.assert_usage(pool=78)
+        self.act(server, "confirmResize", expect="ACTIVE")
+        self.assert_usage(pool=71)
 
 
 class Stock(base.PoolCloud):
@@ -224,3 +289,12 @@ class WithoutControllerHooks(base.PoolCloud):
         server = self.launch(78)
         self.live_migrate(server)
         self.assertEqual("error", self.migrations(server)[-1]["status"])
+
+    def test_a_forced_evacuation_fails(self):
+        self.add_hosts("host1", "host2")
+        self.pool_of("host1", "host2")
+        with faults.preferring("host1"):
+            server = self.launch(10)
+        self.take_down("host1")
+        self.force(server, "evacuate", "host2")
+        self.assertEqual("host1", self.host_of(server))

@@ -1,0 +1,63 @@
+"""Placement on MariaDB, where writes overlap. SQLite lets one in at a time."""
+
+import pathlib
+import shutil
+import subprocess
+
+import fixtures
+from oslo_db.sqlalchemy import engines
+from placement import db_api, deploy
+from placement.db.sqlalchemy import migration
+from placement.objects import resource_class, trait
+
+#: Debian keeps it off an ordinary user's PATH.
+SERVER = shutil.which("mariadbd") or shutil.which("mariadbd", path="/usr/sbin")
+
+
+class PlacementDatabase(fixtures.Fixture):
+    """In place of placement's own fixture. The server has a socket file and no port."""
+
+    def __init__(self, conf_fixture, set_config):
+        self._conf_fixture = conf_fixture
+
+    def _setUp(self):
+        url = self._start_server()
+        # Placement keeps this for the life of the process, and so for later tests.
+        self._conf_fixture.config(group="placement_database", connection="sqlite://")
+        db_api.configure(self._conf_fixture.conf)
+        engine = engines.create_engine(
+            url, max_overflow=64, max_retries=600, retry_interval=0.2
+        )
+        self.addCleanup(engine.dispose)
+        self.addCleanup(db_api.placement_context_manager.patch_engine(engine))
+        migration.create_schema(engine)
+        _forget_standard_names()
+        self.addCleanup(_forget_standard_names)
+        deploy.update_database(self._conf_fixture.conf)
+
+    def _start_server(self):
+        home = pathlib.Path(self.useFixture(fixtures.TempDir(rootdir="/tmp")).path)
+        (home / "data" / "placement").mkdir(parents=True)
+        options = {
+            "datadir": home / "data",
+            "socket": home / "socket",
+            "log-error": home / "log",
+            "user": home.owner(),
+            "innodb-flush-log-at-trx-commit": 0,
+            "character-set-server": "utf8mb3",
+        }
+        # Without grants, the server needs no system tables.
+        switches = ["--no-defaults", "--skip-networking", "--skip-grant-tables"]
+        server = subprocess.Popen(
+            [SERVER, *switches, *(f"--{name}={options[name]}" for name in options)],
+            stderr=subprocess.DEVNULL,
+        )
+        self.addCleanup(server.wait)
+        self.addCleanup(server.kill)
+        return f"mysql+pymysql://root@/placement?unix_socket={home}/socket"
+
+
+def _forget_standard_names():
+    """Placement fills in its traits and resource classes once in a process."""
+    trait._TRAITS_SYNCED = False
+    resource_class._RESOURCE_CLASSES_SYNCED = False

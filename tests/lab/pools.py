@@ -1,0 +1,59 @@
+"""What the lab's tests of disk pools share."""
+
+import json
+
+from tests.lab import base
+from tools.labkit import api, node
+from tools.labkit.processes import wait_for
+
+
+def disk_gb(provider, part):
+    found = api.placement("GET", f"/resource_providers/{provider}/{part}")
+    return found[part].get("DISK_GB")
+
+
+class PoolTestCase(base.LabTestCase):
+    pool = None
+
+    @property
+    def host(self):
+        found = api.placement("GET", f"/resource_providers?name={node.HOST}")
+        return found["resource_providers"][0]["uuid"]
+
+    def flavor(self, size):
+        name = f"disk-{size}"
+        flavor = {"id": name, "name": name, "disk": size, "ram": 64, "vcpus": 1}
+        api.compute("POST", "/flavors", {"flavor": flavor})
+        self.addCleanup(api.compute, "DELETE", f"/flavors/{name}")
+        return name
+
+    def pool_command(self, *arguments):
+        return json.loads(node.pcicare("pool", *arguments, "-f", "json"))
+
+    def join(self, *arguments):
+        made = self.pool_command("create", "lab", "--host", node.HOST, *arguments)
+        self.pool = made["uuid"]
+        self.addCleanup(self.leave)
+        self.hang_up_and_wait(
+            "the host to join", lambda: not disk_gb(self.host, "inventories")
+        )
+
+    def leave(self):
+        if self.pool:
+            self.pool_command("remove-host", "lab", node.HOST)
+            self.hang_up_and_wait(
+                "the host to leave",
+                lambda: disk_gb(self.host, "inventories") and not self.allocated(),
+            )
+            node.pcicare("pool", "delete", "lab")
+            self.pool = None
+
+    def size(self):
+        return disk_gb(self.pool, "inventories")["total"]
+
+    def allocated(self):
+        return disk_gb(self.pool, "usages")
+
+    def hang_up_and_wait(self, what, condition):
+        node.guest.run(f"kill -s HUP $(cat {node.PID_FILE})")
+        wait_for(what, condition, pause=1)

@@ -1,0 +1,28 @@
+"""Eight threads use six hosts on one pool, with placement on MariaDB."""
+
+import argparse
+import time
+
+from tests import shortcuts
+from tests.embedded import standalone
+from tests.functional.storage import busy
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--operations", type=int, default=2000)
+    parser.add_argument("--seed", type=int, default=1)
+    arguments = parser.parse_args()
+    # This measures no time, so it may spare what the tests spare.
+    shortcuts.take()
+    began = time.monotonic()
+    with standalone.running(busy.BusyCloud) as running:
+        for done in running.soak(arguments.operations, arguments.seed):
+            print(f"{time.monotonic() - began:5.0f} s  {done} operations", flush=True)
+        for name, count in sorted(running.counts.items()):
+            print(f"  {name:18}{count:6}")
+    print("No server in ERROR, no leaked allocation, and the pool was not oversold.")
+
+
+if __name__ == "__main__":
+    main()

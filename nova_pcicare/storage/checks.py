@@ -53,8 +53,8 @@ def depends_on_pool(placement: Placement, node_uuid: str) -> bool:
 def not_joined(pool: Provider, storage: Backing) -> str:
     return (
         f"This host has not joined pool {pool}, which is on {storage}, so that "
-        "storage is sold twice. Add the host with `nova-pcicare pool create --host`, "
-        "and check its shared_disk_provider."
+        "storage is sold twice. If that lasts, add the host with `nova-pcicare pool "
+        "create --host`, and check its shared_disk_provider."
     )
 
 

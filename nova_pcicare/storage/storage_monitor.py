@@ -69,6 +69,9 @@ class StorageMonitor:
         shareable = identity and not isinstance(self.storage, backing.VolumeGroup)
         pools = lookup.pools_on(self._placement, str(identity)) if shareable else []
         state.problems += [checks.not_joined(pool, self.storage) for pool in pools]
+        if pools:
+            # It may have been added since nova last read its aggregates.
+            membership.refresh()
         if self._acting:
             # This is how `pool show` on a controller learns of the host.
             traits = {marks.for_storage(str(identity))} if pools else set()

@@ -1,3 +1,4 @@
+import subprocess
 import sys
 import types
 from unittest import mock
@@ -74,6 +75,14 @@ class Loading(testtools.TestCase):
         stop = self.assertRaises(SystemExit, self.load)
         self.assertIn("Target.renamed", str(stop))
         self.assertEqual("function", function())
+
+    def test_a_service_does_not_import_nova_manage(self):
+        """That would monkey-patch it."""
+        script = (
+            "import sys; from nova_pcicare.controller import hooks; hooks.install(); "
+            "sys.exit('nova.cmd.manage' in sys.modules)"
+        )
+        subprocess.run([sys.executable, "-Wignore", "-c", script], check=True)
 
     def test_it_says_once_that_the_hooks_are_active(self):
         self.add_part()

@@ -92,19 +92,18 @@ class StorageMonitor:
     ) -> list[str]:
         """While nova's cached copy of the pool is right, this makes no request."""
         image_cache = self._image_cache()
-        if cached and (inventory := cached.inventory.get(DISK_GB)):
-            in_step = (
-                inventory == sizing.wanted(inventory, cached.traits, space.total_gb)
-                and (not image_cache or image_cache.is_in(cached.traits))
-                and not checks.wrong_size(pool, inventory, self.storage, space)
-            )
-            if in_step:
-                return []
-        if self._acting:
-            sizing.follow(self._placement, pool, space.total_gb, image_cache)
-        inventory = self._placement.disk_inventory(pool.uuid)
-        if cached and inventory != cached.inventory.get(DISK_GB):
-            membership.refresh()
+        known = inventory = cached and cached.inventory.get(DISK_GB)
+        in_step = (
+            known
+            and known == sizing.wanted(known, cached.traits, space.total_gb)
+            and (not image_cache or image_cache.is_in(cached.traits))
+        )
+        if not in_step:
+            if self._acting:
+                sizing.follow(self._placement, pool, space.total_gb, image_cache)
+            inventory = self._placement.disk_inventory(pool.uuid)
+            if inventory != known:
+                membership.refresh()
         if not inventory:
             return []
         return checks.wrong_size(pool, inventory, self.storage, space)

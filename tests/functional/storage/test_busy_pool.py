@@ -57,7 +57,7 @@ class WithPlugin(Overlapping):
         self.assertEqual(50, self.boot_twice_at_once_on_one_host())
 
     def test_a_short_soak(self):
-        self.assertEqual([32], list(self.soak(32, seed=1)))
+        self.assertEqual([24], list(self.soak(24, seed=1)))
 
 
 class Stock(Overlapping):

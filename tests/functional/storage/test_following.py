@@ -94,7 +94,7 @@ class Size(MeasuredPool):
 
         self.create_pool("--size", " Auto", on="host1")
         self.storage_gb = 50
-        self.periodic("host1")
+        self.refresh("host1")
         self.assertEqual((50, ""), (self.size(), self.problems("host1")))
 
     def test_the_image_cache_is_reserved_once_on_top_of_the_operators_reserve(self):

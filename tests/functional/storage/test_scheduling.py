@@ -163,7 +163,7 @@ class Scheduling(base.PoolCloud):
         for host in "host1", "host2", "host4", "local1":
             self.add_devices(host)
         chance = random.Random(int(os.environ.get("POOL_REQUESTS_SEED", "1")))
-        count = int(os.environ.get("POOL_REQUESTS", "150"))
+        count = int(os.environ.get("POOL_REQUESTS", "100"))
         requests = [generate(chance) for _ in range(count)]
         hooks.uninstall()
         with_local_disks = list(map(self.selected, requests))

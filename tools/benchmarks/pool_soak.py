@@ -18,9 +18,8 @@ def main():
     began = time.monotonic()
     with standalone.running(busy.BusyCloud) as running:
         for done in running.soak(arguments.operations, arguments.seed):
-            print(f"{time.monotonic() - began:5.0f} s  {done} operations", flush=True)
-        for name, count in sorted(running.counts.items()):
-            print(f"  {name:18}{count:6}")
+            print(f"{done} operations after {time.monotonic() - began:.0f} s")
+            print(" ", dict(sorted(running.counts.items())), flush=True)
     print("No server in ERROR, no leaked allocation, and the pool was not oversold.")
 
 

@@ -5,9 +5,10 @@ from concurrent import futures
 import functools
 import itertools
 import random
-import time
 
 import fixtures
+from nova.db.main import api as db
+import sqlalchemy as sa
 
 from nova_pcicare.storage import conflicts
 from tests.embedded import cloud
@@ -17,10 +18,9 @@ HOSTS = [f"host{number}" for number in range(1, 7)]
 THREADS = 8
 POOL_GB = 300
 #: After this many operations the threads rest, and the books are checked.
-ROUND = 100
+ROUND = 200
 _SIZES = (1, 2, 3)
 _LARGEST = 6
-_POLL_SECONDS = 0.7
 _SERVERS_OF_A_THREAD = 3
 
 
@@ -40,16 +40,27 @@ class BusyCloud(base.PoolCloud):
         )
         super().setUp()
         self.flags(group="quota", instances=-1, cores=-1)
+        self.flags(group="notifications", notification_format="unversioned")
         self.counts = collections.Counter()
 
     def wait_until(self, condition, what, patience=cloud.PATIENCE):
-        """Eight threads that poll eagerly would leave nova little of the CPU."""
+        return super().wait_until(condition, what, patience * THREADS)
 
-        def unhurried():
-            time.sleep(_POLL_SECONDS)
-            return condition()
+    def rested(self, server, expect=None):
+        self.wait_until(lambda: not self._is_changing(server), "nova to finish")
+        return super().rested(server, expect)
 
-        return super().wait_until(unhurried, what, patience * THREADS)
+    def _is_changing(self, server):
+        """Eight threads that poll the API would leave nova little of the CPU."""
+        query = sa.text(
+            "SELECT vm_state, task_state FROM instances "
+            "WHERE uuid = :uuid AND deleted = 0"
+        )
+
+        cell = self.cell_context()
+        with db.get_context_manager(cell).reader.using(cell) as session:
+            row = session.execute(query, {"uuid": server["id"]}).first()
+        return row and (row.task_state or row.vm_state in ("building", "shelved"))
 
     def soak(self, operations, seed):
         self.storage_gb = POOL_GB

@@ -1,6 +1,7 @@
 """Eight threads use six hosts on one pool, with placement on MariaDB."""
 
 import argparse
+import logging
 import time
 
 from tests import shortcuts
@@ -17,9 +18,14 @@ def main():
     shortcuts.take()
     began = time.monotonic()
     with standalone.running(busy.BusyCloud) as running:
-        for done in running.soak(arguments.operations, arguments.seed):
-            print(f"{done} operations after {time.monotonic() - began:.0f} s")
-            print(" ", dict(sorted(running.counts.items())), flush=True)
+        logging.disable(logging.INFO)
+        try:
+            for done in running.soak(arguments.operations, arguments.seed):
+                print(f"{done} operations after {time.monotonic() - began:.0f} s")
+                print(" ", dict(sorted(running.counts.items())), flush=True)
+        except Exception:
+            print("The end of nova's log:", running.stdlog.logger.output[-50_000:])
+            raise
     print("No server in ERROR, no leaked allocation, and the pool was not oversold.")
 
 

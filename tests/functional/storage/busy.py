@@ -8,6 +8,7 @@ import random
 
 import fixtures
 from nova.db.main import api as db
+from nova.tests import fixtures as nova_fixtures
 import sqlalchemy as sa
 
 from nova_pcicare.storage import conflicts
@@ -42,6 +43,13 @@ class BusyCloud(base.PoolCloud):
         self.flags(group="quota", instances=-1, cores=-1)
         self.flags(group="notifications", notification_format="unversioned")
         self.counts = collections.Counter()
+
+    def useFixture(self, fixture):
+        used = super().useFixture(fixture)
+        if isinstance(fixture, nova_fixtures.CellDatabases):
+            # Its own target_cell switches the database of every thread at once.
+            self.stub_out("nova.context.target_cell", fixture._real_target_cell)
+        return used
 
     def wait_until(self, condition, what, patience=cloud.PATIENCE):
         return super().wait_until(condition, what, patience * THREADS)

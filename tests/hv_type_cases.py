@@ -121,6 +121,46 @@ class HvTypeCases:
         self.undo()
         self.assert_types(QEMU, carriers)
 
+    def test_a_type_that_keeps_servers_off_other_hosts_is_not_removed(self):
+        self.db.add_host("one", "kvm")
+        self.db.add_host("vcenter", "vmware", disabled=True)
+        carriers = self.qemu_servers(2, "cell2")
+        for attempt in self.fix, lambda: self.invoke(hv_type.Fix):
+            self.assertEqual(127, attempt())
+            self.assertIn("(1 vmware). Use --to kvm", self.output)
+        self.assert_types(QEMU, carriers)
+        self.assertFalse(self.backup.exists())
+        self.assertEqual(0, self.fix("--to", "kvm"))
+        self.assert_types(("kvm", None, "kvm"), carriers)
+        # With nothing to remove, there is nothing to refuse.
+        self.assertEqual(0, self.invoke(hv_type.Fix))
+        self.assertEqual(0, self.undo())
+        self.backup.unlink()
+        self.assertEqual(0, self.fix("--force"))
+        self.assert_types(NONE, carriers)
+
+    def test_which_hosts_stand_against_a_removal(self):
+        for old in "qemu", "kvm", "xen":
+            self.db.add_servers(1, hypervisor_type=old)
+        for host, refused in (
+            ("kvm", []),
+            ("qemu", ["kvm", "xen"]),
+            ("baremetal", ["qemu", "kvm", "xen"]),
+        ):
+            self.db.add_host(host, host)
+            for old in "xen", "kvm", "qemu":
+                status = self.invoke(hv_type.Fix, "--from", old)
+                self.assertEqual(127 if old in refused else 1, status, (host, old))
+        # Servers on the host without KVM could not move after --to kvm.
+        self.assertIn("CompatImagePropertiesFilter", self.output)
+
+    def test_images_keep_their_type_while_a_cells_hosts_are_unknown(self):
+        self.db.map_cell("broken", self.unreachable_url)
+        with mock.patch.object(deployment.images, "Glance") as glance:
+            self.assertEqual(2, self.fix("--images"))
+        self.assertIn("Skipped the images: a cell that is down", self.output)
+        glance.assert_not_called()
+
     def test_the_spec_follows_the_name_that_stays(self):
         both = self.db.add_servers(1, hypervisor_type="KVM", img_hv_type="qemu")
         self.fix()

@@ -112,6 +112,11 @@ class Fix(_CloudCommand):
         )
         add("--from", dest="old", metavar="TYPE", help="Type to fix (default: qemu).")
         add("--to", dest="new", metavar="TYPE", help="Write this, instead of removing.")
+        add(
+            "--force",
+            action="store_true",
+            help="Remove the type though the cloud has hosts of other hypervisors.",
+        )
         add("--images", action="store_true", help="Fix images in glance too.")
         add(
             "--backup",
@@ -165,9 +170,8 @@ class Fix(_CloudCommand):
             batches = repair.plan_undo(changes, self.report, args.batch_size)
         else:
             rule = _rule(args.old, args.new)
-            batches = repair.plan(
-                cloud, rule, self.report, args.batch_size, args.images
-            )
+            plan = repair.plan if rule.new or args.force else repair.plan_safe_removal
+            batches = plan(cloud, rule, self.report, args.batch_size, args.images)
             if not args.apply:
                 # These were read just now, so there is nothing to check again.
                 self.report.changed.update(c.kind for batch in batches for c in batch)

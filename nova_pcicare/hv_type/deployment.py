@@ -68,6 +68,9 @@ class Deployment:
     def is_down(self, cell_uuid: str) -> bool:
         return cell_uuid in self._down
 
+    def any_down(self) -> bool:
+        return bool(self._down)
+
     def cell(self, uuid: str) -> Cell:
         """Call this under ``guard``, because it connects."""
         if uuid not in self._cells:

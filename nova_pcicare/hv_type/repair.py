@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator
 import itertools
 
-from nova_pcicare.hv_type import images
+from nova_pcicare.hv_type import images, other_hosts
 from nova_pcicare.hv_type.deployment import GLANCE, Deployment
 from nova_pcicare.hv_type.places import Change, Rule
-from nova_pcicare.hv_type.report import Report
+from nova_pcicare.hv_type.report import InvalidInput, Report
 
 Batches = Iterator[list[Change]]
 
@@ -36,6 +36,20 @@ def plan(
                 )
                 if cloud.is_down(GLANCE):
                     break
+
+
+def plan_safe_removal(
+    cloud: Deployment, rule: Rule, report: Report, batch_size: int, with_images: bool
+) -> Batches:
+    """As ``plan``, but refuse at once if servers could then reach other hosts."""
+    objection = other_hosts.objection(cloud, rule.old)
+    if with_images and cloud.any_down():
+        report.skip("the images", "a cell that is down may have other hypervisors")
+        with_images = False
+    batches = plan(cloud, rule, report, batch_size, with_images)
+    if objection and any(batches):
+        raise InvalidInput(objection)
+    return batches
 
 
 def _effective(changes: Iterable[Change]) -> list[Change]:

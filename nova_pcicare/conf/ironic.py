@@ -26,8 +26,15 @@ OPTS: list[cfg.Opt] = [
         default=1,
         min=0.1,
         max=3600,
-        help="Seconds between looks at Ironic for nodes that became free or unfit. "
-        "Each look is one request, and one more for each further page of nodes.",
+        help="Seconds between polls of Ironic for nodes that have changed.",
+    ),
+    cfg.FloatOpt(
+        "ironic_idle_watch_interval",
+        default=3,
+        min=0.1,
+        max=3600,
+        help="Seconds between polls once no node has changed for 30 seconds. "
+        "ironic_watch_interval applies if it is longer.",
     ),
     cfg.FloatOpt(
         "ironic_node_wait",
@@ -35,7 +42,7 @@ OPTS: list[cfg.Opt] = [
         min=0,
         max=600,
         help="Seconds for which a bare-metal build that finds no node waits for one "
-        "to be offered. Keep it above ironic_watch_interval. Read by nova-compute, "
+        "to be offered. Keep it above both watch intervals. Read by nova-compute, "
         "and by a conductor that has the controller hooks.",
     ),
     cfg.BoolOpt(

@@ -4,8 +4,15 @@ from collections.abc import Callable
 import functools
 from typing import Any
 
+from nova import exception
+import nova.conf
+from oslo_log import log as logging
+
 from nova_pcicare.controller import nova_contract
 from nova_pcicare.ironic import patience
+
+CONF = nova.conf.CONF
+LOG = logging.getLogger(__name__)
 
 
 def _schedule(
@@ -18,9 +25,19 @@ def _schedule(
 ) -> Any:
     select = functools.partial(nova_schedule, manager, context, spec, *args, **kwargs)
     # Only a build asks for alternates.
-    if kwargs.get("return_alternates") and _is_bare_metal(spec.flavor):
+    if not (kwargs.get("return_alternates") and _is_bare_metal(spec.flavor)):
+        return select()
+    if not CONF.pcicare.observe_only:
         return patience.wait_for_node(select)
-    return select()
+    try:
+        return select()
+    except exception.NoValidHost:
+        LOG.info(
+            "observe_only is set. Would wait up to %g s for a bare-metal node.",
+            CONF.pcicare.ironic_node_wait,
+            instance_uuid=spec.instance_uuid,
+        )
+        raise
 
 
 def _is_bare_metal(flavor: Any) -> bool:

@@ -34,6 +34,13 @@ def _deployed(node: nodes.Node | None, instance: str) -> bool:
     return node.provision_state in nova_driver._UNPROVISION_STATES
 
 
+def _extra_specs(instance: Any) -> dict[str, str]:
+    """The flavor's, with the image's traits written in the same way."""
+    traits = instance.image_meta.properties.get("traits_required") or ()
+    of_image = {f"trait:{name}": "required" for name in traits}
+    return {**instance.flavor.extra_specs, **of_image}
+
+
 @dataclasses.dataclass
 class Builds:
     placement: Any
@@ -66,7 +73,7 @@ class Builds:
         except Exception as error:
             # The build's own outcome must stand.
             LOG.warning(
-                "Node %s waits for the next look at Ironic: %s",
+                "Node %s waits for the next poll of Ironic: %s",
                 node,
                 text.one_line(error),
             )
@@ -79,7 +86,9 @@ class Builds:
             node = self.reader.node(instance.node)
             cause = nodes.obstacle(node, instance.uuid)
             # The SDK waits out a short lock, and leaving would have to wait too.
-            if cause not in (None, nodes.LOCKED) and not _deployed(node, instance.uuid):
+            if node and cause in (None, nodes.LOCKED):
+                cause = nodes.mismatch(node.description, _extra_specs(instance))
+            if cause and not _deployed(node, instance.uuid):
                 raise _Unfit(cause)
 
     @contextlib.contextmanager

@@ -15,7 +15,10 @@ from nova_pcicare.ironic import conflicts, nodes, nova_contract
 from nova_pcicare.ironic.builds import Builds
 from nova_pcicare.ironic.landings import Landings
 from nova_pcicare.ironic.leftovers import Leftovers
+from nova_pcicare.ironic.mirror import Mirror
 from nova_pcicare.ironic.next_node import NextNode
+from nova_pcicare.ironic.observer import Observer
+from nova_pcicare.ironic.poller import Poller
 from nova_pcicare.ironic.reader import NoAnswer, Reader
 from nova_pcicare.ironic.reservations import Reservations
 from nova_pcicare.ironic.watcher import Watcher
@@ -26,46 +29,68 @@ conf.register(CONF)
 
 class IronicDriver(driver.IronicDriver):  # type: ignore[misc]
     builds: Builds
-    watcher: Watcher
+    mirror: Mirror
+    poller: Poller
+    #: Under observe_only. No build is followed then, so nova's code runs unchanged.
+    observer: Observer | None = None
 
     def init_host(self, host: str) -> None:
         nova_names.require(nova_contract.NOVA_NAMES)
+        options = CONF.pcicare
         on_landing = (
-            CONF.pcicare.ironic_reserve_policy.lower() == "landing"
+            options.ironic_reserve_policy.lower() == "landing"
             and not CONF.workarounds.skip_reserve_in_use_ironic_nodes
         )
-        interval = CONF.pcicare.ironic_watch_interval
+        intervals = options.ironic_watch_interval, options.ironic_idle_watch_interval
         super().init_host(host)
         nova_names.require_attributes(self, nova_contract.DRIVER_ATTRIBUTES)
 
         manager, context = self.virtapi._compute, nova_context.get_admin_context()
         reader = Reader(self._connect, CONF.ironic.shard, CONF.ironic.conductor_group)
+        self.mirror = Mirror(reader)
         landings, leftovers = Landings(), Leftovers(self._connect, reader)
-        reservations = Reservations(manager, context, reader, landings, on_landing)
+        reservations = Reservations(manager, context, self.mirror, landings, on_landing)
         placement = manager.rt.reportclient
         self.builds = Builds(placement, reader, landings, reservations, leftovers)
-        self.watcher = Watcher(
-            manager, context, reader, reservations, leftovers, interval
-        )
+        hooking.wrap(manager, "pre_start_hook", self._then_watch)
+        if options.observe_only:
+            self.observer = Observer(manager, self.mirror, reservations)
+            self.poller = Poller(self.observer.poll, *intervals)
+            return
+        watcher = Watcher(manager, context, self.mirror, reservations, leftovers)
+        self.poller = Poller(watcher.poll, *intervals)
         hooking.wrap(manager, "_do_build_and_run_instance", self.builds.follow)
         reschedule = NextNode(manager, landings).reschedule
         hooking.wrap(manager.compute_task_api, "build_instances", reschedule)
         hooking.wrap(manager.rt, "_update_to_placement", reservations.watch_update)
-        hooking.wrap(manager, "pre_start_hook", self._then_watch)
 
     def _connect(self) -> Any:
         return self.ironic_connection
 
     def _then_watch(self, pre_start: Callable[..., None], *args: Any) -> None:
-        # The tracker knows neither its nodes nor its service before this.
+        # The tracker knows neither its nodes nor its service before this, and the
+        # service takes builds right after it.
         pre_start(*args)
-        self.watcher.start()
+        self.poller.start()
 
     def cleanup_host(self, host: str) -> None:
-        if hasattr(self, "watcher"):
+        if hasattr(self, "poller"):
             self.builds.leftovers.stop()
-            self.watcher.stop()
+            self.poller.stop()
         super().cleanup_host(host)
+
+    def get_available_nodes(self, refresh: bool = False) -> list[str]:
+        listed: list[str] = super().get_available_nodes(refresh)
+        cache = self.node_cache.copy()
+        for uuid in {*cache, *self.virtapi._compute.rt.compute_nodes.copy()}:
+            self.mirror.compare(uuid, _node(cache[uuid]) if uuid in cache else None)
+        return listed
+
+    def get_available_resource(self, nodename: str) -> Any:
+        resources = super().get_available_resource(nodename)
+        description = _node(self._node_from_cache(nodename)).description
+        self.builds.reservations.descriptions.audit(nodename, description)
+        return resources
 
     def update_provider_tree(
         self, provider_tree: Any, nodename: str, allocations: Any = None
@@ -74,15 +99,13 @@ class IronicDriver(driver.IronicDriver):  # type: ignore[misc]
         before = provider_tree.data(nodename).inventory
         super().update_provider_tree(provider_tree, nodename, allocations)
         after = provider_tree.data(nodename).inventory
+        cached = _node(self._node_from_cache(nodename))
+        if self.observer:
+            reserved = any(inventory["reserved"] for inventory in after.values())
+            self.observer.note_update(nodename, reserved, cached.description)
+            return
         offered = bool(after) and all(
             name in before and not before[name].get("reserved") for name in after
-        )
-        node = self._node_from_cache(nodename)
-        cached = nodes.Node(
-            node.provision_state,
-            node.power_state,
-            node.instance_id,
-            node.is_maintenance,
         )
         reserved = self.builds.reservations.decide(nodename, cached, not offered)
         for inventory in after.values():
@@ -136,7 +159,7 @@ class IronicDriver(driver.IronicDriver):  # type: ignore[misc]
             return
         # Nova clears the node's instance without looking at whose it is.
         with contextlib.suppress(NoAnswer):
-            now = self.builds.reader.node(node.id)
+            now = None if self.observer else self.builds.reader.node(node.id)
             if now and now.instance not in (None, instance.uuid):
                 self.clean_networks_preparation(instance, network_info)
                 return
@@ -146,3 +169,14 @@ class IronicDriver(driver.IronicDriver):  # type: ignore[misc]
         """Whether the node is seen to already, so nova need not wait on its lock."""
         landing = self.builds.landings.of(instance.uuid)
         return bool(landing and landing.lost)
+
+
+def _node(cached: Any) -> nodes.Node:
+    """From nova's cache, which does not say whether a node is locked."""
+    return nodes.Node(
+        cached.provision_state,
+        cached.power_state,
+        cached.instance_id,
+        cached.is_maintenance,
+        nodes.describe(cached.resource_class, cached.traits, cached.properties),
+    )

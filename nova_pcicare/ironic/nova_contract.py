@@ -24,6 +24,7 @@ NOVA_NAMES = (
 #: Attributes that exist only on live objects, as paths from the driver.
 DRIVER_ATTRIBUTES = (
     "hash_ring",
+    "node_cache",
     "virtapi._compute.compute_task_api.build_instances",
     "virtapi._compute.query_client.select_destinations",
     "virtapi._compute.rt.compute_nodes",

@@ -1,4 +1,4 @@
-"""A node that Ironic has freed reaches placement only at its service's next look."""
+"""A node that Ironic has freed reaches placement only at its service's next poll."""
 
 from collections.abc import Callable
 import time

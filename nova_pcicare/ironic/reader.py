@@ -1,22 +1,27 @@
 """Asks Ironic about this service's nodes. Nothing here is cached."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterator
 import dataclasses
+from email import utils as email_utils
 import time
 from typing import Any
+from urllib import parse as url_parse
+
+from oslo_utils import timeutils
 
 from nova_pcicare import errors, text
+from nova_pcicare.ironic import nodes
 from nova_pcicare.ironic.nodes import Node
 
 #: Nova sets no time-out by default, and some reads hold the tracker's lock.
 NODE_TIMEOUT = 10
 PAGE_TIMEOUT = 60
-_FIELDS = "uuid,provision_state,power_state,instance_uuid,maintenance,reservation"
-_ONLY_FREE = {
-    "provision_state": "available",
-    "maintenance": "false",
-    "associated": "false",
-}
+GROUPS_VERSION = "1.46"
+SHARDS_VERSION = "1.82"
+FIELDS = (
+    "uuid,provision_state,power_state,instance_uuid,maintenance,reservation,"
+    "resource_class,traits,properties"
+)
 
 
 class NoAnswer(errors.PciCareError):
@@ -28,8 +33,27 @@ class Answer:
     """Nodes by UUID. One that was asked for and is missing is not free."""
 
     nodes: dict[str, Node]
+    #: Those that Ironic sent just now. The rest are only believed to be unchanged.
+    read: Container[str]
     asked_at: float
     answered_at: float = dataclasses.field(default_factory=time.monotonic)
+
+
+@dataclasses.dataclass(frozen=True)
+class Update:
+    uuid: str
+    #: None for a node that has not changed since it was enrolled.
+    updated_at: float | None
+    #: None for a node that is not this service's.
+    node: Node | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Updates:
+    newest_first: list[Update]
+    more: bool
+    #: The time on Ironic's clock.
+    now: float
 
 
 class Reader:
@@ -39,8 +63,9 @@ class Reader:
         self, connection: Callable[[], Any], shard: str | None, group: str | None
     ) -> None:
         self._connection = connection
-        self._version = "1.82" if shard else "1.46"
-        self._scope = {"shard": shard} if shard else {}
+        self._version = SHARDS_VERSION if shard else GROUPS_VERSION
+        self._shard = {"shard": shard} if shard else {}
+        self._scope = dict(self._shard)
         # The empty string is a group too: Ironic's default one.
         if group is not None:
             self._scope["conductor_group"] = group.lower()
@@ -48,58 +73,118 @@ class Reader:
     def node(self, uuid: str) -> Node | None:
         """The node, whichever service it belongs to."""
         found = self._get_node(uuid)
-        return _parse(found) if found else None
+        return parse(found) if found else None
 
     def own_node(self, uuid: str) -> Answer:
         asked_at = time.monotonic()
         found = self._get_node(uuid)
-        if found and all(found[key] == value for key, value in self._scope.items()):
-            return Answer({uuid: _parse(found)}, asked_at)
-        return Answer({}, asked_at)
+        own = {uuid: parse(found)} if found and self.is_own(found) else {}
+        return Answer(own, {uuid}, asked_at)
 
-    def own_nodes(self, only_free: bool) -> Answer:
-        asked_at = time.monotonic()
-        query = {"fields": _FIELDS} | self._scope | (_ONLY_FREE if only_free else {})
-        nodes: dict[str, Node] = {}
+    def own_nodes(self) -> dict[str, Node]:
+        rows = self.rows({"fields": FIELDS} | self._scope)
+        return {found["uuid"]: parse(found) for found in rows}
+
+    def is_own(self, found: dict[str, Any]) -> bool:
+        return all(_matches(found[key], value) for key, value in self._scope.items())
+
+    def updates(self, limit: int, any_shard: bool) -> Updates:
+        """The nodes that changed last, of any group, so that one that left is seen."""
+        query = {"sort_key": "updated_at", "sort_dir": "desc", "limit": str(limit)}
+        query |= {} if any_shard else self._shard
+        # Ironic does not accept updated_at among chosen fields.
+        page, now = self._page("/nodes/detail", query)
+        updates = [
+            Update(
+                found["uuid"],
+                _seconds(found["updated_at"]),
+                parse(found) if self.is_own(found) else None,
+            )
+            for found in page["nodes"]
+        ]
+        return Updates(updates, bool(page.get("next")), now)
+
+    def count(self) -> int:
+        """How many nodes the shard has, or all of Ironic if no shard is set."""
+        body, _ = self._get("/shards", {}, NODE_TIMEOUT, SHARDS_VERSION)
+        if "shards" not in body:
+            raise NoAnswer("Ironic's answer holds no list of shards")
+        return sum(
+            each["count"]
+            for each in body["shards"]
+            if not self._shard or _matches(each["name"], self._shard["shard"])
+        )
+
+    def rows(
+        self, query: dict[str, str], version: str | None = None
+    ) -> Iterator[dict[str, Any]]:
         while True:
-            page = self._get("/nodes", query, PAGE_TIMEOUT)
-            if "nodes" not in page:
-                raise NoAnswer("Ironic's answer holds no list of nodes")
-            nodes.update((found["uuid"], _parse(found)) for found in page["nodes"])
+            page, _ = self._page("/nodes", query, version)
+            yield from page["nodes"]
             if not (page.get("next") and page["nodes"]):
-                return Answer(nodes, asked_at)
+                return
             # Ironic's link to the next page drops some of the filters.
-            query["marker"] = page["nodes"][-1]["uuid"]
+            query = query | {"marker": page["nodes"][-1]["uuid"]}
+
+    def row(self, node: str, fields: str, version: str | None = None) -> dict[str, Any]:
+        """Empty if no node has that name or UUID."""
+        path = f"/nodes/{url_parse.quote(node, safe='')}"
+        return self._get(path, {"fields": fields}, NODE_TIMEOUT, version)[0]
 
     def _get_node(self, uuid: str) -> dict[str, Any]:
-        fields = ",".join([_FIELDS, *self._scope])
-        return self._get(f"/nodes/{uuid}", {"fields": fields}, NODE_TIMEOUT)
+        return self.row(uuid, ",".join([FIELDS, *self._scope]))
 
-    def _get(self, path: str, query: dict[str, str], timeout: int) -> dict[str, Any]:
-        """The body of the answer, which is empty for a 404."""
+    def _page(
+        self, path: str, query: dict[str, str], version: str | None = None
+    ) -> tuple[dict[str, Any], float]:
+        page, now = self._get(path, query, PAGE_TIMEOUT, version)
+        if "nodes" not in page:
+            raise NoAnswer("Ironic's answer holds no list of nodes")
+        return page, now
+
+    def _get(
+        self, path: str, query: dict[str, str], timeout: int, version: str | None
+    ) -> tuple[dict[str, Any], float]:
+        """The body of the answer, which is empty for a 404, and its time."""
         try:
             response = self._connection().get(
                 path,
                 params=dict(query),
-                microversion=self._version,
+                microversion=version or self._version,
                 timeout=timeout,
                 connect_retries=0,
                 status_code_retries=0,
             )
+            date = email_utils.parsedate_tz(response.headers.get("Date"))
+            now = email_utils.mktime_tz(date) if date else time.time()
             if response.status_code == 404:
-                return {}
+                return {}, now
             response.raise_for_status()
-            return dict(response.json())
+            # A slow answer shows the nodes as they were when it was begun.
+            return dict(response.json()), now - response.elapsed.total_seconds()
         except Exception as error:
             # Keystone, discovery, the SDK and requests each have their own.
             raise NoAnswer(text.one_line(error)) from error
 
 
-def _parse(found: dict[str, Any]) -> Node:
+def parse(found: dict[str, Any]) -> Node:
     return Node(
         provision_state=found["provision_state"],
         power_state=found["power_state"],
         instance=found["instance_uuid"],
         maintenance=found["maintenance"],
+        description=nodes.describe(
+            found["resource_class"], found["traits"], found["properties"]
+        ),
         locked=bool(found["reservation"]),
     )
+
+
+def _matches(found: str | None, wanted: str) -> bool:
+    """As Ironic's filter does: it takes a list, and MariaDB ignores letter case."""
+    names = [name.strip() for name in wanted.lower().split(",")]
+    return found is not None and found.lower() in names
+
+
+def _seconds(stamp: str | None) -> float | None:
+    return timeutils.parse_isotime(stamp).timestamp() if stamp else None

@@ -9,9 +9,11 @@ from nova.compute import resource_tracker
 from oslo_log import log as logging
 
 from nova_pcicare.ironic import inventory, nodes
+from nova_pcicare.ironic.descriptions import Descriptions
 from nova_pcicare.ironic.landings import Landings
-from nova_pcicare.ironic.nodes import Node, Verdict
-from nova_pcicare.ironic.reader import Answer, NoAnswer, Reader
+from nova_pcicare.ironic.mirror import Mirror
+from nova_pcicare.ironic.nodes import Description, Node, Verdict
+from nova_pcicare.ironic.reader import Answer, NoAnswer
 
 LOG = logging.getLogger(__name__)
 
@@ -33,14 +35,15 @@ class Reservations:
         self,
         manager: Any,
         context: Any,
-        reader: Reader,
+        mirror: Mirror,
         landings: Landings,
         on_landing: bool,
     ) -> None:
         self.on_landing = on_landing
+        self.descriptions = Descriptions()
         self._manager = manager
         self._context = context
-        self._reader = reader
+        self._mirror = mirror
         self._landings = landings
         #: Whether placement has each node reserved. Missing when in doubt.
         self._published: dict[str, bool] = {}
@@ -60,6 +63,7 @@ class Reservations:
         for table in self._published, self._busy_at:
             for node in [node for node in list(table) if node not in known]:
                 table.pop(node, None)
+        self.descriptions.keep_only(known)
 
     def _held(self, node: str) -> bool:
         return any(self.on_landing or each.lost for each in self._landings.on(node))
@@ -70,20 +74,23 @@ class Reservations:
         """Whether to reserve a node. Nova's cache only prompts a question."""
         # Nova lists a node that is in use only if the server is this service's.
         exempt = [cached.instance] if cached.instance and not self.on_landing else []
-        if self._held(node):
+        # Nova writes the inventory before the traits and capabilities, so a node
+        # whose description changes is offered only after the whole update.
+        unchanged = self.descriptions.begin_update(node, cached.description)
+        if self._held(node) or not unchanged:
             reserved = True
         elif _applied(nodes.verdict(cached, exempt), reserved) != reserved:
-            reserved = _applied(self._ask(node), reserved)
+            reserved = _applied(self._ask(node, cached.description), reserved)
         self._published[node] = reserved
         return reserved
 
-    def _ask(self, node: str) -> Verdict:
+    def _ask(self, node: str, description: Description | None) -> Verdict:
         try:
-            found = self._reader.own_node(node).nodes.get(node)
+            found = self._mirror.read(node).nodes.get(node)
         except NoAnswer as error:
             LOG.warning("Node %s is reserved until Ironic answers: %s", node, error)
             return Verdict.RESERVE
-        verdict = nodes.verdict(found, self.exempt_servers())
+        verdict = _verdict(found, description, self.exempt_servers())
         if verdict is not Verdict.OFFER:
             self.outdate_answers(node)
         return verdict
@@ -94,14 +101,30 @@ class Reservations:
         """Around ``_update_to_placement``, which may fail after we have decided."""
         try:
             update(context, node, *args)
-        except Exception:
+        except Exception as error:
             self._published.pop(node.uuid, None)
+            self.descriptions.end_update(node.uuid, succeeded=False)
             self._manager.rt.reportclient.invalidate_resource_provider(
                 node.uuid, cacheonly=True
             )
-            raise
+            # Placement cannot drop a resource class that is allocated. Nova takes
+            # that for a PCI error, and refuses to start.
+            if not isinstance(error.__context__, exception.InventoryInUse):
+                raise
+            LOG.warning(
+                "Node %s has a new resource class in Ironic, and an allocation of "
+                "its old one. It is reserved until that allocation is deleted.",
+                node.uuid,
+            )
+            self.descriptions.forget(node.uuid)
+            self._set_reserved(node.uuid, True)
+        else:
+            self.descriptions.end_update(node.uuid, succeeded=True)
 
     # Between nova's updates
+
+    def verdict(self, node: str, answer: Answer, exempt: Container[str]) -> Verdict:
+        return _verdict(answer.nodes.get(node), self.descriptions.of(node), exempt)
 
     def differs(self, node: str, verdict: Verdict) -> bool:
         if verdict is Verdict.LEAVE:
@@ -110,8 +133,8 @@ class Reservations:
         return self._published.get(node) != reserved
 
     def recheck(self, node: str) -> None:
-        answer = self._reader.own_node(node)
-        verdict = nodes.verdict(answer.nodes.get(node), self.exempt_servers())
+        answer = self._mirror.read(node)
+        verdict = self.verdict(node, answer, self.exempt_servers())
         if self.differs(node, verdict):
             self.publish({node: verdict}, answer)
 
@@ -146,10 +169,19 @@ class Reservations:
             return
         if reserved:
             self.outdate_answers(node)
-        elif answer.asked_at <= self._busy_at.get(node, 0) or (
-            not is_fresh(answer) and self._ask(node) is not Verdict.OFFER
-        ):
+        elif not self._may_release(node, answer):
             return
+        self._set_reserved(node, reserved)
+
+    def _may_release(self, node: str, answer: Answer) -> bool:
+        if answer.asked_at <= self._busy_at.get(node, 0):
+            return False
+        if node in answer.read and is_fresh(answer):
+            # An update may have run while we waited for the lock.
+            return self.verdict(node, answer, ()) is Verdict.OFFER
+        return self._ask(node, self.descriptions.of(node)) is Verdict.OFFER
+
+    def _set_reserved(self, node: str, reserved: bool) -> None:
         self._published.pop(node, None)
         changed = inventory.set_reserved(self._manager.rt.reportclient, node, reserved)
         self._published[node] = reserved
@@ -161,6 +193,27 @@ class Reservations:
             return str(objects.ComputeNode.get_by_uuid(self._context, node).host)
         except exception.ComputeHostNotFound:
             return None
+
+    def untracked(self) -> set[str]:
+        """Nodes that the scheduler can send builds to, and the tracker would refuse.
+
+        Nova keeps the record of a node that it no longer lists, and never updates it.
+        """
+        host = self._manager.host
+        try:
+            records = objects.ComputeNodeList.get_all_by_host(self._context, host)
+        except exception.NotFound:
+            return set()
+        return {each.uuid for each in records} - set(self._manager.rt.compute_nodes)
+
+
+def _verdict(
+    node: Node | None, in_nova: Description | None, exempt: Container[str]
+) -> Verdict:
+    verdict = nodes.verdict(node, exempt)
+    if node and verdict is Verdict.OFFER and node.description != in_nova:
+        return Verdict.RESERVE
+    return verdict
 
 
 def _applied(verdict: Verdict, reserved: bool) -> bool:

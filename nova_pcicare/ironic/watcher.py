@@ -1,22 +1,19 @@
-"""Follows Ironic between nova's periodic tasks."""
+"""Brings placement into step with Ironic between nova's periodic tasks."""
 
 from collections.abc import Iterable
-import threading
 import time
 from typing import Any
 
-from keystoneauth1 import exceptions as keystone_errors
-from oslo_log import log as logging
-
-from nova_pcicare import text
-from nova_pcicare.ironic import inventory, nodes, reservations
+from nova_pcicare.ironic import nodes
 from nova_pcicare.ironic.leftovers import Leftovers
+from nova_pcicare.ironic.mirror import Mirror
 from nova_pcicare.ironic.nodes import Verdict
-from nova_pcicare.ironic.reader import Answer, NoAnswer, Reader
+from nova_pcicare.ironic.poller import InTime
+from nova_pcicare.ironic.reader import Answer
+from nova_pcicare.ironic.reservations import Reservations
 
-LOG = logging.getLogger(__name__)
-
-STOP_TIMEOUT = 3
+#: The most seconds between attempts to publish a node's new description.
+LONGEST_RETRY = 60
 
 
 class Watcher:
@@ -24,86 +21,67 @@ class Watcher:
         self,
         manager: Any,
         context: Any,
-        reader: Reader,
-        reserved: reservations.Reservations,
+        mirror: Mirror,
+        reservations: Reservations,
         leftovers: Leftovers,
-        interval: float,
     ) -> None:
         self._manager = manager
         self._context = context
-        self._reader = reader
-        self._reservations = reserved
+        self._mirror = mirror
+        self._reservations = reservations
         self._leftovers = leftovers
-        self._interval = interval
-        self._thread = threading.Thread(
-            target=self._run, name="pcicare-ironic", daemon=True
-        )
-        self._stopping = threading.Event()
+        #: Nodes from before the restart that are still to be reserved.
+        self._untracked: set[str] | None = None
         #: Free nodes that are not ours to add, so that each is looked up once.
         self._strangers: set[str] = set()
-        #: Changes that the last look had no time for. Newer ones queue behind them.
+        #: Changes that the last poll had no time for. Newer ones queue behind them.
         self._backlog: list[str] = []
-        self._trouble: str | None = None
+        #: For a node with a new description: when it was first tried, and is due.
+        self._retries: dict[str, tuple[float, float]] = {}
 
-    def start(self) -> None:
-        if self._thread.ident is None:
-            self._thread.start()
-
-    def stop(self) -> None:
-        self._stopping.set()
-        if self._thread.is_alive():
-            self._thread.join(STOP_TIMEOUT)
-
-    def _run(self) -> None:
-        pause = self._interval
-        while not self._stopping.wait(pause):
-            started = time.monotonic()
-            try:
-                self.look()
-            except NoAnswer as error:
-                self._report("Ironic", error)
-            except (
-                keystone_errors.ClientException,
-                inventory.PlacementRefused,
-            ) as error:
-                self._report("placement", error)
-            except Exception:
-                LOG.exception("A look at Ironic's nodes failed. It will be repeated.")
-            else:
-                self._report(None)
-            # However slow Ironic is, leave it some rest.
-            spent = time.monotonic() - started
-            pause = max(self._interval - spent, self._interval / 4)
-
-    def _report(self, service: str | None, error: Exception | None = None) -> None:
-        if service and service != self._trouble:
-            LOG.warning(
-                "Nodes stay as they are in placement until %s answers: %s",
-                service,
-                text.one_line(error),
-            )
-        elif self._trouble and not service:
-            LOG.info("Nodes are followed again: %s answers.", self._trouble)
-        self._trouble = service
-
-    def look(self) -> None:
-        known = set(self._manager.rt.compute_nodes)
-        self._reservations.keep_only(known)
-        # When every node that is not free is reserved, the rest need no listing.
-        answer = self._reader.own_nodes(only_free=self._reservations.on_landing)
+    def poll(self, in_time: InTime) -> bool:
         try:
-            self._publish_changes(known, answer)
+            self._reserve_untracked(in_time)
+        finally:
+            # One node that placement refuses must not hold up the rest.
+            self._follow(in_time)
+        return self._mirror.changed or bool(self._backlog)
+
+    def _reserve_untracked(self, in_time: InTime) -> None:
+        """This needs no answer from Ironic, since no build can succeed on them."""
+        if self._untracked is None:
+            self._untracked = self._reservations.untracked()
+        self._untracked -= set(self._manager.rt.compute_nodes)
+        if not self._untracked:
+            return
+        verdicts = dict.fromkeys(self._untracked, Verdict.RESERVE)
+        try:
+            nothing = Answer({}, (), time.monotonic())
+            self._reservations.publish(verdicts, nothing, in_time)
+        finally:
+            self._untracked = {
+                node
+                for node in verdicts
+                if self._reservations.differs(node, Verdict.RESERVE)
+            }
+
+    def _follow(self, in_time: InTime) -> None:
+        self._reservations.keep_only(self._manager.rt.compute_nodes)
+        known = set(self._manager.rt.compute_nodes)
+        answer = self._mirror.refresh()
+        try:
+            self._publish_changes(known, answer, in_time)
         finally:
             self._leftovers.retry()
-        self._add_unknown(known, answer)
+        free = {n for n, node in answer.nodes.items() if nodes.obstacle(node) is None}
+        self._publish_descriptions(free & known, answer, in_time)
+        self._add_unknown(free - known, answer, in_time)
 
-    def _in_time(self, answer: Answer) -> bool:
-        """What a look has no time for waits for the next, and a newer answer."""
-        return reservations.is_fresh(answer) and not self._stopping.is_set()
-
-    def _publish_changes(self, known: set[str], answer: Answer) -> None:
+    def _publish_changes(
+        self, known: set[str], answer: Answer, in_time: InTime
+    ) -> None:
         exempt = self._reservations.exempt_servers()
-        verdicts = {n: nodes.verdict(answer.nodes.get(n), exempt) for n in known}
+        verdicts = {n: self._reservations.verdict(n, answer, exempt) for n in known}
 
         def unwritten(among: Iterable[str]) -> list[str]:
             return [
@@ -118,27 +96,50 @@ class Watcher:
         try:
             if changed:
                 changes = {node: verdicts[node] for node in changed}
-                self._reservations.publish(changes, answer, self._in_time)
+                self._reservations.publish(changes, answer, in_time)
         finally:
             self._backlog = unwritten(changed)
 
-    def _add_unknown(self, known: set[str], answer: Answer) -> None:
+    def _publish_descriptions(
+        self, free: set[str], answer: Answer, in_time: InTime
+    ) -> None:
+        """Have nova update the free nodes that Ironic now describes otherwise."""
+        now, in_nova = time.monotonic(), self._reservations.descriptions.of
+        self._retries = {
+            node: self._retries.get(node, (now, now))
+            for node in free
+            if answer.nodes[node].description != in_nova(node)
+        }
+        for node, (first, due) in sorted(self._retries.items(), key=lambda r: r[1][1]):
+            if due > now:
+                return
+            # An allocation of the old class can keep the update failing for long.
+            self._retries[node] = first, now + min(now - first, LONGEST_RETRY)
+            if self._reservations.host_of(node) == self._manager.host:
+                self._update(node)
+                self._reservations.recheck(node)
+            if answer.nodes[node].description == in_nova(node):
+                del self._retries[node]
+            if not in_time(answer):
+                return
+
+    def _add_unknown(self, unknown: set[str], answer: Answer, in_time: InTime) -> None:
         """Have nova track free nodes that are new, or held a deleted server.
 
         Taking a node over from another service is left to nova's periodic task.
         """
         host, ring = self._manager.host, self._manager.driver.hash_ring
-        unknown = {
-            uuid
-            for uuid, node in answer.nodes.items()
-            if uuid not in known and nodes.obstacle(node) is None
-        }
         self._strangers &= unknown
         for node in unknown - self._strangers:
-            if not self._in_time(answer):
+            if not in_time(answer):
                 return
             ours = host.lower() in ring.get_nodes(node.encode())
             if ours and self._reservations.host_of(node) in (host, None):
-                self._manager._update_available_resource_for_node(self._context, node)
+                self._update(node)
             if node not in self._manager.rt.compute_nodes:
                 self._strangers.add(node)
+
+    def _update(self, node: str) -> None:
+        # Nova reads a node afresh if its cache lacks it.
+        self._manager.driver.node_cache.pop(node, None)
+        self._manager._update_available_resource_for_node(self._context, node)

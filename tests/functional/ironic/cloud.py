@@ -26,7 +26,7 @@ conf.register(nova.conf.CONF)
 PLUGIN = "pcicare.IronicDriver"
 STOCK = "ironic.IronicDriver"
 IMAGE = "155d900f-4e14-4e4c-a73d-069cbf4541e6"
-#: A watch interval that leaves it to the test to say when to look.
+#: A watch interval that leaves it to the test to say when to poll.
 NEVER = 3600
 # Nova's harness replaces this, and discovery needs it.
 GET_ENDPOINT = openstack.proxy.Proxy.get_endpoint
@@ -91,10 +91,16 @@ class Cloud(integrated_helpers.ProviderUsageBaseTestCase):
         )
         self.order = []
         self._steer_scheduler()
+        self.use_flavor()
+
+    def use_flavor(self, resource_class="CUSTOM_METAL", **traits):
         specs = {f"resources:{name}": "0" for name in ("VCPU", "MEMORY_MB", "DISK_GB")}
-        self.flavor = self._create_flavor(
-            ephemeral=0, extra_spec=specs | {"resources:CUSTOM_METAL": "1"}
-        )
+        specs[f"resources:{resource_class}"] = "1"
+        specs |= {f"trait:{name}": value for name, value in traits.items()}
+        self.flavor = self._create_flavor(ephemeral=0, extra_spec=specs)
+
+    def expect(self, found, ours, stock):
+        self.assertEqual(ours if self.compute_driver == PLUGIN else stock, found)
 
     def _steer_scheduler(self):
         """Of the nodes on offer, have the scheduler prefer those in ``self.order``."""
@@ -151,10 +157,10 @@ class Cloud(integrated_helpers.ProviderUsageBaseTestCase):
         with mock.patch.object(self.driver, "get_available_nodes", list_and_linger):
             self.periodic()
 
-    def look(self):
+    def poll(self):
         """Let one watch interval pass. Stock nova does nothing in it."""
         if self.compute_driver == PLUGIN:
-            self.driver.watcher.look()
+            self.driver.poller.poll()
 
     # Servers
 
@@ -203,9 +209,11 @@ class Cloud(integrated_helpers.ProviderUsageBaseTestCase):
             for node in nodes
         ]
 
-    def offered(self):
-        url = "/resource_providers?resources=CUSTOM_METAL:1"
+    def offered(self, resource_class="CUSTOM_METAL", trait="COMPUTE_NODE"):
+        url = f"/resource_providers?resources={resource_class}:1&required={trait}"
         found = self.placement.get(url, version="1.26")
+        if found.status == 400 and "No such" in found.body["errors"][0]["detail"]:
+            return set()
         return {provider["uuid"] for provider in found.body["resource_providers"]}
 
     @contextlib.contextmanager

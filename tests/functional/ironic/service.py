@@ -14,6 +14,7 @@ import tempfile
 import time
 import uuid
 
+import psutil
 import requests
 
 HERE = pathlib.Path(__file__).parent
@@ -116,6 +117,11 @@ class Ironic:
             self.process.wait()
             self.process = None
 
+    def cpu_seconds(self):
+        parent = psutil.Process(self.process.pid)
+        family = [parent, *parent.children(recursive=True)]
+        return sum(sum(each.cpu_times()[:2]) for each in family)
+
     def remove(self):
         self.kill()
         shutil.rmtree(self.home)
@@ -155,6 +161,7 @@ class Ironic:
         )
         with self._database() as db:
             db.execute("DELETE FROM volume_targets")
+            db.execute("DELETE FROM node_traits")
             db.execute("DELETE FROM nodes")
 
     # Nodes
@@ -188,6 +195,15 @@ class Ironic:
                 [(group, node) for node in nodes],
             )
 
+    def stamp(self, when, *nodes):
+        """Set ``updated_at``, as another database or conductor would have."""
+        text = when and when.strftime("%Y-%m-%d %H:%M:%S.%f")
+        with self._database() as db:
+            db.executemany(
+                "UPDATE nodes SET updated_at = ? WHERE uuid = ?",
+                [(text, node) for node in nodes],
+            )
+
     def show(self, node):
         return self.call("GET", f"nodes/{node}")
 
@@ -199,6 +215,9 @@ class Ironic:
             for name, value in fields.items()
         ]
         self.call("PATCH", f"nodes/{node}", patch)
+
+    def set_traits(self, node, *traits):
+        self.call("PUT", f"nodes/{node}/traits", {"traits": traits})
 
     def maintain(self, node, on=True):
         body = {"reason": "a secret of the operator's"} if on else None

@@ -17,7 +17,7 @@ class LandingTest(cloud.Cloud):
         def after_the_claim(*args):
             # Ironic still calls the node free, and must not be believed.
             seen.extend(self.reserved(node))
-            self.look()
+            self.poll()
             self.periodic()
             seen.extend(self.reserved(node))
 
@@ -27,11 +27,11 @@ class LandingTest(cloud.Cloud):
         ):
             server = self.boot()
         self.assertEqual([1, 1], seen)
-        for step in self.look, self.periodic, lambda: self.delete(server), self.look:
+        for step in self.poll, self.periodic, lambda: self.delete(server), self.poll:
             step()
             self.assertEqual([1], self.reserved(node))
         self.ironic.finish_cleaning(node)
-        self.look()
+        self.poll()
         self.assertEqual({node}, self.offered())
 
     def test_aborted_build_frees_an_untouched_node_at_once(self):
@@ -51,27 +51,27 @@ class LandingTest(cloud.Cloud):
     def test_answer_older_than_a_build_or_too_old_releases_nothing(self):
         (node,) = self.begin(1)
         self.ironic.stall_cleaning(node)
-        reader = self.driver.builds.reader
-        before_the_build = reader.own_nodes(only_free=True)
+        mirror = self.driver.mirror
+        before_the_build = mirror.read(node)
         self.delete(self.boot())
         with (
             mock.patch.object(reservations, "FRESH_FOR", 3600),
-            mock.patch.object(reader, "own_nodes", return_value=before_the_build),
+            mock.patch.object(mirror, "refresh", return_value=before_the_build),
         ):
-            self.look()
+            self.poll()
         self.assertEqual([1], self.reserved(node))
         self.ironic.finish_cleaning(node)
-        once_true = reader.own_nodes(only_free=True)
+        once_true = mirror.read(node)
         self.ironic.maintain(node)
         with (
             mock.patch.object(reservations, "FRESH_FOR", 0),
-            mock.patch.object(reader, "own_nodes", return_value=once_true),
+            mock.patch.object(mirror, "refresh", return_value=once_true),
         ):
-            self.look()
+            self.poll()
         self.assertEqual([1], self.reserved(node))
         self.ironic.maintain(node, False)
         with mock.patch.object(reservations, "FRESH_FOR", 0):
-            self.look()
+            self.poll()
         self.assertEqual([0], self.reserved(node))
 
 
@@ -82,21 +82,21 @@ class NoAutomatedCleaningTest(cloud.Cloud):
         self.wire.before("PATCH", locked, lambda: self.ironic.lock(locked))
         server = self.boot()
         self.assertEqual([1, 0], self.reserved(locked, node))
-        self.look()
+        self.poll()
         self.periodic()
         self.assertEqual([1, 0], self.reserved(locked, node))
         self.delete(server)
         self.ironic.wait_for(node, "available")
-        self.look()
+        self.poll()
         self.assertEqual({node}, self.offered())
 
     def test_novas_workaround_selects_it_and_a_local_delete_is_still_seen(self):
         self.flags(group="workarounds", skip_reserve_in_use_ironic_nodes=True)
         (node,) = self.begin(1)
         server = self.boot()
-        self.look()
+        self.poll()
         self.assertEqual([0], self.reserved(node))
         self.force_down()
         self.delete(server)
-        self.look()
+        self.poll()
         self.assertEqual([1], self.reserved(node))

@@ -42,7 +42,7 @@ class NextNodeTest(cloud.Cloud):
 
         def free_it():
             self.ironic.maintain(late, False)
-            self.look()
+            self.poll()
 
         asked = self.on_asking(free_it)
         server = self.boot()
@@ -84,7 +84,7 @@ class NextNodeTest(cloud.Cloud):
             if asked.call_count == 1:
                 self.delete(service.wait_until(lambda: server, "the API's answer"))
                 self.ironic.maintain(free, False)
-                self.look()
+                self.poll()
 
         asked = self.on_asking(delete_and_free)
         server.update(self.create())
@@ -126,13 +126,13 @@ class FirstChoiceTest(cloud.Cloud):
         self.addCleanup(hooks.uninstall)
         (self.node,) = self.begin(1)
         self.ironic.start_cleaning(self.node)
-        self.look()
+        self.poll()
         self.ironic.finish_cleaning(self.node)
-        # The next look comes just after the scheduler has found nothing.
+        # The next poll comes just after the scheduler has found nothing.
         client = self.scheduler_service.manager.placement_client
         find = client.get_allocation_candidates
         self.asked = client.get_allocation_candidates = mock.Mock(
-            side_effect=lambda *args: (find(*args), self.look())[0]
+            side_effect=lambda *args: (find(*args), self.poll())[0]
         )
 
     def test_without_the_hooks_the_build_fails(self):

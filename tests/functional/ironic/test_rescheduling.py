@@ -71,7 +71,7 @@ class ReschedulingTest(CloudWithPort):
         self.assertEqual(
             [(None, {})] * 2, [self.marks(plugging), self.marks(deploying)]
         )
-        self.look()
+        self.poll()
         self.assertEqual({plugging, deploying}, self.offered())
 
     def test_lock_that_outlasts_our_patience(self):
@@ -79,12 +79,12 @@ class ReschedulingTest(CloudWithPort):
         locked, free = self.begin(2)
         self.wire.before("PATCH", "instance_info", lambda: self.ironic.lock(locked))
         self.assertIn(f"node {locked} is locked", self.fault())
-        self.look()
+        self.poll()
         self.assertEqual({free}, self.offered())
         self.ironic.unlock(locked)
-        self.look()
+        self.poll()
         self.assertEqual((None, {}), self.marks(locked))
-        self.look()
+        self.poll()
         self.assertEqual({locked, free}, self.offered())
 
     def test_fault_names_the_cause_when_the_alternates_are_reserved(self):
@@ -93,7 +93,7 @@ class ReschedulingTest(CloudWithPort):
         def lose_both():
             self.ironic.start_cleaning(first)
             self.ironic.maintain(second)
-            self.look()
+            self.poll()
 
         self.wire.before("PATCH", first, lose_both)
         self.assertIn(

@@ -7,9 +7,6 @@ from tests.functional.ironic import cloud, service
 
 
 class Stories:
-    def expect(self, found, ours, stock):
-        self.assertEqual(ours if self.compute_driver == cloud.PLUGIN else stock, found)
-
     def test_build_and_delete_between_periodic_tasks(self):
         used, free = self.begin(2)
         self.ironic.stall_cleaning(used)
@@ -51,12 +48,12 @@ class Stories:
         self.force_down()
         self.delete(server)
         self.start()
-        self.look()
+        self.poll()
         self.assertEqual("active", self.ironic.show(node)["provision_state"])
         self.expect(self.offered(), ours=set(), stock={node})
         self.force_down(False)
         self.ironic.provision(node, "deleted", "available")
-        self.look()
+        self.poll()
         # Only a node that the tracker knows again can be built on.
         self.expect(self.built(self.create())["status"], ours="ACTIVE", stock="ERROR")
 
@@ -75,7 +72,7 @@ class Stories:
             self.assertIn("Failure prepping block device", server["fault"]["message"])
             return
         self.assertEqual(("ACTIVE", free), (server["status"], self.node_of(server)))
-        self.look()
+        self.poll()
         self.assertEqual([1, 1, 1], self.reserved(taken, cleaning, locked))
         marks = [
             self.ironic.show(n)["instance_uuid"] for n in (taken, cleaning, locked)
@@ -85,7 +82,7 @@ class Stories:
     def test_five_of_six_in_maintenance(self):
         for node in self.begin(6)[:5]:
             self.ironic.maintain(node)
-        # The build is too early for the watcher, which never looks here.
+        # The build is too early for the watcher, which never polls here.
         self.expect(self.built(self.create())["status"], ours="ACTIVE", stock="ERROR")
 
     def test_cleaning_ends(self):

@@ -23,15 +23,13 @@ class WatchingTest(cloud.Cloud):
         self.compute.stop()
         service.wait_until(lambda: not thread.is_alive(), "the thread to end")
 
-    def test_requests_for_a_look(self):
+    def test_a_poll_writes_only_what_has_changed(self):
         nodes = self.begin(4)
         for changed in [], nodes[:2], []:
             for node in changed:
                 self.ironic.maintain(node)
-            self.wire.seen.clear()
             with self.placement_requests() as seen:
-                self.look()
-            self.assertEqual(1, len(self.wire.seen))
+                self.poll()
             self.assertEqual(
                 sorted(changed * 2), sorted(url.split("/")[2] for _, url in seen)
             )
@@ -40,33 +38,33 @@ class WatchingTest(cloud.Cloud):
             self.periodic()
         self.assertNotIn("PUT", [method for method, _ in seen])
 
-    def test_a_look_queues_behind_claims_once(self):
+    def test_a_poll_queues_behind_claims_once(self):
         for node in self.begin(3):
             self.ironic.maintain(node)
         with (
             mock.patch.object(lockutils, "lock", wraps=lockutils.lock) as lock,
             mock.patch.object(reservations, "FRESH_FOR", 3600),
         ):
-            self.look()
+            self.poll()
         taken = [call.args[0] for call in lock.call_args_list]
         self.assertEqual(1, taken.count(resource_tracker.COMPUTE_RESOURCE_SEMAPHORE))
         self.assertEqual(set(), self.offered())
 
-    def test_looks_short_of_time_take_the_longest_waiting_first(self):
+    def test_polls_short_of_time_take_the_longest_waiting_first(self):
         nodes = self.begin(2)
         for node in nodes:
             self.ironic.maintain(node)
-        self.look()
+        self.poll()
         for node in nodes:
             self.ironic.maintain(node, False)
-        # Each look now has time for one change.
+        # Each poll now has time for one change.
         with mock.patch.object(reservations, "FRESH_FOR", 0):
-            self.look()
+            self.poll()
             (first,) = self.offered()
             self.ironic.maintain(first)
-            self.look()
+            self.poll()
             self.ironic.maintain(first, False)
-            self.look()
+            self.poll()
         self.assertEqual(set(nodes) - {first}, self.offered())
 
     def test_clean_wait_clean_failed_and_deleted(self):
@@ -75,18 +73,18 @@ class WatchingTest(cloud.Cloud):
         self.delete(self.boot())
         self.ironic.wait_for(node, "clean wait")
         self.ironic.delete(deleted)
-        self.look()
+        self.poll()
         self.assertEqual([1, 1], self.reserved(node, deleted))
         self.ironic.provision(node, "abort", "clean failed")
         self.periodic()
-        self.look()
+        self.poll()
         self.assertEqual([node], [rp["uuid"] for rp in self._get_all_providers()])
         self.assertEqual(set(), self.offered())
         self.ironic.gate(node, "ramdisk").unlink()
         self.ironic.provision(node, "manage", "manageable")
         self.ironic.provision(node, "provide", "available")
         (new,) = self.ironic.enrol(1)
-        self.look()
+        self.poll()
         self.assertEqual({node, new}, self.offered())
 
     def test_restarts_in_mid_clean(self):
@@ -96,16 +94,16 @@ class WatchingTest(cloud.Cloud):
         self.ironic.start_cleaning(ready)
         self.compute.stop()
         self.start()
-        self.look()
+        self.poll()
         self.assertEqual(set(), self.offered())
         self.ironic.finish_cleaning(ready)
         # Nova's list calls one node free, but Ironic is gone before we can ask.
         self.periodic_overtaken_by(self.ironic.kill)
-        self.assertRaises(reader.NoAnswer, self.look)
+        self.assertRaises(reader.NoAnswer, self.poll)
         self.assertEqual(set(), self.offered())
         self.ironic.start()
         self.ironic.wait_for(node, "clean failed")
-        self.look()
+        self.poll()
         self.assertEqual({ready}, self.offered())
 
     def test_failed_writes_to_placement_are_made_up_for(self):
@@ -117,10 +115,10 @@ class WatchingTest(cloud.Cloud):
             return 503 if method == "PUT" and first in url else None
 
         with self.placement_requests(refuse_first):
-            self.assertRaises(inventory.PlacementRefused, self.look)
+            self.assertRaises(inventory.PlacementRefused, self.poll)
             self.assertEqual({first}, self.offered())
             self.periodic()
-        self.look()
+        self.poll()
         self.assertEqual(set(), self.offered())
 
     def test_shard_and_group_hold_on_every_page(self):
@@ -136,8 +134,9 @@ class WatchingTest(cloud.Cloud):
 
         self.wire.seen.clear()
         with mock.patch.object(self.wire, "request", in_pages):
-            self.look()
-        self.assertEqual(3, len(self.wire.seen))
+            self.assertEqual(set(ours), set(self.driver.builds.reader.own_nodes()))
+            self.assertEqual(3, len(self.wire.seen))
+            self.poll()
         self.assertEqual(set(ours), self.offered())
 
     def test_node_moves_to_another_service_and_back(self):
@@ -147,14 +146,14 @@ class WatchingTest(cloud.Cloud):
         self.ironic.set(node, shard="b")
         self.flags(group="ironic", shard="b")
         new = self.start("other")
-        old.manager.driver.watcher.look()
+        old.manager.driver.poller.poll()
         self.assertEqual({node}, self.offered())
         # Until a service takes it over, no build may be sent to the one it left.
         self.ironic.set(node, shard="a")
-        new.manager.driver.watcher.look()
+        new.manager.driver.poller.poll()
         self.assertEqual(set(), self.offered())
         self.flags(group="ironic", shard="a")
         self.flags(host="metal")
         old.manager.update_available_resource(self.admin())
-        new.manager.driver.watcher.look()
+        new.manager.driver.poller.poll()
         self.assertEqual("metal", self.boot()["OS-EXT-SRV-ATTR:host"])

@@ -7,7 +7,8 @@ import testtools
 from nova_pcicare import conf
 from nova_pcicare.ironic import nodes
 
-FREE = nodes.Node("available", "power off", instance=None, maintenance=False)
+METAL = nodes.describe("metal", ["CUSTOM_RAID"], None)
+FREE = nodes.Node("available", "power off", None, False, METAL)
 
 
 class VerdictTest(testtools.TestCase):
@@ -17,6 +18,7 @@ class VerdictTest(testtools.TestCase):
             ["power off", "error", None],
             [None, "ours", "another's"],
             [False, True],
+            [METAL, nodes.describe(None, None, None)],
             [False, True],
         )
         offered = [
@@ -35,6 +37,20 @@ class VerdictTest(testtools.TestCase):
     def test_ironics_words_stay_on_one_line(self):
         odd = dataclasses.replace(FREE, provision_state="a\nb")
         self.assertEqual("is in state 'a\\nb'", nodes.obstacle(odd))
+
+
+class MismatchTest(testtools.TestCase):
+    def test_a_flavor_fits_by_class_and_traits(self):
+        for specs, fits in [
+            ({"resources:CUSTOM_METAL": "1", "resources:VCPU": "0"}, True),
+            ({"resources1:CUSTOM_METAL": "1", "resources:CUSTOM_LICENCE": "1"}, True),
+            ({"resources:CUSTOM_GPU": "1", "resources:CUSTOM_METAL": "0"}, False),
+            ({"trait:CUSTOM_RAID": "required", "trait:CUSTOM_A": "forbidden"}, True),
+            ({"trait1:CUSTOM_A": "required"}, False),
+            ({"trait:CUSTOM_RAID": "forbidden"}, False),
+            ({"capabilities:boot_mode": "uefi"}, True),
+        ]:
+            self.assertEqual(fits, nodes.mismatch(METAL, specs) is None, specs)
 
 
 class OptionsTest(testtools.TestCase):

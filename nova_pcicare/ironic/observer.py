@@ -31,6 +31,7 @@ class Observer:
 
     def poll(self, in_time: InTime) -> bool:
         if self._logged is None:
+            LOG.warning("observe_only is set, so nodes are managed as by nova alone.")
             for uuid in sorted(self._reservations.untracked()):
                 _log(uuid, "keep it reserved: this service no longer tracks it")
             self._logged = {}

@@ -1,7 +1,7 @@
 """A copy of this service's nodes, kept current by asking Ironic only for changes.
 
 Every change to a node takes its lock, or writes its row, and so moves its
-``updated_at``. A node that is deleted or leaves the shard shows only in the count.
+``updated_at``. A node that is deleted shows only in the count of its shard.
 """
 
 import dataclasses
@@ -71,7 +71,9 @@ class Mirror:
     def _refresh(self, doubted: set[str]) -> Answer:
         asked_at, last = time.monotonic(), self._position
         count, refusal = self._count()
-        page, updates = self._updates(any_shard=count is None)
+        # A node that has left the shard is among the changes of another.
+        any_shard = count is None or bool(last and count != last.count)
+        page, updates = self._updates(any_shard)
         if refusal and not (last and last.count is None):
             LOG.warning(
                 "Deleted nodes are noticed only at nova's periodic task, because "
@@ -80,10 +82,7 @@ class Mirror:
                 refusal,
             )
         read = {update.uuid: update.node for update in updates or ()}
-        # One that arrives may hide, in the count, one that has left.
-        arrived = any(node and uuid not in self._nodes for uuid, node in read.items())
-        same_nodes = last and last.count == count and not arrived
-        if same_nodes and updates is not None and len(doubted) <= MOST_DOUBTS:
+        if self._account_for(updates, count) and len(doubted) <= MOST_DOUBTS:
             for uuid in doubted - read.keys():
                 read[uuid] = self._reader.own_node(uuid).nodes.get(uuid)
             nodes = {uuid: node for uuid, node in (self._nodes | read).items() if node}
@@ -96,6 +95,17 @@ class Mirror:
         self._position = _Position(page.now, newest, count, len(updates or ()))
         self.changed, self._nodes = nodes != self._nodes, nodes
         return answer
+
+    def _account_for(self, updates: list[Update] | None, count: int | None) -> bool:
+        """Whether these are all the changes, so that no node has gone unseen."""
+        if updates is None or self._position is None:
+            return False
+        before = self._position.count
+        if before is None or count is None:
+            return before == count
+        arrived = sum(bool(u.node) and u.uuid not in self._nodes for u in updates)
+        left = sum(not u.in_shard and u.uuid in self._nodes for u in updates)
+        return count == before + arrived - left
 
     def _count(self) -> tuple[int | None, NoAnswer | None]:
         try:

@@ -46,6 +46,7 @@ class Update:
     updated_at: float | None
     #: None for a node that is not this service's.
     node: Node | None
+    in_shard: bool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -99,6 +100,7 @@ class Reader:
                 found["uuid"],
                 _seconds(found["updated_at"]),
                 parse(found) if self.is_own(found) else None,
+                self._in_shard(found.get("shard")),
             )
             for found in page["nodes"]
         ]
@@ -109,11 +111,10 @@ class Reader:
         body, _ = self._get("/shards", {}, NODE_TIMEOUT, SHARDS_VERSION)
         if "shards" not in body:
             raise NoAnswer("Ironic's answer holds no list of shards")
-        return sum(
-            each["count"]
-            for each in body["shards"]
-            if not self._shard or _matches(each["name"], self._shard["shard"])
-        )
+        return sum(s["count"] for s in body["shards"] if self._in_shard(s["name"]))
+
+    def _in_shard(self, name: str | None) -> bool:
+        return not self._shard or _matches(name, self._shard["shard"])
 
     def rows(
         self, query: dict[str, str], version: str | None = None

@@ -88,8 +88,9 @@ class PollingTest(cloud.Cloud):
             (regrouped, regroup),
         ):
             change()
-            self.poll()
+            listed = ("/v1/nodes", None) in self.asked()
             self.assertEqual([1], self.reserved(node))
+            self.assertEqual(node in (deleted, swapped), listed)
         self.assertEqual({arrival}, self.offered())
 
     def test_an_ironic_that_does_not_list_its_shards(self):

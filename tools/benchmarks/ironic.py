@@ -1,6 +1,7 @@
 """pcicare.IronicDriver against nova's, on real nova, placement and Ironic.
 
-tools/benchmark ironic [churn|scale] [--builds N] [--no-hooks] [--sizes N ...]
+tools/benchmark ironic [churn|scale] [--rounds N] [--builds N] [--no-hooks]
+    [--sizes N ...]
 """
 
 import argparse
@@ -30,15 +31,17 @@ def run(scenario, **settings):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=["churn", "scale"])
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--builds", type=int, default=200)
     parser.add_argument("--no-hooks", action="store_true", help="the driver alone")
-    parser.add_argument("--sizes", type=int, nargs="+", default=[100, 1000])
+    parser.add_argument("--sizes", type=int, nargs="+", default=[1000])
     arguments = parser.parse_args()
     # Nova's harness formats every debug message, only to discard it.
     logging.disable(logging.INFO)
     if arguments.part != "scale":
         print(ironic_churn.HEADING.format(builds=arguments.builds))
-        for name, driver in DRIVERS.items():
+        for name in ironic_scale.interleaved(DRIVERS, arguments.rounds):
+            driver = DRIVERS[name]
             found = run(
                 ironic_churn.Churn,
                 compute_driver=driver,
@@ -48,10 +51,9 @@ def main():
             print(f"  {name:5} {found}", flush=True)
     if arguments.part != "churn":
         for size in arguments.sizes:
-            print(
-                f"{size} nodes, all free; target: 1 Ironic request a page, 0 placement"
-            )
-            print(run(ironic_scale.Scale, size=size), flush=True)
+            print(f"A shard of {size} nodes, all free")
+            found = run(ironic_scale.Scale, size=size, rounds=arguments.rounds)
+            print(found, flush=True)
 
 
 if __name__ == "__main__":

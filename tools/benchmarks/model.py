@@ -1,0 +1,30 @@
+"""A long run of the custody model. It stops at the first broken promise."""
+
+import argparse
+import itertools
+import logging
+import time
+
+from tests.unit.devices import model
+
+EXAMPLES_PER_SEED = 250
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--steps", type=int, default=1_000_000)
+    parser.add_argument("--first-seed", type=int, default=1)
+    arguments = parser.parse_args()
+
+    logging.disable()
+    started = time.process_time()
+    for seed in itertools.count(arguments.first_seed):
+        model.explore(EXAMPLES_PER_SEED, seed, steps=80)
+        steps, spent = model.Machine.steps, time.process_time() - started
+        print(f"seed {seed}: {steps} steps so far, {spent:.0f} s of CPU", flush=True)
+        if steps >= arguments.steps:
+            break
+
+
+if __name__ == "__main__":
+    main()

@@ -1,5 +1,7 @@
 """Errors that reach an operator. Each message names the cause and the fix."""
 
+import errno
+
 
 class PciCareError(Exception):
     pass
@@ -14,3 +16,44 @@ class SettingsError(PciCareError):
 
 class UnsupportedNova(PciCareError):
     """Nova lacks something that a hook relies on."""
+
+
+class CleanFailed(PciCareError):
+    """The attempt failed. It is retried, and ends in quarantine at the limit."""
+
+
+class DeviceUnfit(CleanFailed):
+    """Trying again cannot help, so the device is quarantined at once."""
+
+
+class HostFault(CleanFailed):
+    """The host is at fault, and not the device. It waits, and no attempt is counted.
+
+    ``cause`` is one word for the alert, such as ``privsep``, ``dev`` or ``module``.
+    """
+
+    def __init__(self, cause: str, message: str) -> None:
+        # Privsep rebuilds an exception from its args.
+        super().__init__(cause, message)
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return str(self.args[1])
+
+
+def raise_if_not_permitted(error: OSError) -> None:
+    """Blame the host, and not the device, for an error of permission."""
+    if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+        raise HostFault(
+            "permission",
+            f"The privileged daemon was refused: {error}. It needs the host's /dev, "
+            "a writable /sys and CAP_SYS_ADMIN.",
+        ) from error
+
+
+class DeviceBusy(PciCareError):
+    """Something uses the device. It waits, and no attempt is counted."""
+
+
+class Interrupted(PciCareError):
+    """The cleaner gave up because ``Job.stopping`` was set."""

@@ -12,8 +12,8 @@ from unittest import mock
 import fixtures
 import sqlalchemy as sa
 
-from nova_pcicare.cli import hv_type
-from nova_pcicare.hv_type import deployment, repair, servers, undo_file
+from nova_pcicare.images import commands
+from nova_pcicare.images.hv_type import deployment, repair, servers, undo_file
 from tests import nova_databases
 
 QEMU = ("QEMU", None, "qemu")
@@ -52,10 +52,10 @@ class HvTypeCases:
         return status
 
     def fix(self, *arguments):
-        return self.invoke(hv_type.Fix, "--apply", "--backup", self.backup, *arguments)
+        return self.invoke(commands.Fix, "--apply", "--backup", self.backup, *arguments)
 
     def undo(self):
-        return self.invoke(hv_type.Fix, "--apply", "--undo", self.backup)
+        return self.invoke(commands.Fix, "--apply", "--undo", self.backup)
 
     def qemu_servers(self, count, cell="cell1"):
         return self.db.add_servers(count, cell, hypervisor_type="QEMU")
@@ -76,13 +76,13 @@ class HvTypeCases:
 
     def test_nothing_changes_without_apply(self):
         carriers = self.qemu_servers(2)
-        self.assertEqual(1, self.invoke(hv_type.Fix, "--backup", self.backup))
+        self.assertEqual(1, self.invoke(commands.Fix, "--backup", self.backup))
         self.assertIn("Would change 2 server(s)", self.output)
         self.assert_types(QEMU, carriers)
         self.assertFalse(self.backup.exists())
         self.fix()
-        self.assertEqual(0, self.invoke(hv_type.Fix))
-        self.assertEqual(1, self.invoke(hv_type.Fix, "--undo", self.backup))
+        self.assertEqual(0, self.invoke(commands.Fix))
+        self.assertEqual(1, self.invoke(commands.Fix, "--undo", self.backup))
         self.assert_types(NONE, carriers)
 
     def test_fix_and_undo_across_cells_touch_only_live_qemu_servers(self):
@@ -125,7 +125,7 @@ class HvTypeCases:
         self.db.add_host("one", "kvm")
         self.db.add_host("vcenter", "vmware", disabled=True)
         carriers = self.qemu_servers(2, "cell2")
-        for attempt in self.fix, lambda: self.invoke(hv_type.Fix):
+        for attempt in self.fix, lambda: self.invoke(commands.Fix):
             self.assertEqual(127, attempt())
             self.assertIn("(1 vmware). Use --to kvm", self.output)
         self.assert_types(QEMU, carriers)
@@ -133,7 +133,7 @@ class HvTypeCases:
         self.assertEqual(0, self.fix("--to", "kvm"))
         self.assert_types(("kvm", None, "kvm"), carriers)
         # With nothing to remove, there is nothing to refuse.
-        self.assertEqual(0, self.invoke(hv_type.Fix))
+        self.assertEqual(0, self.invoke(commands.Fix))
         self.assertEqual(0, self.undo())
         self.backup.unlink()
         self.assertEqual(0, self.fix("--force"))
@@ -149,7 +149,7 @@ class HvTypeCases:
         ):
             self.db.add_host(host, host)
             for old in "xen", "kvm", "qemu":
-                status = self.invoke(hv_type.Fix, "--from", old)
+                status = self.invoke(commands.Fix, "--from", old)
                 self.assertEqual(127 if old in refused else 1, status, (host, old))
         # Servers on the host without KVM could not move after --to kvm.
         self.assertIn("CompatImagePropertiesFilter", self.output)
@@ -265,7 +265,7 @@ class HvTypeCases:
             (["--undo", self.directory / "missing"], "Cannot read"),
             (["--undo", notes, "--images"], "Leave out"),
         ):
-            self.assertEqual(127, self.invoke(hv_type.Fix, "--apply", *arguments))
+            self.assertEqual(127, self.invoke(commands.Fix, "--apply", *arguments))
             self.assertIn(hint, self.output)
         self.assert_types(QEMU, carriers)
         self.assertEqual("keep me", notes.read_text())
@@ -282,7 +282,7 @@ class HvTypeCases:
         self.db.add_servers(1)
         self.db.set_metadata(kvm, "image_hypervisor_type", "=1+1\n")
 
-        self.assertEqual(0, self.invoke(hv_type.List, "--no-images", "-f", "json"))
+        self.assertEqual(0, self.invoke(commands.List, "--no-images", "-f", "json"))
 
         self.assertEqual(
             {

@@ -14,7 +14,8 @@ import fixtures
 from oslo_config import cfg
 
 from nova_pcicare import conf as options
-from nova_pcicare.cleaners.nvme import cleaner, operations
+from nova_pcicare.cleaners.nvme import cleaner
+from nova_pcicare.privsep.nvme import operations
 from tests import simulated_nvme
 
 

@@ -10,7 +10,7 @@ import struct
 import time
 
 from nova_pcicare.cleaners import base
-from nova_pcicare.cleaners.nvme import port
+from nova_pcicare.hardware.nvme import port
 
 MIB = 1 << 20
 ALL = 0xFFFFFFFF

@@ -8,60 +8,23 @@ cleaner must wait with ``Job.stopping.wait``, a subprocess or privsep.
 import abc
 from collections.abc import Callable, Mapping
 import dataclasses
-import errno
 import pathlib
 import threading
 from typing import Any, Literal
 
 from oslo_config import cfg
 
-from nova_pcicare import errors
+from nova_pcicare.errors import CleanFailed as CleanFailed
+from nova_pcicare.errors import DeviceBusy as DeviceBusy
+from nova_pcicare.errors import DeviceUnfit as DeviceUnfit
+from nova_pcicare.errors import HostFault as HostFault
+from nova_pcicare.errors import Interrupted as Interrupted
+from nova_pcicare.errors import raise_if_not_permitted as raise_if_not_permitted
 
 Json = Mapping[str, Any]
 #: ``clear`` and ``purge`` are NIST SP 800-88's terms. A ``reset`` erases nothing
 #: that we can vouch for, and an operator's command is ``unknown`` to us.
 Level = Literal["purge", "clear", "reset", "unknown"]
-
-
-class CleanFailed(errors.PciCareError):
-    """The attempt failed. It is retried, and ends in quarantine at the limit."""
-
-
-class DeviceUnfit(CleanFailed):
-    """Trying again cannot help, so the device is quarantined at once."""
-
-
-class HostFault(CleanFailed):
-    """The host is at fault, and not the device. It waits, and no attempt is counted.
-
-    ``cause`` is one word for the alert, such as ``privsep``, ``dev`` or ``module``.
-    """
-
-    def __init__(self, cause: str, message: str) -> None:
-        # Privsep rebuilds an exception from its args.
-        super().__init__(cause, message)
-        self.cause = cause
-
-    def __str__(self) -> str:
-        return str(self.args[1])
-
-
-def raise_if_not_permitted(error: OSError) -> None:
-    """Blame the host, and not the device, for an error of permission."""
-    if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
-        raise HostFault(
-            "permission",
-            f"The privileged daemon was refused: {error}. It needs the host's /dev, "
-            "a writable /sys and CAP_SYS_ADMIN.",
-        ) from error
-
-
-class DeviceBusy(errors.PciCareError):
-    """Something uses the device. It waits, and no attempt is counted."""
-
-
-class Interrupted(errors.PciCareError):
-    """The cleaner gave up because ``Job.stopping`` was set."""
 
 
 @dataclasses.dataclass(frozen=True)

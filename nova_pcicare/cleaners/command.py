@@ -11,7 +11,9 @@ import time
 from oslo_config import cfg
 
 from nova_pcicare import errors, text
-from nova_pcicare.cleaners import base, host_use, writer_lock
+from nova_pcicare.hardware import writer_lock
+from nova_pcicare.cleaners import base
+from nova_pcicare.hardware import disk_users
 
 OUTPUT_LIMIT = 16 * 1024
 _OPTION = "[pcicare] cleaner_command"
@@ -34,7 +36,7 @@ class CommandCleaner(base.Cleaner):
     def clean(self, job: base.Job) -> base.Report:
         device = job.device
         is_storage = device.pci_class.startswith(_MASS_STORAGE_CLASS)
-        if is_storage and (user := host_use.host_user(device.address)):
+        if is_storage and (user := disk_users.host_user(device.address)):
             raise base.DeviceBusy(f"the host uses it: {user}")
         process = self._start(job)
         output = _Tail(process)

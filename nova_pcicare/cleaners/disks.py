@@ -5,8 +5,9 @@ import threading
 from typing import Any
 
 from nova_pcicare import privsep
-from nova_pcicare.cleaners import base, host_use
+from nova_pcicare.cleaners import base
 from nova_pcicare.cleaners.nvme import drive
+from nova_pcicare.hardware import disk_users
 from nova_pcicare.privsep import entrypoints, pci
 
 _SLICE_BYTES = 256 << 20
@@ -15,7 +16,7 @@ _SLICE_BYTES = 256 << 20
 def require_unused(device: base.Device) -> None:
     """Raise ``DeviceBusy`` if anything on the host has one of its disks."""
     if device.pci_class.startswith(pci.STORAGE_CLASS):
-        for name in host_use.disks(device.address):
+        for name in disk_users.disks(device.address):
             _ask(entrypoints.disk_size, device.address, name)
 
 
@@ -28,14 +29,14 @@ class DiskReader(base.Reader):
         return None
 
     def inspect(self, device: base.Device) -> base.Inspection | None:
-        for name in host_use.disks(device.address):
+        for name in disk_users.disks(device.address):
             if found := _ask(entrypoints.disk_signature, device.address, name):
                 return base.Inspection(signature=f"{found} on {name}")
         return None
 
     def find_data(self, job: base.Job) -> str | None:
         address = job.device.address
-        for name in host_use.disks(address):
+        for name in disk_users.disks(address):
             size = _ask(entrypoints.disk_size, address, name)
             for start in range(0, size, _SLICE_BYTES):
                 if job.stopping.is_set():

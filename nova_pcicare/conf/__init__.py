@@ -1,16 +1,12 @@
-"""The ``[pcicare]`` options. Each module here lists one part's in ``OPTS``."""
-
-import importlib
-import pkgutil
+"""The ``[pcicare]`` options."""
 
 from oslo_config import cfg
 
+from nova_pcicare.conf import devices, features, images, ironic, nvme, pools
+
 
 def list_opts() -> list[tuple[cfg.OptGroup, list[cfg.Opt]]]:
-    parts = [
-        importlib.import_module(f"{__name__}.{module.name}")
-        for module in pkgutil.iter_modules(__path__)
-    ]
+    parts = (features, devices, nvme, images, ironic, pools)
     group = cfg.OptGroup("pcicare", title="nova-pcicare options")
     return [(group, [opt for part in parts for opt in part.OPTS])]
 

@@ -12,8 +12,8 @@ import prometheus_client as prometheus
 
 from nova_pcicare import errors
 from nova_pcicare.devices.observer import Observer
-from nova_pcicare.devices.record import Record
-from nova_pcicare.devices.states import State
+from nova_pcicare.devices.rules.record import Record
+from nova_pcicare.devices.rules.states import State
 
 LOG = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from nova_pcicare.devices.record import Record
+from nova_pcicare.devices.rules.record import Record
 
 
 class Observer:

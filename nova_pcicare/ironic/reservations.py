@@ -11,7 +11,7 @@ from oslo_log import log as logging
 from nova_pcicare.ironic import inventory, nodes
 from nova_pcicare.ironic.descriptions import Descriptions
 from nova_pcicare.ironic.landings import Landings
-from nova_pcicare.ironic.mirror import Mirror
+from nova_pcicare.ironic.node_cache import Mirror
 from nova_pcicare.ironic.nodes import Description, Node, Verdict
 from nova_pcicare.ironic.reader import Answer, NoAnswer
 

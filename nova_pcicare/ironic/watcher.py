@@ -5,8 +5,8 @@ import time
 from typing import Any
 
 from nova_pcicare.ironic import nodes
-from nova_pcicare.ironic.leftovers import Leftovers
-from nova_pcicare.ironic.mirror import Mirror
+from nova_pcicare.ironic.node_cache import Mirror
+from nova_pcicare.ironic.node_cleanup import Leftovers
 from nova_pcicare.ironic.nodes import Verdict
 from nova_pcicare.ironic.poller import InTime
 from nova_pcicare.ironic.reader import Answer

@@ -1,4 +1,4 @@
-"""The few operations that need root, behind an oslo.privsep context of our own.
+"""All that runs as root, behind an oslo.privsep context of our own.
 
 Nova-compute has already told oslo.privsep its root helper, which starts the daemon
 at the first call and gives it nova's configuration files.
@@ -10,7 +10,7 @@ import contextlib
 from oslo_config import cfg
 from oslo_privsep import capabilities, daemon, priv_context
 
-from nova_pcicare.cleaners import base
+from nova_pcicare import errors
 
 _SECTION = "pcicare_privsep"
 
@@ -30,7 +30,7 @@ context = priv_context.PrivContext(
 cfg.CONF.set_default("thread_pool_size", 2048, group=_SECTION)
 
 
-class Unavailable(base.HostFault):
+class Unavailable(errors.HostFault):
     """The privileged daemon did not start, or died."""
 
 

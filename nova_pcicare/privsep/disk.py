@@ -6,21 +6,22 @@ import errno
 import os
 import pathlib
 
-from nova_pcicare.cleaners import base, host_use
+from nova_pcicare import errors
+from nova_pcicare.hardware import disk_users
 
 DEV = pathlib.Path("/dev")
 _SYS = pathlib.Path("/sys")
 
 
-def busy(name: str) -> base.DeviceBusy:
-    user = host_use.disk_user(name) or (
+def busy(name: str) -> errors.DeviceBusy:
+    user = disk_users.disk_user(name) or (
         f"/dev/{name} is open exclusively, or mounted outside this container"
     )
-    return base.DeviceBusy(f"The host uses the drive: {user}.")
+    return errors.DeviceBusy(f"The host uses the drive: {user}.")
 
 
-def missing(name: str) -> base.HostFault:
-    return base.HostFault(
+def missing(name: str) -> errors.HostFault:
+    return errors.HostFault(
         "dev",
         f"/dev/{name} is missing or is another device, so it was left alone. In a "
         "container, share the host's /dev.",
@@ -29,8 +30,8 @@ def missing(name: str) -> base.HostFault:
 
 @contextlib.contextmanager
 def opened(address: str, name: str) -> Iterator[int]:
-    if name not in host_use.disks(address):
-        raise base.DeviceBusy(f"{name!r} is no longer a disk of {address}.")
+    if name not in disk_users.disks(address):
+        raise errors.DeviceBusy(f"{name!r} is no longer a disk of {address}.")
     # The kernel refuses O_EXCL while anything in any container has the disk or a
     # partition mounted or claimed.
     try:
@@ -46,7 +47,7 @@ def opened(address: str, name: str) -> Iterator[int]:
         os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
         yield descriptor
     except OSError as error:
-        raise base.CleanFailed(f"/dev/{name} cannot be read: {error}.") from error
+        raise errors.CleanFailed(f"/dev/{name} cannot be read: {error}.") from error
     finally:
         os.close(descriptor)
 

@@ -7,10 +7,12 @@ from typing import Any
 
 from oslo_config import cfg
 
-from nova_pcicare import pci_address, privsep
-from nova_pcicare.cleaners import base, signatures, writer_lock
-from nova_pcicare.cleaners.nvme import bulk, operations
-from nova_pcicare.privsep import device_spec, disk, nvme_port, pci
+from nova_pcicare import privsep
+from nova_pcicare.hardware import writer_lock
+from nova_pcicare import errors
+from nova_pcicare.hardware import pci_address
+from nova_pcicare.privsep import device_spec, disk, pci, signatures
+from nova_pcicare.privsep.nvme import bulk, kernel_port, operations
 
 _SECTOR = 512
 
@@ -30,9 +32,9 @@ def accepted_addresses() -> list[str]:
 def nvme(address: str, lock: str, operation: str, arguments: Sequence[Any]) -> Any:
     function = _configured(address)
     if function.pci_class != pci.NVME_CLASS:
-        raise base.DeviceUnfit(f"{address} is not an NVMe controller.")
+        raise errors.DeviceUnfit(f"{address} is not an NVMe controller.")
     drive = _drives.setdefault(
-        address, operations.Operations(nvme_port.KernelPort(function))
+        address, operations.Operations(kernel_port.KernelPort(function))
     )
     return drive.run(operation, arguments, _lock_of(address, lock))
 
@@ -41,7 +43,7 @@ def nvme(address: str, lock: str, operation: str, arguments: Sequence[Any]) -> A
 def reset(address: str, lock: str) -> str:
     function = _configured(address)
     if function.pci_class.startswith(pci.STORAGE_CLASS):
-        raise base.DeviceUnfit(
+        raise errors.DeviceUnfit(
             f"{address} is a storage device, and a reset would leave its data. List "
             "a cleaner that erases it in [pcicare] cleaners."
         )
@@ -73,15 +75,15 @@ def disk_has_data(address: str, name: str, start: int, most: int) -> bool:
 
 def _configured(address: str) -> pci.Function:
     if not isinstance(address, str) or pci_address.parse(address) != address:
-        raise base.DeviceUnfit(f"{address!r} is not a PCI address in full.")
+        raise errors.DeviceUnfit(f"{address!r} is not a PCI address in full.")
     function = pci.Function(address)
     if not function.path.exists():
-        raise base.HostFault(
+        raise errors.HostFault(
             "bus",
             f"{address} is not on the PCI bus. Rescan the bus or power-cycle the host.",
         )
     if not device_spec.is_one_time_use(cfg.CONF, function):
-        raise base.HostFault(
+        raise errors.HostFault(
             "privsep",
             f"{address} is not one_time_use in the [pci] device_spec that the "
             "privileged daemon read. Give it the same files as nova-compute, in "
@@ -99,7 +101,7 @@ def _lock_of(address: str, lock: str) -> pathlib.Path:
     host = path.name.rpartition("_")[0]
     expected = writer_lock.path_for(path.parent.parent, host, address)
     if path != expected or not path.is_file():
-        raise base.HostFault(
+        raise errors.HostFault(
             "state_dir", f"{lock!r} is not the writer lock of {address}."
         )
     return path

@@ -5,7 +5,8 @@ import pathlib
 import re
 import time
 
-from nova_pcicare.cleaners import base, host_use
+from nova_pcicare import errors
+from nova_pcicare.hardware import disk_users
 
 DEVICES = pathlib.Path("/sys/bus/pci/devices")
 STORAGE_CLASS = "01"
@@ -63,15 +64,15 @@ class Function:
         # VFIO enables a function while a process has it. Unbinding it then would
         # pull it out of the guest.
         if "vfio" in self.binding()[0] and self.read("enable") != "0":
-            raise base.DeviceBusy(
+            raise errors.DeviceBusy(
                 f"A guest or another process has {self.address} open through VFIO."
             )
-        user = host_use.host_user(self.address)
+        user = disk_users.host_user(self.address)
         if user:
-            raise base.DeviceBusy(f"The host uses the drive: {user}.")
+            raise errors.DeviceBusy(f"The host uses the drive: {user}.")
         for name, path in self.interfaces().items():
             if int((path / "flags").read_text(), 16) & _INTERFACE_UP:
-                raise base.DeviceBusy(
+                raise errors.DeviceBusy(
                     f"The host's interface {name} is up on {self.address}. Take it "
                     "down, and keep the host's network manager away from it."
                 )
@@ -80,7 +81,7 @@ class Function:
         """Bind to that driver, or to none, and leave that ``driver_override``."""
         for name in (driver, override):
             if not re.fullmatch(r"(\w[\w-]{0,63})?", name, re.ASCII):
-                raise base.CleanFailed(f"{name!r} is not the name of a driver.")
+                raise errors.CleanFailed(f"{name!r} is not the name of a driver.")
         if self.binding()[0] != driver:
             self._change_driver(driver)
         if self.binding()[1] != override:
@@ -91,7 +92,7 @@ class Function:
         for function in (self, *self.children()):
             function.require_idle()
         if not (self.path / "reset").exists():
-            raise base.DeviceUnfit(
+            raise errors.DeviceUnfit(
                 f"The kernel has no way to reset {self.address} on its own. Clean it "
                 "with [pcicare] cleaner_command."
             )
@@ -99,12 +100,12 @@ class Function:
             (self.path / "reset").write_text("1")
             returned = wait_until(self._answers, RETURN_SECONDS)
         except OSError as error:
-            base.raise_if_not_permitted(error)
-            raise base.CleanFailed(
+            errors.raise_if_not_permitted(error)
+            raise errors.CleanFailed(
                 f"The reset of {self.address} failed: {error}. See the kernel's log."
             ) from error
         if not returned:
-            raise base.DeviceUnfit(
+            raise errors.DeviceUnfit(
                 f"{self.address} did not come back within {RETURN_SECONDS:.0f} s of "
                 "its reset. Power-cycle the host."
             )
@@ -123,12 +124,12 @@ class Function:
     def _change_driver(self, driver: str) -> None:
         directory = DEVICES.parent / "drivers" / driver
         if not directory.exists():
-            raise base.HostFault(
+            raise errors.HostFault(
                 "module", f"The {driver} driver is not loaded: modprobe it."
             )
         self.require_idle()
         if self.children():
-            raise base.DeviceBusy(
+            raise errors.DeviceBusy(
                 f"{self.address} has virtual functions, which a change of driver "
                 "would remove. Set its sriov_numvfs to 0."
             )
@@ -139,7 +140,7 @@ class Function:
             try:
                 (directory / "bind").write_text(self.address)
             except OSError as error:
-                raise base.CleanFailed(
+                raise errors.CleanFailed(
                     f"{self.address} did not come up under the {driver} driver "
                     f"({error.strerror}). See the kernel's log; a device that is "
                     "gone after a reset needs a power cycle."

@@ -7,7 +7,8 @@ from typing import Any
 import nova.conf
 from nova.scheduler.filters import image_props_filter
 
-from nova_pcicare import conf, nova_names
+from nova_pcicare import conf
+from nova_pcicare.boundary import contract
 from nova_pcicare.scheduler import nova_contract
 
 CONF = nova.conf.CONF
@@ -46,7 +47,7 @@ class CompatImagePropertiesFilter(image_props_filter.ImagePropertiesFilter):  # 
 
     def __init__(self) -> None:
         super().__init__()
-        nova_names.require(nova_contract.NOVA_NAMES)
+        contract.require(nova_contract.NOVA_NAMES)
         conf.register(CONF)
 
     def host_passes(self, host_state: Any, spec_obj: Any) -> bool:

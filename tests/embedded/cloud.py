@@ -22,8 +22,8 @@ from nova.tests.functional.libvirt import base
 
 from nova_pcicare import conf
 from nova_pcicare.cli import main
-from nova_pcicare.devices import ledger
-from nova_pcicare.fleet.devices import Fleet
+from nova_pcicare.devices.commands.fleet import Fleet
+from nova_pcicare.devices.ledger import database
 from tests.embedded import drives
 
 CONF = nova.conf.CONF
@@ -33,7 +33,7 @@ PLUGIN = "pcicare.LibvirtDriver"
 STOCK = "libvirt.LibvirtDriver"
 IMAGE = "155d900f-4e14-4e4c-a73d-069cbf4541e6"
 PATIENCE = 60
-_BUS = "nova_pcicare.compute.pci_bus"
+_BUS = "nova_pcicare.devices.nova_host.pci_bus"
 _READER = "nova_pcicare.cleaners.disks.DiskReader"
 
 
@@ -387,16 +387,16 @@ class Cloud(base.ServersTestBase):
 
     def record(self, drive):
         host = drive.host
-        with ledger.Ledger(self.state_dir, host, retention=10).reading() as book:
-            return book.get(drive.address)
+        with database.Ledger(self.state_dir, host, retention=10).reading() as tables:
+            return tables.get(drive.address)
 
     def settle(self, host="host1"):
         """Wait until the reconciler has looked at everything and has no more to do."""
         reconciler = self.reconciler(host)
 
         def snapshot():
-            with reconciler.ledger.reading() as book:
-                return book.records()
+            with reconciler.ledger.reading() as tables:
+                return tables.records()
 
         def quiet():
             before = snapshot()
@@ -406,7 +406,7 @@ class Cloud(base.ServersTestBase):
                 ) as passes:
                     reconciler.schedule.wake_all()
                     self.wait_until(lambda: passes.called, "a pass")
-            return snapshot() == before and not reconciler.crew.busy()
+            return snapshot() == before and not reconciler.workers.busy()
 
         self.wait_until(quiet, "the reconciler to settle")
 

@@ -18,7 +18,7 @@ from nova import exception
 from nova.tests.functional.api import client
 import oslo_messaging
 
-from nova_pcicare.devices import ledger
+from nova_pcicare.devices.ledger import database
 from tests.embedded import cloud, faults, soak_custody
 
 DRIVES_PER_HOST = 3
@@ -362,13 +362,15 @@ class Soak(soak_custody.CustodyEvents, cloud.Cloud):
 
     def do_conductor_outage(self):
         error = oslo_messaging.MessagingTimeout("injected")
-        with mock.patch("nova_pcicare.compute.servers.objects") as asked:
+        with mock.patch("nova_pcicare.devices.nova_host.servers.objects") as asked:
             asked.Instance.get_by_uuid.side_effect = error
             return self.do_delete()
 
     def do_full_disk(self):
         error = sqlite3.OperationalError("database or disk is full")
-        with mock.patch("nova_pcicare.devices.book.Book.put", side_effect=error):
+        with mock.patch(
+            "nova_pcicare.devices.ledger.tables.Book.put", side_effect=error
+        ):
             return self._some_traffic()
 
     def do_plugin_off(self):
@@ -402,7 +404,7 @@ class Soak(soak_custody.CustodyEvents, cloud.Cloud):
         if self.DRIVER == cloud.STOCK:
             return
         for drive in self.plugged():
-            with contextlib.suppress(ledger.LedgerError):
+            with contextlib.suppress(database.LedgerError):
                 if (record := self.record(drive)) and record.waiting_for:
                     self._attend(drive, record)
 

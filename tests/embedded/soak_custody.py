@@ -3,8 +3,8 @@
 import re
 import threading
 
-from nova_pcicare import traits
-from nova_pcicare.devices import ledger
+from nova_pcicare.devices import traits
+from nova_pcicare.devices.ledger import database
 from tests.embedded import faults
 
 EVENTS = {
@@ -174,7 +174,7 @@ class CustodyEvents:
     # Records
 
     def _ledger_path(self, host):
-        return ledger.Ledger(self.state_dir, host, 10).path
+        return database.Ledger(self.state_dir, host, 10).path
 
     def _record_of(self, drive):
         """Return what 'device show' says, if that is of this very drive."""

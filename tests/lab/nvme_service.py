@@ -12,8 +12,9 @@ from oslo_config import cfg
 
 from nova_pcicare import conf, privsep
 from nova_pcicare.cleaners import base, disks, reset, writer_lock
-from nova_pcicare.cleaners.nvme import cleaner, pages
+from nova_pcicare.cleaners.nvme import cleaner
 from nova_pcicare.cleaners.nvme.drive import Drive
+from nova_pcicare.hardware.nvme import pages
 
 HOME = pathlib.Path("/var/lib/nova")
 

@@ -58,7 +58,7 @@ class Controller(base.LabTestCase):
     def test_no_service_starts_if_the_hooks_cannot_be_installed(self):
         directory = Path(self.useFixture(fixtures.TempDir()).path)
         (directory / "sitecustomize.py").write_text(
-            "import sys; sys.modules['nova_pcicare.controller.request_specs'] = None"
+            "import sys; sys.modules['nova_pcicare.request_specs.hooks'] = None"
         )
         for argv in (
             ["python", "-c", "import nova.wsgi.osapi_compute"],

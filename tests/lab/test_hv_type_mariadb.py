@@ -1,7 +1,7 @@
 from oslo_db import exception as db_errors
 import sqlalchemy as sa
 
-from nova_pcicare.hv_type import undo_file
+from nova_pcicare.images.hv_type import undo_file
 from tests import hv_type_cases
 from tests.lab import base
 from tools.labkit import control_plane, layout

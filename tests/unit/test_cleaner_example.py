@@ -10,7 +10,7 @@ import stevedore
 import testtools
 
 from nova_pcicare.cleaners import base
-from nova_pcicare.cleaners.roster import ENTRY_POINT_GROUP, Roster
+from nova_pcicare.cleaners.registry import ENTRY_POINT_GROUP, Registry
 from tests import simulated_drives
 
 PAGE = pathlib.Path(__file__).parents[2] / "docs/cleaners.md"
@@ -37,7 +37,7 @@ class ExampleTest(testtools.TestCase):
         directory = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
         self.install(directory)
         names = ["acme", "nvme", "reset"]
-        roster = Roster.from_conf(
+        cleaners = Registry.from_conf(
             simulated_drives.configuration(directory, cleaners=names)
         )
         devices = [
@@ -46,7 +46,7 @@ class ExampleTest(testtools.TestCase):
             base.Device("0000:03:00.0", pci_class="030200"),
             base.Device("0000:04:00.0", pci_class="010601"),
         ]
-        self.assertEqual([*names, None], list(map(roster.name_for, devices)))
-        report = roster.cleaners["acme"].clean(base.Job(devices[0], directory / "lock"))
+        self.assertEqual([*names, None], list(map(cleaners.name_for, devices)))
+        report = cleaners.cleaners["acme"].clean(base.Job(devices[0], directory / "lock"))
         self.assertEqual("acme-wipe", report.method)
         self.assertEqual("0000:01:00.0\n", (directory / "acme-wipe.ran").read_text())

@@ -3,7 +3,7 @@ import pathlib
 import fixtures
 import testtools
 
-from nova_pcicare.cleaners import host_use
+from nova_pcicare.hardware import disk_users
 
 ADDRESS = "0000:81:00.0"
 
@@ -30,7 +30,7 @@ class HostUseTest(testtools.TestCase):
         (self.root / "sys/block" / target.name).symlink_to(target)
 
     def user(self):
-        return host_use.host_user(ADDRESS, self.root)
+        return disk_users.host_user(ADDRESS, self.root)
 
     def test_a_neighbours_mount_is_not_ours(self):
         self.write("proc/self/mountinfo", "1 0 259:0 / / rw - ext4 /dev/nvme0n1 rw")

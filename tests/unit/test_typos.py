@@ -4,7 +4,8 @@ import fixtures
 from oslo_config import cfg
 import testtools
 
-from nova_pcicare import conf, typos
+from nova_pcicare import conf
+from nova_pcicare.conf import typos
 
 
 class TyposTest(testtools.TestCase):

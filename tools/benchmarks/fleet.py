@@ -9,9 +9,8 @@ import uuid
 from tests.embedded import cloud, standalone
 
 # isort: split
-from nova_pcicare import traits
-from nova_pcicare.devices.states import State
-from nova_pcicare.fleet import devices
+from nova_pcicare.devices import traits
+from nova_pcicare.devices.rules.states import State
 
 #: The drives of each host.
 MIX = [State.IN_USE] * 14 + [State.CLEAN] * 3
@@ -69,7 +68,7 @@ def main():
         stage, fleet = Stage(running.placement), running.fleet()
         for number in range(hosts):
             stage.add_host(f"host{number}")
-        for name, states in ("all", devices.STATES), ("quarantined", MIX[-1:]):
+        for name, states in ("all", fleet.STATES), ("quarantined", MIX[-1:]):
             with mock.patch.object(fleet, "_send", wraps=fleet._send) as sent:
                 began = time.monotonic()
                 rows = fleet.rows(None, states)

@@ -13,7 +13,7 @@ import nova.conf
 from nova.scheduler.client.report import SchedulerReportClient
 import requests
 
-from nova_pcicare.controller import hooks
+from nova_pcicare.services import controller
 from tests.functional.ironic import cloud
 
 NODES = 20
@@ -40,8 +40,8 @@ class Churn(cloud.Cloud):
         for option in "ironic_watch_interval", "ironic_node_wait":
             nova.conf.CONF.clear_override(option, "pcicare")
         if self.with_hooks:
-            hooks.install()
-            self.addCleanup(hooks.uninstall)
+            controller.install()
+            self.addCleanup(controller.uninstall)
         self.flags(group="filter_scheduler", shuffle_best_same_weighed_hosts=True)
         self.nodes = self.ironic.enrol(NODES)
         for node in self.nodes:

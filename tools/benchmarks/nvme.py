@@ -18,9 +18,10 @@ import threading
 import time
 
 from nova_pcicare.cleaners import base
-from nova_pcicare.cleaners.nvme import operations, proof
+from nova_pcicare.cleaners.nvme import verification
 from nova_pcicare.cleaners.nvme.cleaner import NvmeCleaner
 from nova_pcicare.cleaners.nvme.drive import Drive
+from nova_pcicare.privsep.nvme import operations
 from tests import simulated_drives
 from tests.simulated_nvme import MIB, SimulatedDrive
 
@@ -122,7 +123,7 @@ def throughput(directory: pathlib.Path, device: str, size: int, rounds: int) -> 
 def marker_seconds(directory: pathlib.Path, size: int) -> float:
     simulated = SimulatedDrive(capacity=size)
     drive = opened(simulated, directory)
-    markers = proof.Markers(drive, drive.namespaces())
+    markers = verification.Markers(drive, drive.namespaces())
     planting = seconds(markers.plant)
     simulated.media.erase(0, size)
     return planting + seconds(lambda: markers.verify(True, False, print))

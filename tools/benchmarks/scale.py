@@ -27,8 +27,8 @@ def release_at_once(count):
         reconciler = running.reconciler()
 
         def records():
-            with reconciler.ledger.reading() as book:
-                return book.records().values()
+            with reconciler.ledger.reading() as tables:
+                return tables.records().values()
 
         running.wait_until(
             lambda: all(r.waiting_for for r in records()), "a pause", 600
@@ -55,11 +55,11 @@ def long_past(cleans):
     with tempfile.TemporaryDirectory() as directory:
         model = world.World(pathlib.Path(directory), slots=32)
         model.run()
-        with model.service.ledger.writing() as book:
-            records = list(book.records().values())
-            entry = json.dumps(book.certificates(records[0], 1)[0])
+        with model.service.ledger.writing() as tables:
+            records = list(tables.records().values())
+            entry = json.dumps(tables.certificates(records[0], 1)[0])
             for table in ("events", "certificates"):
-                book.connection.executemany(
+                tables.connection.executemany(
                     f"INSERT INTO {table} (address, serial, entry) VALUES (?, ?, ?)",
                     (
                         (records[n % 32].address, records[n % 32].serial, entry)

@@ -11,18 +11,19 @@ from typing import Any
 from oslo_config import cfg
 
 from nova_pcicare import privsep
-from nova_pcicare.cleaners import base, writer_lock
+from nova_pcicare.hardware import writer_lock
+from nova_pcicare.cleaners import base
 from nova_pcicare.cleaners.nvme import (
     binding,
     erasure,
     layout,
     methods,
-    pages,
     refusals,
     sanitize,
     settings,
 )
 from nova_pcicare.cleaners.nvme.drive import Drive
+from nova_pcicare.hardware.nvme import pages
 from nova_pcicare.privsep import entrypoints, pci
 
 

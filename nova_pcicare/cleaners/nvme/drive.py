@@ -9,7 +9,8 @@ import time
 from typing import Any, cast
 
 from nova_pcicare.cleaners import base
-from nova_pcicare.cleaners.nvme import operations, pages
+from nova_pcicare.hardware.nvme import pages
+from nova_pcicare.privsep.nvme import operations
 
 #: Runs a named operation with its arguments.
 Call = Callable[[str, Sequence[Any]], Any]

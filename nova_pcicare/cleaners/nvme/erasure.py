@@ -7,13 +7,13 @@ from nova_pcicare.cleaners import base
 from nova_pcicare.cleaners.nvme import (
     layout,
     methods,
-    pages,
-    proof,
     refusals,
     sanitize,
     settings,
+    verification,
 )
 from nova_pcicare.cleaners.nvme.drive import Drive
+from nova_pcicare.hardware.nvme import pages
 
 
 class Erasure:
@@ -72,7 +72,7 @@ class Erasure:
                     return drive.fingerprint()
         return None
 
-    def _pick_up_sanitize(self) -> proof.Markers | None:
+    def _pick_up_sanitize(self) -> verification.Markers | None:
         """Let any sanitize end. Return its markers if it was ours and it worked."""
         if not self._controller.can_sanitize:
             return None
@@ -87,7 +87,7 @@ class Erasure:
         namespaces = drive.namespaces()
         if not token or saved != self._circumstances(namespaces):
             return None
-        markers = proof.Markers(drive, namespaces, bytes.fromhex(token))
+        markers = verification.Markers(drive, namespaces, bytes.fromhex(token))
         if markers.any_survives():
             return None  # We stopped before the drive got the command.
         self._notes.append("Picked up a sanitize that an earlier attempt started.")
@@ -102,11 +102,11 @@ class Erasure:
             "layout": layout.describe(namespaces),
         }
 
-    def _mark_and_erase(self, warnings: list[str]) -> proof.Markers:
+    def _mark_and_erase(self, warnings: list[str]) -> verification.Markers:
         drive = self._drive
         refusals.require_unlocked(drive, warnings)
         namespaces = layout.expose(drive, whole=not self._method.sanitize_action)
-        markers = proof.Markers(drive, namespaces)
+        markers = verification.Markers(drive, namespaces)
         try:
             markers.plant()
         except base.CleanFailed as error:
@@ -120,7 +120,7 @@ class Erasure:
         return markers
 
     def _erase_without_proof(
-        self, markers: proof.Markers, warnings: list[str], cause: Exception
+        self, markers: verification.Markers, warnings: list[str], cause: Exception
     ) -> base.DeviceUnfit:
         """A dying drive will leave the host, so it should take no data along."""
         try:
@@ -130,7 +130,7 @@ class Erasure:
             outcome = f"It could not be erased. {error}"
         return base.DeviceUnfit(f"{_unhealthy(warnings)} {cause} {outcome}")
 
-    def _erase(self, markers: proof.Markers) -> None:
+    def _erase(self, markers: verification.Markers) -> None:
         drive, method, namespaces = self._drive, self._method, markers.namespaces
         if method.sanitize_action:
             self._weigh(
@@ -168,7 +168,7 @@ class Erasure:
         self._level = "clear"
         self._notes.append(f"{doubt}, so it counts as a clear and not as a purge.")
 
-    def _verify(self, markers: proof.Markers) -> str:
+    def _verify(self, markers: verification.Markers) -> str:
         try:
             return markers.verify(
                 self._method.is_by_host,
@@ -184,7 +184,7 @@ class Erasure:
         layout.reshape(drive, self._baseline)
         if self._method.is_by_host and _formats_differ(erased, drive.namespaces()):
             # Another format can show media that the tenant's format kept from us.
-            markers = proof.Markers(drive, layout.expose(drive, whole=True))
+            markers = verification.Markers(drive, layout.expose(drive, whole=True))
             markers.plant()
             self._erase(markers)
             self._verify(markers)

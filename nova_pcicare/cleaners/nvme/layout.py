@@ -5,8 +5,8 @@ import contextlib
 import dataclasses
 
 from nova_pcicare.cleaners import base
-from nova_pcicare.cleaners.nvme import pages, port
 from nova_pcicare.cleaners.nvme.drive import Drive
+from nova_pcicare.hardware.nvme import pages, port
 
 _VERSION = 1
 # Drives allocate in units of their own, commonly up to this.

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 import dataclasses
 
 from nova_pcicare.cleaners import base
-from nova_pcicare.cleaners.nvme import pages
+from nova_pcicare.hardware.nvme import pages
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,8 +1,8 @@
 """The states of a drive in which it must not be erased, or cannot be."""
 
 from nova_pcicare.cleaners import base
-from nova_pcicare.cleaners.nvme import pages, port
 from nova_pcicare.cleaners.nvme.drive import Drive
+from nova_pcicare.hardware.nvme import pages, port
 
 
 def require_same_drive(found: str, expected: str | None) -> None:

@@ -4,8 +4,9 @@ from collections.abc import Callable
 import time
 
 from nova_pcicare.cleaners import base
-from nova_pcicare.cleaners.nvme import operations, pages, port
 from nova_pcicare.cleaners.nvme.drive import Drive
+from nova_pcicare.hardware.nvme import pages, port
+from nova_pcicare.privsep.nvme import operations
 
 _State = pages.SanitizeState
 # How long a drive that shows no sign of our sanitize gets to begin it.

@@ -6,7 +6,8 @@ from nova.objects import request_spec
 from nova.tests import fixtures as nova_fixtures
 import oslo_messaging
 
-from nova_pcicare.controller import hooks, spec_fields
+from nova_pcicare.request_specs import spec_fields
+from nova_pcicare.services import controller
 from tests.functional.controller import base
 
 REBUILD_HINT = "_nova_check_type"
@@ -70,7 +71,7 @@ class Stories(base.ControllerTestCase):
 
 class WithHooks(Stories):
     def configure(self):
-        self.addCleanup(hooks.uninstall)
+        self.addCleanup(controller.uninstall)
         # By name, as nova loads it.
         oslo_messaging.Notifier(mock.Mock(conf=request_spec.CONF), driver="pcicare")
 

@@ -5,8 +5,8 @@ import json
 from oslo_messaging.notify import _impl_test as sent_notifications
 from prometheus_client import parser
 
-from nova_pcicare import traits
 from nova_pcicare.cleaners import writer_lock
+from nova_pcicare.devices import traits
 from tests.embedded import cloud, faults
 
 

@@ -2,7 +2,7 @@
 
 import threading
 
-from nova_pcicare import traits
+from nova_pcicare.devices import traits
 from tests.embedded import cloud, faults
 
 

@@ -6,8 +6,7 @@ import types
 from unittest import mock
 
 from nova_pcicare import errors
-from nova_pcicare.cli import openstack
-from nova_pcicare.fleet import devices
+from nova_pcicare.devices.commands import openstack
 from tests.embedded import cloud
 
 

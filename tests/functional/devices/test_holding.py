@@ -2,7 +2,7 @@
 
 import json
 
-from nova_pcicare import traits
+from nova_pcicare.devices import traits
 from tests.embedded import cloud, faults
 
 

@@ -9,8 +9,8 @@ from oslo_config import fixture as config_fixture
 from oslo_privsep import daemon
 
 from nova_pcicare import errors, privsep
-from nova_pcicare.cleaners import command, host_use
-from nova_pcicare.compute import libvirt_view
+from nova_pcicare.cleaners import command
+from nova_pcicare.devices.nova_host import libvirt_view
 from tests.embedded import cloud, faults
 
 

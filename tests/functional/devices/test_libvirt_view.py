@@ -6,8 +6,8 @@ import fixtures
 from nova.tests.fixtures import libvirt as fakelibvirt
 import testtools
 
-from nova_pcicare.compute import libvirt_view
 from nova_pcicare.devices import host
+from nova_pcicare.devices.nova_host import libvirt_view
 from tests.embedded import faults
 
 

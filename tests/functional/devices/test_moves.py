@@ -123,10 +123,14 @@ class RefusalTest(Moves):
     def test_the_backstop_refuses_a_drive_that_the_claim_did_not_mark(self):
         self.set_inventory(self.dirty, reserved=0)
         with (
-            mock.patch("nova_pcicare.devices.gate.Gate.take"),
-            mock.patch("nova_pcicare.devices.gate.Gate.unavailable", return_value={}),
+            mock.patch("nova_pcicare.devices.reconciler.claim_check.Gate.take"),
             mock.patch(
-                "nova_pcicare.devices.register.Register.offers", return_value={}
+                "nova_pcicare.devices.reconciler.claim_check.Gate.unavailable",
+                return_value={},
+            ),
+            mock.patch(
+                "nova_pcicare.devices.reconciler.discovery.Register.offers",
+                return_value={},
             ),
             mock.patch.object(self.reconciler(), "run_pass"),
         ):

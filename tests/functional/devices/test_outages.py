@@ -7,7 +7,7 @@ from unittest import mock
 from nova import objects
 import oslo_messaging
 
-from nova_pcicare.devices import ledger
+from nova_pcicare.devices.ledger import database
 from tests.embedded import cloud, faults
 
 
@@ -89,7 +89,9 @@ class OutageTest(cloud.JudgedCloud):
     def test_no_drive_is_handed_out_unmarked(self):
         for problem in ("database or disk is full", "readonly database"):
             error = sqlite3.OperationalError(problem)
-            with mock.patch("nova_pcicare.devices.book.Book.put", side_effect=error):
+            with mock.patch(
+                "nova_pcicare.devices.ledger.tables.Book.put", side_effect=error
+            ):
                 self.boot(expect="ERROR")
                 self.boot(flavor=self.flavor(drives=0))
             self.assertIsNone(self.drive.tenant)
@@ -118,7 +120,7 @@ class LostLedgerTest(cloud.JudgedCloud):
     def setUp(self):
         super().setUp()
         drives = self.add_host(drives=3)
-        self.path = ledger.Ledger(self.state_dir, "host1", retention=10).path
+        self.path = database.Ledger(self.state_dir, "host1", retention=10).path
         self.run_command("pause")
         self.living, self.deleted = self.boot(), self.boot()
         (self.in_use,) = self.drives_of(self.living)

@@ -9,10 +9,10 @@ from unittest import mock
 
 import fixtures
 
-from nova_pcicare.status import commands, device_checks
+from nova_pcicare.cli import status_checks
 from tests.embedded import cloud, faults
 
-commands.register_options()
+status_checks.register_options()
 
 ADDRESS = "0000:81:00.0"
 OUR_FILTERS = [
@@ -46,13 +46,13 @@ class StatusTest(cloud.Cloud):
             enabled_filters=["CompatImagePropertiesFilter"],
         )
 
-    def complaints(self, checks=commands.UpgradeChecks):
+    def complaints(self, checks=status_checks.UpgradeChecks):
         results = {name: check(None) for name, check in checks._upgrade_checks}
         return {
             name: f"{r.code.name} {r.details}" for name, r in results.items() if r.code
         }
 
-    def assert_complains(self, check, pattern, checks=commands.UpgradeChecks):
+    def assert_complains(self, check, pattern, checks=status_checks.UpgradeChecks):
         self.assertRegex(self.complaints(checks).get(check, ""), pattern)
 
     def test_each_mistake_is_named_with_its_fix(self):
@@ -91,12 +91,12 @@ class StatusTest(cloud.Cloud):
             self.assert_complains(check, f"FAILURE.*{fix}")
 
     def test_uninstalling_waits_for_an_erase(self):
-        self.assertEqual({}, self.complaints(commands.UninstallChecks))
+        self.assertEqual({}, self.complaints(status_checks.UninstallChecks))
         self.drive.hang()
         self.ask("clean", self.drive)
         self.wait_for(self.drive, "cleaning")
         self.assert_complains(
-            "Erases", "FAILURE.*being erased", commands.UninstallChecks
+            "Erases", "FAILURE.*being erased", status_checks.UninstallChecks
         )
 
     def test_the_command_prints_json_and_exits_with_the_worst_result(self):

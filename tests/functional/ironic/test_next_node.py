@@ -4,7 +4,7 @@ from unittest import mock
 
 import oslo_messaging
 
-from nova_pcicare.controller import hooks
+from nova_pcicare.services import controller
 from tests.functional.ironic import cloud, service
 
 
@@ -107,7 +107,7 @@ class NextNodeTest(cloud.Cloud):
         self.assertEqual({far}, self.offered())
 
     def test_past_the_limit_lost_nodes_count_as_attempts(self):
-        self.stub_out("nova_pcicare.ironic.next_node.MOST_NODES", 3)
+        self.stub_out("nova_pcicare.ironic.hooks.next_node.MOST_NODES", 3)
         nodes = self.lose_all(5)
         self.assertIn("Exceeded maximum number of retries", self.fault())
         self.assertEqual(set(nodes[3:]), self.offered())
@@ -123,7 +123,7 @@ class FirstChoiceTest(cloud.Cloud):
     def setUp(self):
         super().setUp()
         self.flags(group="pcicare", ironic_node_wait=60)
-        self.addCleanup(hooks.uninstall)
+        self.addCleanup(controller.uninstall)
         (self.node,) = self.begin(1)
         self.ironic.start_cleaning(self.node)
         self.poll()
@@ -139,14 +139,14 @@ class FirstChoiceTest(cloud.Cloud):
         self.assertIn("No valid host", self.fault())
 
     def test_with_them_it_waits_for_the_node(self):
-        hooks.install()
+        controller.install()
         self.assertEqual(self.node, self.node_of(self.boot()))
 
         self.flags(group="pcicare", ironic_node_wait=0.1)
         self.assertIn("No valid host", self.fault())
 
     def test_a_virtual_machine_does_not_wait(self):
-        hooks.install()
+        controller.install()
         self.flavor = self._create_flavor()
         self.assertIn("No valid host", self.fault())
         self.asked.assert_called_once()

@@ -3,7 +3,7 @@
 import re
 import uuid
 
-from nova_pcicare.controller import hooks
+from nova_pcicare.services import controller
 from tests.functional.ironic import cloud, test_seven_cases
 
 
@@ -63,8 +63,8 @@ class ObserveOnlyTest(Observing):
 
     def test_the_conductor_does_not_wait(self):
         self.flags(group="pcicare", ironic_node_wait=600)
-        hooks.install()
-        self.addCleanup(hooks.uninstall)
+        controller.install()
+        self.addCleanup(controller.uninstall)
         self.start()
         self.assertIn("No valid host", self.fault())
         self.assertIn("Would wait up to 600 s", self.stdlog.logger.output)

@@ -4,7 +4,7 @@ import datetime
 from unittest import mock
 from urllib import parse
 
-from nova_pcicare.ironic import mirror, poller
+from nova_pcicare.ironic import poller
 from tests.functional.ironic import cloud
 
 

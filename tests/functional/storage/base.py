@@ -10,9 +10,9 @@ import fixtures
 from nova.tests import fixtures as nova_fixtures
 
 from nova_pcicare.cli import main
-from nova_pcicare.controller import hooks
-from nova_pcicare.status import commands as status
-from nova_pcicare.storage import keeper
+from nova_pcicare.cli import status_checks as status
+from nova_pcicare.pools.host import periodic
+from nova_pcicare.services import controller
 from tests.embedded import cloud
 
 status.register_options()
@@ -28,8 +28,8 @@ class PoolCloud(cloud.Cloud):
         super().setUp()
         # Afterwards, since nova's harness replaces the report client's requests.
         if self.HOOKS:
-            hooks.install()
-            self.addCleanup(hooks.uninstall)
+            controller.install()
+            self.addCleanup(controller.uninstall)
         self.stub_out("nova.virt.libvirt.LibvirtDriver.instance_on_disk", _no)
         self._configure_before_each_look()
         self.uuids = {}
@@ -65,13 +65,13 @@ class PoolCloud(cloud.Cloud):
         super().start(name, driver)
 
     def _configure_before_each_look(self):
-        look = keeper.Keeper.look
+        look = periodic.Keeper.look
 
         def configured(keeper, context, node, updated):
             self._configure(node.host)
             look(keeper, context, node, updated)
 
-        self.useFixture(fixtures.MockPatchObject(keeper.Keeper, "look", configured))
+        self.useFixture(fixtures.MockPatchObject(periodic.Keeper, "look", configured))
 
     def _configure(self, name):
         """All hosts share one configuration here."""

@@ -11,7 +11,7 @@ from nova.db.main import api as db
 from nova.tests import fixtures as nova_fixtures
 import sqlalchemy as sa
 
-from nova_pcicare.storage import conflicts
+from nova_pcicare.pools.hooks import conflicts
 from tests.embedded import cloud
 from tests.functional.storage import base, mariadb
 

@@ -2,7 +2,7 @@
 
 import uuid
 
-from nova_pcicare.status import commands as status
+from nova_pcicare.cli import status_checks as status
 from tests.functional.storage import base
 
 

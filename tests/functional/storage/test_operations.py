@@ -6,7 +6,7 @@ import fixtures
 from nova import exception
 from nova.tests.functional.api import client
 
-from nova_pcicare.storage import backing
+from nova_pcicare.pools import backing
 from tests.embedded import cloud, faults
 from tests.functional.storage import base
 

@@ -9,7 +9,7 @@ import uuid
 from nova import context, exception, objects
 import oslo_messaging as messaging
 
-from nova_pcicare.controller import hooks
+from nova_pcicare.services import controller
 from tests.embedded import cloud
 from tests.functional.storage import base
 
@@ -165,13 +165,13 @@ class Scheduling(base.PoolCloud):
         chance = random.Random(int(os.environ.get("POOL_REQUESTS_SEED", "1")))
         count = int(os.environ.get("POOL_REQUESTS", "100"))
         requests = [generate(chance) for _ in range(count)]
-        hooks.uninstall()
+        controller.uninstall()
         with_local_disks = list(map(self.selected, requests))
 
         self.move_to_pools()
         without_hooks = list(map(self.selected, requests[:30]))
         self.assertNotEqual(with_local_disks[:30], without_hooks)
-        hooks.install()
+        controller.install()
         for request, expected in zip(requests, with_local_disks, strict=True):
             self.assertEqual(expected, self.selected(request), request)
         pooled = [found for found in with_local_disks if set(found) - set(HOSTS[4:])]
@@ -200,7 +200,7 @@ class Scheduling(base.PoolCloud):
         self.pool_of("host1", "host2")
         self.share("licensed", "pool")
         self.assertEqual("host1", self.host_of(self.launch()))
-        hooks.uninstall()
+        controller.uninstall()
         self.launch(expect="ERROR")
 
     def test_wrong_pairs_do_not_use_up_the_limit_on_results(self):

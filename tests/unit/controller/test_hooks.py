@@ -7,7 +7,8 @@ import fixtures
 from nova import objects
 import testtools
 
-from nova_pcicare.controller import hooks, notifier, spec_fields
+from nova_pcicare.request_specs import spec_fields
+from nova_pcicare.services import controller, notifier
 
 
 class Classification(testtools.TestCase):
@@ -54,8 +55,8 @@ def results():
 class Loading(testtools.TestCase):
     def add_part(self, *names):
         part = types.SimpleNamespace(HOOKS={f"{__name__}:{n}": shout for n in names})
-        self.addCleanup(hooks.uninstall)
-        self.patch(hooks, "PARTS", [*hooks.PARTS, "a_part"])
+        self.addCleanup(controller.uninstall)
+        self.patch(hooks, "PARTS", [*controller.PARTS, "a_part"])
         sys.modules["a_part"] = part
         self.addCleanup(sys.modules.pop, "a_part")
 
@@ -67,7 +68,7 @@ class Loading(testtools.TestCase):
         self.load()
         self.load()
         self.assertEqual(["method!", "static!", "Target!", "function!"], results())
-        hooks.uninstall()
+        controller.uninstall()
         self.assertEqual(["method", "static", "Target", "function"], results())
 
     def test_a_missing_name_stops_the_service_with_nothing_hooked(self):

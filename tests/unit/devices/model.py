@@ -14,10 +14,12 @@ import hypothesis
 from hypothesis import stateful
 from hypothesis import strategies as st
 
-from nova_pcicare import errors, traits
+from nova_pcicare import errors
 from nova_pcicare.cleaners import base
-from nova_pcicare.devices import gate, requests
-from nova_pcicare.devices.states import Cause, State
+from nova_pcicare.devices import traits
+from nova_pcicare.devices.reconciler import claim_check
+from nova_pcicare.devices.rules import requests
+from nova_pcicare.devices.rules.states import Cause, State
 from tests.unit.devices import world
 
 #: Mostly no crash, or little would ever get done.
@@ -98,7 +100,7 @@ class Machine(stateful.RuleBasedStateMachine):
             if steps > 1:
                 self.world.claim(slot, server)
                 self.world.resource_update()
-        except gate.Refused:
+        except claim_check.Refused:
             slot.allocation = None
             raise
         if steps > 2 and not slot.domain:
@@ -163,7 +165,7 @@ class Machine(stateful.RuleBasedStateMachine):
             self.world.service.run_pass()
 
     @event(error=st.sampled_from([None, None, None, "drive", "host"]))
-    def work(self, error):
+    def task(self, error):
         self.world.cleaner_error = {
             "drive": base.CleanFailed("injected"),
             "host": base.HostFault("privsep", "injected"),
@@ -289,7 +291,7 @@ class Machine(stateful.RuleBasedStateMachine):
         """Between a ledger's loss and the next look, nothing records a change."""
         self.world.record(self.slots[0].address)
         listed = {slot.address for slot in self.slots if slot.listed}
-        self.forgetful &= not (listed and listed <= self.world.service.register.vetted)
+        self.forgetful &= not (listed and listed <= self.world.service.register.checked)
         return not self.forgetful
 
     def _rename(self):
@@ -298,8 +300,8 @@ class Machine(stateful.RuleBasedStateMachine):
             return
         for slot in self.slots:
             slot.provider = slot.note = None
-        name = self.world.policy.host + "x"
-        self.world.policy = dataclasses.replace(self.world.policy, host=name)
+        name = self.world.settings.host + "x"
+        self.world.settings = dataclasses.replace(self.world.settings, host=name)
         self.forgetful = True
         self.world.start()
 

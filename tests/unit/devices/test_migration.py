@@ -8,10 +8,10 @@ import sqlite3
 import fixtures
 import testtools
 
-from nova_pcicare import traits
 from nova_pcicare.cleaners import writer_lock
-from nova_pcicare.devices import host, ledger
-from nova_pcicare.devices.states import Cause, State
+from nova_pcicare.devices import host, traits
+from nova_pcicare.devices.ledger import database
+from nova_pcicare.devices.rules.states import Cause, State
 from tests.unit.devices import world
 
 DUMP = pathlib.Path(__file__).with_name("ledger-format-1.sql")
@@ -21,7 +21,7 @@ class MigrationTest(testtools.TestCase):
     def setUp(self):
         super().setUp()
         self.directory = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
-        self.ledger = ledger.Ledger(self.directory, "host1", retention=1000)
+        self.ledger = database.Ledger(self.directory, "host1", retention=1000)
         self.write_old_ledger()
         self.old = [
             json.loads(text)
@@ -45,15 +45,15 @@ class MigrationTest(testtools.TestCase):
             for table in ("events", "certificates")
         }
 
-        with self.ledger.writing() as book:
-            self.assertTrue(book.paused)
-            drives = {(d.address, d.serial): d for d in book.drives()}
+        with self.ledger.writing() as tables:
+            self.assertTrue(tables.paused)
+            drives = {(d.address, d.serial): d for d in tables.drives()}
             for table, old in entries.items():
-                read = getattr(book, table)
+                read = getattr(tables, table)
                 new = [entry for d in drives.values() for entry in read(d, 1000)]
                 self.assertEqual(old, sorted((json.dumps(entry),) for entry in new))
             for twin in (drive for drive in drives.values() if drive.serial == "twin"):
-                (latest,) = book.certificates(twin, 1)
+                (latest,) = tables.certificates(twin, 1)
                 self.assertEqual(twin.server_uuid, latest["server_uuid"])
 
         self.assertEqual([(2,)], self.query("PRAGMA user_version"))
@@ -66,10 +66,10 @@ class MigrationTest(testtools.TestCase):
         with writer_lock.writing(
             writer_lock.path_for(self.directory, "host1", "service")
         ):
-            with self.ledger.reading() as book:
-                self.assertEqual(11, len(book.records()))
+            with self.ledger.reading() as tables:
+                self.assertEqual(11, len(tables.records()))
             error = self.assertRaises(
-                ledger.LedgerError, self.ledger.writing().__enter__
+                database.LedgerError, self.ledger.writing().__enter__
             )
         self.assertIn("Stop or restart it", str(error))
         self.assertEqual(before, self.ledger.path.read_bytes())

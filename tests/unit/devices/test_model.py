@@ -5,7 +5,8 @@ from unittest import mock
 
 import testtools
 
-from nova_pcicare.devices import accounting, gate, identity, recovery, starting, work
+from nova_pcicare.devices.reconciler import claim_check, start_check, tasks
+from nova_pcicare.devices.rules import identity, recovery
 from tests.unit.devices import model, world
 
 EXAMPLES = int(os.environ.get("PCICARE_MODEL_EXAMPLES", "120"))
@@ -17,14 +18,14 @@ class ModelTest(testtools.TestCase):
 
     def test_the_model_sees_a_missing_guard(self):
         for owner, guard, answer, broken in (
-            (gate.Gate, "_objection", None, "never dirty|never live"),
+            (claim_check.ClaimCheck, "_objection", None, "never dirty|never live"),
             (recovery, "distrust", None, "never dirty|never live"),
             (world.World, "domains", {}, "never live"),
             (world.World, "consumers", [], "never live"),
             (world.World, "drop_claim", None, "never stranded"),
             (identity, "follow", identity.Changes(), "never"),
-            (starting.StartCheck, "require", None, "never dirty"),
-            (work.Work, "_require_same_drive", None, "never"),
+            (start_check.StartCheck, "require", None, "never dirty"),
+            (tasks.Task, "_require_same_drive", None, "never"),
             (accounting, "hold_from_traits", None, "never live: an operator"),
         ):
             with mock.patch.object(owner, guard, return_value=answer):

@@ -6,23 +6,25 @@ import hypothesis
 from hypothesis import strategies as st
 import testtools
 
-from nova_pcicare import errors, pci_address
-from nova_pcicare.compute import matching
-from nova_pcicare.devices import policy, schedule
-from nova_pcicare.devices.record import Record
-from nova_pcicare.devices.states import Cause, State
+from nova_pcicare import errors
+from nova_pcicare.devices.rules import settings
+from nova_pcicare.devices.hooks import matching
+from nova_pcicare.devices.reconciler import schedule
+from nova_pcicare.devices.rules.record import Record
+from nova_pcicare.devices.rules.states import Cause, State
+from nova_pcicare.hardware import pci_address
 
 
 class PartsTest(testtools.TestCase):
     def test_erase_delay_as_people_type_it(self):
         self.assertEqual(
             {Cause.EVACUATE: 60, Cause.MOVE: 0},
-            policy.parse_erase_delay([" Evacuate : 60 ", "move=0", ""]),
+            settings.parse_erase_delay([" Evacuate : 60 ", "move=0", ""]),
         )
         for bad in ("evacuate", "evacuate:1h", "move:-1", "resize:5", f"move:{10**12}"):
-            self.assertRaises(errors.SettingsError, policy.parse_erase_delay, [bad])
+            self.assertRaises(errors.SettingsError, settings.parse_erase_delay, [bad])
         twice = ["move:1", "move:2"]
-        self.assertRaises(errors.SettingsError, policy.parse_erase_delay, twice)
+        self.assertRaises(errors.SettingsError, settings.parse_erase_delay, twice)
 
     def test_pci_addresses(self):
         self.assertEqual("10000:01:1f.7", pci_address.parse("10000:1:1F.7"))

@@ -9,7 +9,7 @@ import fixtures
 import testtools
 
 from nova_pcicare.cleaners import base
-from nova_pcicare.devices.states import Cause, State
+from nova_pcicare.devices.rules.states import Cause, State
 from tests.unit.devices import world
 
 
@@ -88,8 +88,8 @@ class ReconcilerTest(testtools.TestCase):
             model.use_and_leave(slot, f"tenant-{tenant}")
             model.run(rounds=3)
         record = model.record(slot.address)
-        with model.service.ledger.reading() as book:
-            events, proofs = book.events(record, 99), book.certificates(record, 99)
+        with model.service.ledger.reading() as tables:
+            events, proofs = tables.events(record, 99), tables.certificates(record, 99)
         self.assertEqual(10, len(events))
         self.assertEqual(
             [f"tenant-{n}" for n in range(11, 1, -1)],

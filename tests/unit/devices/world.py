@@ -11,9 +11,10 @@ import itertools
 from oslo_config import cfg
 
 from nova_pcicare import conf
-from nova_pcicare.cleaners import base, roster
-from nova_pcicare.devices import gate, host, observer, policy, reconciler, starting
-from nova_pcicare.devices.states import Cause
+from nova_pcicare.cleaners import base, registry
+from nova_pcicare.devices import host, observer
+from nova_pcicare.devices.reconciler import claim_check, start_check, steps
+from nova_pcicare.devices.rules.states import Cause
 
 
 class Crash(BaseException):
@@ -24,12 +25,12 @@ class LiveErase(BaseException):
     """Not an Exception, which would pass for a failed clean."""
 
 
-def make_policy(state_dir, name="host1", **options):
+def make_settings(state_dir, name="host1", **options):
     settings = cfg.ConfigOpts()
     conf.register(settings)
     for option, value in {"state_dir": str(state_dir), **options}.items():
         settings.set_override(option, value, group="pcicare")
-    return policy.Policy.from_conf(settings, name)
+    return settings.Settings.from_conf(settings, name)
 
 
 @dataclasses.dataclass(eq=False)
@@ -81,7 +82,7 @@ class World(base.Cleaner):
     """Plays nova, libvirt, placement, and a cleaner that checks no serial number."""
 
     def __init__(self, state_dir, slots=2, serials=(), **options):
-        self.policy = make_policy(state_dir, **options)
+        self.settings = make_settings(state_dir, **options)
         addresses = [f"0000:{0x81 + n // 32:02x}:{n % 32:02x}.0" for n in range(slots)]
         named = dict(zip(addresses, serials, strict=False))
         self.slots = {
@@ -109,21 +110,21 @@ class World(base.Cleaner):
                 slot.provider = None
             if not (slot.listed or slot.claim):
                 slot.note = None
-        self.service = reconciler.Reconciler(
+        self.service = steps.Reconciler(
             self,
-            roster.Roster({"model": self}),
-            self.policy,
+            registry.Registry({"model": self}),
+            self.settings,
             observer.Observer(),
             clock=lambda: self.now,
             spawn=self.tasks.append,
         )
-        self.gate = gate.Gate(self.service.register)
+        self.gate = claim_check.ClaimCheck(self.service.register)
         writing = self.service.ledger.writing
 
         @contextlib.contextmanager
         def writing_between_steps():
-            with writing() as book:
-                yield book
+            with writing() as tables:
+                yield tables
                 self.step()
             self.step()
 
@@ -141,7 +142,7 @@ class World(base.Cleaner):
 
     def resource_update(self):
         self.step("placement")
-        offers = self.service.register.offers(self._sightings())
+        offers = self.service.register.offers(self._listings())
         for address, offer in offers.items():
             slot = self.slots[address]
             if slot.provider is None:
@@ -164,17 +165,17 @@ class World(base.Cleaner):
                 self.tasks.pop(0)()
 
     def record(self, address):
-        with self.service.ledger.reading() as book:
-            return book.get(address)
+        with self.service.ledger.reading() as tables:
+            return tables.get(address)
 
     def request(self, address, ask):
-        with self.service.ledger.writing() as book:
-            step = ask(book.get(address))
-            book.put(step.record, step.note)
+        with self.service.ledger.writing() as tables:
+            step = ask(tables.get(address))
+            tables.put(step.record, step.note)
 
     def pause(self, paused=True):
-        with self.service.ledger.writing() as book:
-            book.paused = paused
+        with self.service.ledger.writing() as tables:
+            tables.paused = paused
         self.paused = paused
 
     # Nova
@@ -195,10 +196,10 @@ class World(base.Cleaner):
         """Start a guest, or start it again."""
         slot.running = False
         claims = {slot.address: self.claims().get(slot.address)}
-        starting.StartCheck(self.service.register, server, claims).require()
+        start_check.StartCheck(self.service.register, server, claims).require()
         drive = slot.drive
         if drive is None:
-            raise gate.Refused("by libvirt")
+            raise claim_check.Refused("by libvirt")
         assert drive.tenant in (None, server), "never dirty"
         assert drive in (slot.expected, slot.replacement), "never dirty: not its drive"
         slot.domain = drive.tenant = server
@@ -226,21 +227,21 @@ class World(base.Cleaner):
     def locked(self):
         return contextlib.nullcontext()
 
-    def _sighting(self, slot):
+    def _listing(self, slot):
         last = slot.note and slot.note.server_uuid
-        return host.Sighting(self.device(slot), slot.claim, slot.provider, last)
+        return host.Listing(self.device(slot), slot.claim, slot.provider, last)
 
-    def _sightings(self):
-        return [self._sighting(slot) for slot in self.slots.values() if slot.listed]
+    def _listings(self):
+        return [self._listing(slot) for slot in self.slots.values() if slot.listed]
 
-    def sightings(self):
-        if not all(sighting.provider for sighting in self._sightings()):
+    def listings(self):
+        if not all(listing.provider for listing in self._listings()):
             self.resource_update()
-        return self._sightings()
+        return self._listings()
 
     def refresh(self, address):
         self.step("placement")
-        return self._sighting(self.slots[address])
+        return self._listing(self.slots[address])
 
     def publish(self, address, offer):
         self.step("placement")
@@ -285,7 +286,7 @@ class World(base.Cleaner):
 
     def has_service(self, name):
         self.step("the conductor")
-        return name == self.policy.host
+        return name == self.settings.host
 
     def domains(self):
         self.step("libvirt")

@@ -2,7 +2,7 @@ import os
 
 import testtools
 
-from nova_pcicare.cleaners.nvme import bulk
+from nova_pcicare.privsep.nvme import bulk
 
 SIZE = (21 << 20) + 512
 TOKEN = b"0123456789abcdef"

@@ -12,10 +12,10 @@ from oslo_rootwrap import wrapper
 import testtools
 
 from nova_pcicare import privsep
-from nova_pcicare.cleaners import base, host_use, writer_lock
-from nova_pcicare.cleaners.nvme import operations
+from nova_pcicare.cleaners import base, writer_lock
 from nova_pcicare.cleaners.reset import ResetCleaner
 from nova_pcicare.privsep import device_spec, entrypoints, pci
+from nova_pcicare.privsep.nvme import operations
 from tests import simulated_nvme
 
 DRIVE, CARD, VIRTUAL = "0000:81:00.0", "0000:0a:00.0", "0000:0a:10.2"

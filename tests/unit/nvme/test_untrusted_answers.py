@@ -8,7 +8,7 @@ from hypothesis import strategies
 import testtools
 
 from nova_pcicare import errors
-from nova_pcicare.cleaners.nvme import pages
+from nova_pcicare.hardware.nvme import pages
 from tests.unit.nvme.case import DriveTestCase
 
 # The bytes that the decoders read.

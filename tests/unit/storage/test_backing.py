@@ -8,7 +8,7 @@ import fixtures
 from oslo_utils import units
 import testtools
 
-from nova_pcicare.storage import backing
+from nova_pcicare.pools import backing
 
 
 class BackingTest(testtools.TestCase):

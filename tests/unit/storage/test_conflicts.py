@@ -6,7 +6,7 @@ import types
 import fixtures
 import testtools
 
-from nova_pcicare.storage import conflicts
+from nova_pcicare.pools.hooks import conflicts
 
 WRITTEN = 204, ""
 OVERLAPPED = 409, "Another thread concurrently updated the resource provider data."

@@ -1,0 +1,139 @@
+"""What we expect of nova: each hook, and each other internal name that we use.
+
+A hook declares itself with ``@hook``, and its parameters are the signature that it
+expects. A module lists its other names in ``USES``, as ``module:Class.attribute``
+or ``module:Class.method(first, second, ...)``.
+"""
+
+from collections.abc import Callable, Iterator
+import dataclasses
+import inspect
+import pkgutil
+import re
+import sys
+import types
+from typing import Any, Protocol, TypeVar
+
+from nova_pcicare import errors
+from nova_pcicare.boundary import releases
+
+CLIENT = "nova.scheduler.client.report:SchedulerReportClient"
+CONDUCTOR = "nova.conductor.manager:ComputeTaskManager"
+IRONIC = "nova.virt.ironic.driver:IronicDriver"
+LIBVIRT = "nova.virt.libvirt.driver:LibvirtDriver"
+MANAGER = "nova.compute.manager:ComputeManager"
+PCI_STATS = "nova.pci.stats:PciDeviceStats"
+PCI_TRACKER = "nova.pci.manager:PciDevTracker"
+TRACKER = "nova.compute.resource_tracker:ResourceTracker"
+
+_MORE = "..."
+_Hook = TypeVar("_Hook", bound=Callable[..., Any])
+
+
+class Original(Protocol):
+    """A hook's first argument: nova's function, bound if it is a method."""
+
+    @property
+    def __self__(self) -> Any: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
+
+@dataclasses.dataclass(frozen=True)
+class Name:
+    #: ``module`` or ``module:Class``.
+    owner: str
+    attribute: str
+    #: Without ``self``. None if it is not called.
+    parameters: tuple[str, ...] | None
+    hooked: bool = False
+
+    @classmethod
+    def parse(cls, declared: str) -> "Name":
+        path, call, listed = declared.partition("(")
+        cut = max(path.rfind("."), path.rfind(":"))
+        parameters = tuple(re.findall(r"[\w.]+", listed)) if call else None
+        return cls(path[:cut], path[cut + 1 :], parameters)
+
+    def __str__(self) -> str:
+        call = "" if self.parameters is None else f"({', '.join(self.parameters)})"
+        return f"{self.owner}.{self.attribute}{call}"
+
+    def is_in_nova(self) -> bool:
+        try:
+            owner = pkgutil.resolve_name(self.owner)
+        except (ImportError, AttributeError):
+            return False
+        if not hasattr(owner, self.attribute):
+            return self.parameters is None and _sets(owner, self.attribute)
+        if self.parameters is None:
+            return True
+        wanted, found = self.parameters, _parameters(getattr(owner, self.attribute))
+        # Only the names before the first ``...`` of either can be compared.
+        ends = [names.index(_MORE) for names in (wanted, found) if _MORE in names]
+        known = slice(min(ends, default=None))
+        return wanted[known] == found[known]
+
+
+def hook(*targets: str) -> Callable[[_Hook], _Hook]:
+    """Declare a function that runs in place of nova's. ``patching`` installs it."""
+
+    def declare(function: _Hook) -> _Hook:
+        signature = _parameters(function)[1:]
+        vars(function)["replaces"] = [
+            dataclasses.replace(Name.parse(name), parameters=signature, hooked=True)
+            for name in targets
+        ]
+        return function
+
+    return declare
+
+
+def hooks_of(holder: object) -> Iterator[tuple[Name, Callable[..., Any]]]:
+    """List the hooks of one of our modules, classes or objects."""
+    is_instance = not (inspect.ismodule(holder) or inspect.isclass(holder))
+    for attribute, value in vars(type(holder) if is_instance else holder).items():
+        for name in vars(value).get("replaces", ()) if inspect.isfunction(value) else ():
+            yield name, getattr(holder, attribute)
+
+
+def declared_in(module: types.ModuleType) -> list[Name]:
+    own = [value for value in vars(module).values() if _home(value) is module]
+    holders = [module, *filter(inspect.isclass, own)]
+    hooked = [name for holder in holders for name, _ in hooks_of(holder)]
+    return [*hooked, *map(Name.parse, getattr(module, "USES", ()))]
+
+
+def check(*modules: types.ModuleType) -> None:
+    """Raise unless nova has all that these modules, and those they import, declare."""
+    reached = list(modules)
+    for module in reached:
+        reached += set(filter(None, map(_home, vars(module).values()))) - set(reached)
+    names = {name for module in reached for name in declared_in(module)}
+    if missing := sorted(str(name) for name in names if not name.is_in_nova()):
+        raise errors.UnsupportedNova(
+            f"This nova lacks {'; '.join(missing)}, which nova-pcicare relies on. "
+            f"Install unmodified {releases.SUPPORTED}, or switch the plugin off."
+        )
+
+
+def _home(value: object) -> types.ModuleType | None:
+    """Return the module of ours that is, or that defines, this value."""
+    if inspect.isclass(value) or inspect.isfunction(value):
+        value = sys.modules.get(value.__module__)
+    if inspect.ismodule(value) and not hasattr(value, "__path__"):
+        return value if value.__name__.startswith("nova_pcicare.") else None
+    return None
+
+
+def _parameters(function: Callable[..., Any]) -> tuple[str, ...]:
+    names = [
+        _MORE if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD) else each.name
+        for each in inspect.signature(function).parameters.values()
+    ]
+    return tuple(name for name in dict.fromkeys(names) if name != "self")
+
+
+def _sets(owner: Any, attribute: str) -> bool:
+    """Find an attribute of instances in the code of their class."""
+    methods = inspect.getmembers(owner, inspect.isfunction)
+    return any(attribute in inspect.unwrap(f).__code__.co_names for _, f in methods)

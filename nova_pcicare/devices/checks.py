@@ -1,0 +1,196 @@
+"""Checks of a compute host's one-time-use devices. None touches a device."""
+
+import os
+import pathlib
+import shlex
+from typing import Any
+
+import nova.conf
+from nova.pci import whitelist
+from oslo_privsep import priv_context
+import psutil
+
+from nova_pcicare import privsep
+from nova_pcicare.hardware import writer_lock
+from nova_pcicare.cleaners.base import Device
+from nova_pcicare.cleaners.registry import Registry
+from nova_pcicare.conf import typos
+from nova_pcicare.devices.ledger.database import Ledger
+from nova_pcicare.devices.nova_host import device_spec
+from nova_pcicare.devices.rules.record import Record
+from nova_pcicare.devices.rules.states import State
+from nova_pcicare.devices.rules.settings import Settings
+from nova_pcicare.findings import Findings, failure, skipped, warning
+from nova_pcicare.hardware import disk_users
+from nova_pcicare.privsep import pci
+
+CONF = nova.conf.CONF
+
+PCI_DEVICES = pathlib.Path("/sys/bus/pci/devices")
+_NO_DEVICES = "this host has no one-time-use device"
+_PRIVILEGED_CLEANERS = ("nvme", "reset")
+_SHARED_FILE_SYSTEMS = ("nfs", "cifs", "smb", "ceph", "fuse.ceph", "fuse.gluster", "9p")
+_FLEETING_FILE_SYSTEMS = ("tmpfs", "ramfs", "overlay")
+
+
+def is_libvirt_host() -> bool:
+    return "libvirt" in (CONF.compute_driver or "").lower()
+
+
+def has_one_time_use_specs() -> bool:
+    return any(map(device_spec.is_one_time_use, _whitelist().specs))
+
+
+def option_names() -> Findings:
+    if is_libvirt_host():
+        Registry.from_conf(CONF)  # Others' cleaners may register options.
+    yield from map(failure, typos.find(CONF, cleaners_loaded=is_libvirt_host()))
+
+
+def pci_settings() -> Findings:
+    ours = has_one_time_use_specs()
+    if not CONF.filter_scheduler.pci_in_placement and (ours or CONF.pci.alias):
+        yield (failure if ours else warning)(
+            "The scheduler ignores that a one-time-use device is reserved. Set "
+            "[filter_scheduler] pci_in_placement = true for every nova service."
+        )
+    if ours:
+        yield from map(failure, device_spec.mistakes(_whitelist(), _host_devices()))
+    if ours and is_libvirt_host() and not _devices():
+        yield warning(
+            "No device of this host matches a one_time_use entry. Compare "
+            "[pci] device_spec with 'lspci -Dnn'."
+        )
+
+
+def cleaners() -> Findings:
+    cleaners = Registry.from_conf(CONF)
+    if not _devices():
+        yield skipped(_NO_DEVICES)
+    for device in _devices():
+        if cleaners.name_for(device) is None:
+            yield failure(
+                f"No cleaner supports {device.address}, so it stays reserved after "
+                "use. Set [pcicare] cleaner_command, or add one to [pcicare] cleaners."
+            )
+
+
+def privileged_daemon() -> Findings:
+    cleaners = Registry.from_conf(CONF)
+    # Whichever cleaner a drive has, we read it and check that it is unused.
+    needy = {
+        device.address
+        for device in _devices()
+        if (name := cleaners.name_for(device))
+        and (
+            name in _PRIVILEGED_CLEANERS
+            or device.pci_class == pci.NVME_CLASS
+            or disk_users.disks(device.address)
+        )
+    }
+    if not needy:
+        yield skipped("no device here has a cleaner that needs it")
+        return
+    # Here, because nova.utils brings in much that the other checks do not need.
+    from nova import utils
+
+    priv_context.init(root_helper=shlex.split(utils.get_root_helper()))
+    for address in sorted(needy - set(privsep.check())):
+        yield failure(
+            f"The privileged daemon does not take {address} for one-time-use. Give "
+            "it nova-compute's configuration, in [pcicare_privsep] helper_command."
+        )
+
+
+def iommu() -> Findings:
+    if not _devices():
+        yield skipped(_NO_DEVICES)
+    for device in _devices():
+        if not (PCI_DEVICES / device.address / "iommu_group").exists():
+            yield failure(
+                f"{device.address} is in no IOMMU group, so every spawn with it "
+                "fails. Enable VT-d or AMD-Vi in the firmware, and on Intel boot "
+                "with intel_iommu=on."
+            )
+
+
+def state_directory() -> Findings:
+    if not is_libvirt_host():
+        yield skipped("this is no libvirt compute host")
+        return
+    path = pathlib.Path(os.path.realpath(_settings().state_dir))
+    # Of mounts on one point, the last is the one in use.
+    mounts = {
+        pathlib.Path(mount.mountpoint): mount.fstype
+        for mount in psutil.disk_partitions(all=True)
+    }
+    kind = next((mounts[at] for at in (path, *path.parents) if at in mounts), "")
+    fix = "Set [pcicare] state_dir to local, persistent storage."
+    if kind.startswith(_SHARED_FILE_SYSTEMS):
+        yield failure(f"{path} is on {kind}, where locks cannot be trusted. {fix}")
+    if kind in _FLEETING_FILE_SYSTEMS:
+        yield warning(f"{path} is on {kind}, so a restart may lose the ledger. {fix}")
+    _records()
+
+
+def running_erases() -> Findings:
+    for record in _records():
+        writing = writer_lock.is_held(_settings().lock_path(record.address))
+        if writing or record.state is State.CLEANING:
+            yield failure(
+                f"{record.address} is being erased. Wait for it with "
+                f"'nova-pcicare device clean --wait {record.address}'."
+            )
+        elif record.present and record.state not in (State.CLEAN, State.UNMANAGED):
+            yield warning(
+                f"{record.address} is {record.state.value}, and stock nova will "
+                "neither clean nor unreserve it."
+            )
+
+
+def _settings() -> Settings:
+    return Settings.from_conf(CONF, CONF.host)
+
+
+def _records() -> list[Record]:
+    settings = _settings()
+    ledger = Ledger(settings.state_dir, settings.host, settings.history_per_device)
+    if not ledger.path.exists():
+        return []
+    with ledger.reading() as tables:
+        return list(tables.records().values())
+
+
+def _whitelist() -> Any:
+    return whitelist.Whitelist(CONF.pci.device_spec)
+
+
+def _host_devices() -> list[dict[str, Any]]:
+    def number(path: pathlib.Path) -> str:
+        return path.read_text().strip().removeprefix("0x")
+
+    return [
+        {
+            "address": path.name,
+            "vendor_id": number(path / "vendor"),
+            "product_id": number(path / "device"),
+            "pci_class": number(path / "class"),
+            "parent_addr": (path / "physfn").resolve().name
+            if (path / "physfn").exists()
+            else None,
+        }
+        for path in sorted(PCI_DEVICES.glob("*"))
+    ]
+
+
+def _devices() -> list[Device]:
+    if not (is_libvirt_host() and has_one_time_use_specs()):
+        return []
+    specs = _whitelist()
+    return [
+        Device(
+            *(found[key] for key in ("address", "vendor_id", "product_id", "pci_class"))
+        )
+        for found in _host_devices()
+        if device_spec.is_one_time_use(device_spec.spec_of(specs, found))
+    ]

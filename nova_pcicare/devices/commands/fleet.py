@@ -1,0 +1,163 @@
+"""One-time-use devices across the fleet, as placement alone shows them."""
+
+from collections.abc import Collection
+from concurrent import futures
+import dataclasses
+from typing import Any
+
+from nova_pcicare import errors, text
+from nova_pcicare.devices import traits
+from nova_pcicare.devices.rules.states import State
+from nova_pcicare.hardware import pci_address
+
+#: Placement cannot tell cleaning from dirty, or an unmanaged device from others.
+STATES = (State.CLEAN, State.IN_USE, State.DIRTY, State.HELD, State.QUARANTINED)
+_PARALLEL_REQUESTS = 8
+_TRIES = 5
+
+#: A provider's ``used`` and ``capacity``, for each resource class.
+_Stock = list[dict[str, int]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Device:
+    host: str
+    address: str
+    provider_uuid: str
+
+
+class Fleet:
+    def __init__(self, placement: Any) -> None:
+        """``placement`` is a keystoneauth adapter."""
+        self._placement = placement
+
+    def devices(self, host: str | None = None) -> list[Device]:
+        found = []
+        for provider in self._providers():
+            node, _, address = provider["name"].rpartition("_")
+            if host is None or _is_called(node, host):
+                found.append(Device(node, address.lower(), provider["uuid"]))
+        return sorted(found, key=dataclasses.astuple)
+
+    def rows(self, host: str | None, states: Collection[State]) -> list[dict[str, Any]]:
+        devices = self.devices(host)
+        quarantined = self._uuids(traits.QUARANTINED)
+        on_hold = self._uuids(traits.HELD) | self._uuids(traits.HOLD_REQUESTED)
+        unknown = {device.provider_uuid for device in devices} - quarantined
+        if not {State.CLEAN, State.IN_USE, State.DIRTY} & set(states):
+            unknown &= on_hold if State.HELD in states else set()
+        state_of = dict.fromkeys(quarantined, State.QUARANTINED)
+        for uuid, state in self._states(unknown).items():
+            held = uuid in on_hold and state is not State.IN_USE
+            state_of[uuid] = State.HELD if held else state
+        return [
+            dataclasses.asdict(device)
+            | {
+                "state": state_of[device.provider_uuid].value,
+                "on_hold": device.provider_uuid in on_hold,
+            }
+            for device in devices
+            if state_of.get(device.provider_uuid) in states
+        ]
+
+    def find(self, name: str, host: str | None) -> Device:
+        address, typed = pci_address.parse(name), name.strip().lower()
+        matches = [
+            device
+            for device in self.devices(host)
+            if address == device.address
+            or typed
+            in (device.provider_uuid, f"{device.host}_{device.address}".lower())
+        ]
+        if len(matches) != 1:
+            raise errors.PciCareError(
+                f"'{text.one_line(name)}' names {len(matches)} one-time-use devices. "
+                "Give a provider UUID, or a PCI address with --host, from "
+                "'openstack pcicare device list'."
+            )
+        return matches[0]
+
+    def hold(self, device: Device) -> None:
+        """Ask the host for a hold, and keep the scheduler away until it has heard."""
+
+        def request(body: dict[str, Any]) -> None:
+            body["traits"] = sorted({*body["traits"], traits.HOLD_REQUESTED})
+
+        def reserve(body: dict[str, Any]) -> None:
+            for inventory in body["inventories"].values():
+                inventory["reserved"] = inventory["total"]
+
+        self._send("PUT", f"/traits/{traits.HOLD_REQUESTED}")
+        for part, change in (("traits", request), ("inventories", reserve)):
+            path = f"/resource_providers/{device.provider_uuid}/{part}"
+            for _ in range(_TRIES):
+                body = self._send("GET", path).json()
+                change(body)
+                if self._send("PUT", path, json=body, expected=409).ok:
+                    break
+            else:
+                raise errors.PciCareError(
+                    f"The provider of {device.address} keeps changing. Try again."
+                )
+
+    def _states(self, uuids: set[str]) -> dict[str, State]:
+        stocks = self._summaries() if len(uuids) > _PARALLEL_REQUESTS else {}
+        rest = sorted(uuids - set(stocks))
+        with futures.ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
+            stocks.update(zip(rest, pool.map(self._stock, rest), strict=True))
+        return {uuid: _state(stocks[uuid]) for uuid in uuids}
+
+    def _summaries(self) -> dict[str, _Stock]:
+        """In one request, every provider of each host that has any memory to spare."""
+        query = {"resources": "MEMORY_MB:1"}
+        found = self._send("GET", "/allocation_candidates", params=query).json()
+        return {
+            uuid: list(summary["resources"].values())
+            for uuid, summary in found["provider_summaries"].items()
+        }
+
+    def _stock(self, uuid: str) -> _Stock:
+        def read(part: str) -> dict[str, Any]:
+            path = f"/resource_providers/{uuid}/{part}"
+            response = self._send("GET", path, expected=404)
+            return dict(response.json()[part]) if response.ok else {}
+
+        if used := sum(read("usages").values()):
+            return [{"used": used, "capacity": 0}]
+        return [
+            {"used": 0, "capacity": inventory["total"] - inventory["reserved"]}
+            for inventory in read("inventories").values()
+        ]
+
+    def _uuids(self, trait: str) -> set[str]:
+        return {provider["uuid"] for provider in self._providers(trait)}
+
+    def _providers(self, *required: str) -> list[dict[str, Any]]:
+        query = {"required": ",".join([traits.ONE_TIME_USE, *required])}
+        # A custom trait does not exist until some host has needed it.
+        response = self._send(
+            "GET", "/resource_providers", params=query, expected=400 if required else 0
+        )
+        return list(response.json()["resource_providers"]) if response.ok else []
+
+    def _send(self, method: str, path: str, expected: int = 0, **options: Any) -> Any:
+        headers = {"OpenStack-API-Version": "placement 1.29"}
+        response = self._placement.request(
+            path, method, headers=headers, raise_exc=False, **options
+        )
+        if not response.ok and response.status_code != expected:
+            raise errors.PciCareError(
+                f"Placement answered {response.status_code} to {method} {path}. "
+                "Check that it runs and that you have the admin role."
+            )
+        return response
+
+
+def _state(stock: _Stock) -> State:
+    if any(each["used"] for each in stock):
+        return State.IN_USE
+    return State.CLEAN if any(each["capacity"] for each in stock) else State.DIRTY
+
+
+def _is_called(node: str, typed: str) -> bool:
+    return typed.strip().lower() in (node.lower(), node.lower().split(".")[0])

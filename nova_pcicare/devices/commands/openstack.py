@@ -1,0 +1,80 @@
+"""``openstack pcicare device list|hold``, a plugin of the standard client."""
+
+import argparse
+from typing import Any
+
+from cliff import command, lister
+
+from nova_pcicare import output, text
+from nova_pcicare.devices.commands import fleet
+from nova_pcicare.devices.rules.states import State
+
+# The names by which the client takes in a plugin.
+API_NAME = "pcicare"
+API_VERSION_OPTION = "os_pcicare_api_version"
+API_VERSIONS = {"1": "nova_pcicare.devices.commands.fleet.Fleet"}
+DEFAULT_API_VERSION = "1"
+
+COLUMNS = ("host", "address", "state", "on_hold", "provider_uuid")
+_HOST_HELP = "The compute node's name in placement, with or without its domain."
+
+
+def build_option_parser(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
+    return parser
+
+
+def make_client(manager: Any) -> fleet.Fleet:
+    from keystoneauth1 import adapter
+
+    return fleet.Fleet(
+        adapter.Adapter(
+            manager.session,
+            service_type="placement",
+            interface=manager.interface,
+            region_name=manager.region_name,
+        )
+    )
+
+
+class _FleetCommand(command.Command):
+    auth_required = True
+
+    @property
+    def fleet(self) -> fleet.Fleet:
+        app: Any = self.app
+        fleet: fleet.Fleet = app.client_manager.pcicare
+        return fleet
+
+
+class List(_FleetCommand, lister.Lister):
+    """List every one-time-use device, with its host and state."""
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument("--host", help=_HOST_HELP)
+        output.add_state_filter(parser, fleet.STATES)
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Any:
+        states = list(map(State, parsed_args.state or fleet.STATES))
+        rows = self.fleet.rows(parsed_args.host, states)
+        return output.table(COLUMNS, rows, parsed_args.formatter)
+
+
+class Hold(_FleetCommand):
+    """Keep a device reserved and unerased, even if its host is down."""
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument("device", help="Provider UUID or name, or PCI address.")
+        parser.add_argument("--host", help=_HOST_HELP)
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        device = self.fleet.find(parsed_args.device, parsed_args.host)
+        self.fleet.hold(device)
+        said = (
+            f"{device.host} will start no erase of {device.address}. To end the hold, "
+            f"run 'nova-pcicare device release {device.address}' there."
+        )
+        self.app.stdout.write(text.one_line(said) + "\n")

@@ -1,0 +1,150 @@
+"""``nova-pcicare device list|show|history|certificate``"""
+
+import argparse
+from typing import Any
+
+from cliff import lister, show
+
+from nova_pcicare import errors, output
+from nova_pcicare.devices.commands import host_ledger
+from nova_pcicare.devices.rules import certificate
+from nova_pcicare.devices.rules.record import Record
+from nova_pcicare.devices.rules.states import State
+
+LIST_COLUMNS = ("address", "state", "serial", "server_uuid", "since", "waiting_for")
+HISTORY_COLUMNS = ("time", "address", "state", "server_uuid", "note")
+MOST_ENTRIES = 100_000
+
+
+def describe(record: Record) -> dict[str, Any]:
+    return {
+        "address": record.address,
+        "state": record.state.value,
+        "since": certificate.timestamp(record.since),
+        "waiting_for": _waiting_for(record),
+        "present": record.present,
+        "serial": record.serial or None,
+        "provider_uuid": record.provider_uuid,
+        "cleaner": record.cleaner,
+        "server_uuid": record.server_uuid,
+        "project_id": record.project_id,
+        "claimed_at": record.claimed_at,
+        "cause": record.cause.value if record.cause else None,
+        "delay_served": int(record.delay_served),
+        "hold": record.hold,
+        "hold_requested": record.hold_requested,
+        "attempts": record.attempts,
+        "failure": record.failure,
+        "host_fault": record.host_fault,
+        "failed_migration": record.failed_migration,
+        "progress": record.progress,
+        "traits": list(record.traits),
+        "baseline": record.baseline,
+    }
+
+
+def _waiting_for(record: Record) -> str | None:
+    """Fill in what the service has not noted, as when it is down."""
+    if record.waiting_for:
+        return record.waiting_for
+    if record.available and record.offered:
+        return None
+    return {
+        State.IN_USE: "its server to leave",
+        State.CLEANING: "its clean to end",
+        State.HELD: f"'nova-pcicare device release'; it is held: {record.hold}",
+    }.get(record.state, "nova-compute to see to it")
+
+
+def _count(value: str) -> int:
+    if not (value.strip().isdecimal() and 0 < int(value) <= MOST_ENTRIES):
+        raise argparse.ArgumentTypeError(f"give a number from 1 to {MOST_ENTRIES}")
+    return int(value)
+
+
+def _add_device_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("device", help=host_ledger.DEVICE_HELP)
+    host_ledger.add_host_argument(parser)
+
+
+class List(lister.Lister):
+    """List this host's one-time-use devices and what each waits for."""
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        output.add_state_filter(parser, State)
+        host_ledger.add_host_argument(parser)
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Any:
+        with host_ledger.HostLedger(self.app, parsed_args).ledger.reading() as tables:
+            rows = map(describe, tables.records().values())
+        states = parsed_args.state
+        wanted = [row for row in rows if not states or row["state"] in states]
+        return output.table(LIST_COLUMNS, wanted, parsed_args.formatter)
+
+
+class Show(show.ShowOne):
+    """Show one device, and why it is not available if it is not."""
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        _add_device_arguments(parser)
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Any:
+        host = host_ledger.HostLedger(self.app, parsed_args)
+        with host.ledger.reading() as tables:
+            record = host_ledger.find(tables, parsed_args.device, departed_too=True)
+            row = describe(record) | {"paused": tables.paused}
+        row["service_running"] = host.service_runs
+        return output.one(row, parsed_args.formatter)
+
+
+class History(lister.Lister):
+    """List what happened to one device, oldest first."""
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        _add_device_arguments(parser)
+        parser.add_argument(
+            "--limit", type=_count, default=50, help="The latest so many. Default: 50."
+        )
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Any:
+        with host_ledger.HostLedger(self.app, parsed_args).ledger.reading() as tables:
+            record = host_ledger.find(tables, parsed_args.device, departed_too=True)
+            events = tables.events(record, parsed_args.limit)
+        rows = [
+            event | {"time": certificate.timestamp(event["time"])}
+            for event in reversed(events)
+        ]
+        return output.table(HISTORY_COLUMNS, rows, parsed_args.formatter)
+
+
+class Certificate(show.ShowOne):
+    """Print the record of a device's latest clean."""
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        _add_device_arguments(parser)
+        parser.add_argument(
+            "--server",
+            metavar="UUID",
+            help="Print the clean that erased this server's data instead.",
+        )
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Any:
+        server = parsed_args.server and parsed_args.server.strip().lower()
+        with host_ledger.HostLedger(self.app, parsed_args).ledger.reading() as tables:
+            record = host_ledger.find(tables, parsed_args.device, departed_too=True)
+            found = tables.certificates(record, MOST_ENTRIES if server else 1)
+        for proof in found:
+            if not server or proof["server_uuid"] == server:
+                return output.one(proof, parsed_args.formatter)
+        raise errors.PciCareError(
+            f"The ledger has no such clean of {record.address}. "
+            f"See 'nova-pcicare device history {record.address}'."
+        )

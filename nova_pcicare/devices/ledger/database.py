@@ -1,0 +1,161 @@
+"""The ledger's file: creating it, and atomic, durable access to it."""
+
+from collections.abc import Callable, Iterator
+import contextlib
+import os
+import pathlib
+import sqlite3
+import tempfile
+import threading
+
+from oslo_log import log as logging
+
+from nova_pcicare import errors
+from nova_pcicare.hardware import writer_lock
+from nova_pcicare.devices.ledger import migration
+from nova_pcicare.devices.ledger.tables import FORMAT_VERSION, SCHEMA, Tables, Unreadable
+from nova_pcicare.devices.rules.record import Record
+from nova_pcicare.devices.rules.states import State
+
+LOG = logging.getLogger(__name__)
+
+BUSY_TIMEOUT = 5
+
+
+class LedgerError(errors.PciCareError):
+    """The ledger cannot be read or written. Nothing was changed."""
+
+
+class Ledger:
+    def __init__(self, state_dir: pathlib.Path, host: str, retention: int) -> None:
+        self.path = state_dir / f"{host}.sqlite"
+        self._retention = retention
+        #: Held while the reconciler runs, so that commands can tell.
+        self.service_lock = writer_lock.path_for(state_dir, host, "service")
+        self._on_replaced: Callable[[], None] | None = None
+        self._seal: int | None = None
+        # SQLite waits for its own lock in C, which would stall every green thread.
+        self._lock = threading.Lock()
+
+    def own(self, on_replaced: Callable[[], None]) -> None:
+        """Be its service, and hear when the file is not the one last written."""
+        self._on_replaced = on_replaced
+
+    def create_if_missing(self) -> None:
+        """Make the file appear whole, so that an empty one always means damage."""
+        try:
+            if self.path.exists():
+                return
+            self.path.parent.mkdir(mode=0o750, parents=True, exist_ok=True)
+            # A journal left by a deleted ledger would be played into the new one.
+            pathlib.Path(f"{self.path}-journal").unlink(missing_ok=True)
+            with tempfile.NamedTemporaryFile(dir=self.path.parent) as draft:
+                with contextlib.closing(sqlite3.connect(draft.name)) as connection:
+                    connection.executescript(f"BEGIN; {SCHEMA} COMMIT;")
+                os.chmod(draft.name, 0o640)
+                os.link(draft.name, self.path)
+        except (OSError, sqlite3.Error) as error:
+            raise self._explain(error) from error
+        LOG.info("Created the ledger %s.", self.path)
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[Tables]:
+        with self._transaction("DEFERRED") as tables:
+            yield tables
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[Tables]:
+        with self._transaction("IMMEDIATE") as tables:
+            yield tables
+        for record, note in tables.notes:
+            stuck = record.state in (State.HELD, State.QUARANTINED, State.UNMANAGED)
+            LOG.log(
+                logging.WARNING if stuck or record.failure else logging.INFO,
+                "Device %s is %s: %s",
+                record.address,
+                record.state.value,
+                note,
+            )
+
+    def swap(self, old: Record, new: Record, note: str | None = None) -> bool:
+        """Store ``new`` unless someone has changed the record since ``old``."""
+        with self.writing() as tables:
+            if tables.get(old.address) != old:
+                return False
+            tables.put(new, note)
+        return True
+
+    @contextlib.contextmanager
+    def _transaction(self, kind: str) -> Iterator[Tables]:
+        # A connection for each transaction notices a file that was deleted or
+        # replaced, where a lasting one would go on writing to the old inode.
+        try:
+            with self._lock, contextlib.closing(self._connect()) as connection:
+                # EXTRA also syncs the journal's removal, which is the commit.
+                connection.execute("PRAGMA synchronous = EXTRA")
+                connection.execute(f"BEGIN {kind}")
+                with self._in_our_format(connection, kind) as current:
+                    tables = Tables(current, self._retention)
+                    if self._on_replaced and tables.seal != self._seal:
+                        self._seal = tables.seal
+                        self._on_replaced()
+                    yield tables
+                    wrote = self._on_replaced and connection.total_changes
+                    seal = tables.reseal() if wrote else self._seal
+                connection.execute("COMMIT")
+                self._seal = seal
+        except (OSError, sqlite3.Error) as error:
+            raise self._explain(error) from error
+
+    @contextlib.contextmanager
+    def _in_our_format(
+        self, connection: sqlite3.Connection, kind: str
+    ) -> Iterator[sqlite3.Connection]:
+        """Migrate an older ledger. A reader migrates only a copy in memory."""
+        if self._format(connection) == FORMAT_VERSION:
+            yield connection
+        elif kind == "DEFERRED":
+            with contextlib.closing(sqlite3.connect(":memory:")) as copy:
+                connection.backup(copy)
+                migration.from_format_1(copy)
+                yield copy
+        elif self._on_replaced or not writer_lock.is_held(self.service_lock):
+            migration.from_format_1(connection)
+            yield connection
+        else:
+            raise LedgerError(
+                "nova-compute still runs an earlier nova-pcicare, which could not "
+                "read this request. Stop or restart it, and try again."
+            )
+
+    def _connect(self) -> sqlite3.Connection:
+        return sqlite3.connect(
+            f"{self.path.absolute().as_uri()}?mode=rw",
+            uri=True,
+            timeout=BUSY_TIMEOUT,
+            isolation_level=None,
+        )
+
+    def _format(self, connection: sqlite3.Connection) -> int:
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
+        if version > FORMAT_VERSION:
+            raise LedgerError(
+                f"The ledger {self.path} has format {version}, and this release "
+                f"reads up to {FORMAT_VERSION}. Install the newer "
+                "nova-pcicare that wrote it."
+            )
+        if version < 1:
+            raise Unreadable("it is empty, or not a ledger")
+        return int(version)
+
+    def _explain(self, error: Exception) -> LedgerError:
+        if isinstance(error, OSError | sqlite3.OperationalError):
+            return LedgerError(
+                f"The ledger {self.path} cannot be used: {error}. Check that it and "
+                "its directory exist, are writable by nova's user and have free space."
+            )
+        return LedgerError(
+            f"The ledger {self.path} is damaged: {error}. Move it aside and keep it. "
+            "A new one then holds every idle device, until you run "
+            "'nova-pcicare device release'."
+        )

@@ -1,0 +1,83 @@
+"""Brings a ledger of format 1 to format 2, inside the caller's transaction.
+
+Format 1 knew a drive only by its serial number. Format 2 gives each an id, and
+says in which slot its server has it.
+"""
+
+import collections
+import json
+import sqlite3
+from typing import Any
+
+from nova_pcicare.devices import traits
+from nova_pcicare.devices.ledger.tables import Unreadable
+
+_HISTORIES = ("events", "certificates")
+
+
+def from_format_1(connection: sqlite3.Connection) -> None:
+    connection.execute("ALTER TABLE departed RENAME COLUMN serial TO drive")
+    for table in _HISTORIES:
+        connection.execute(f"ALTER TABLE {table} ADD COLUMN drive TEXT")
+    try:
+        drives = [
+            *_add_fields(connection, "devices"),
+            *_add_fields(connection, "departed"),
+        ]
+    except (ValueError, TypeError, KeyError) as error:
+        raise Unreadable(f"a device's record is damaged: {error!r}") from error
+    for table in _HISTORIES:
+        _share_out(connection, table, drives)
+        connection.execute(f"DROP INDEX {table}_by_serial")
+        connection.execute(f"CREATE INDEX {table}_by_drive ON {table} (drive, id)")
+    connection.execute("PRAGMA user_version = 2")
+
+
+def _add_fields(connection: sqlite3.Connection, table: str) -> list[dict[str, Any]]:
+    drives = []
+    for row, text in connection.execute(
+        f"SELECT rowid, record FROM {table}"
+    ).fetchall():
+        drive = json.loads(text)
+        drive |= {
+            "drive_id": f"{table}-{row}",
+            "claimed_at": drive["address"] if drive["state"] == "in-use" else None,
+            "shown": [traits.HELD] if drive["hold"] else [],
+            "claimants": [],
+        }
+        connection.execute(
+            f"UPDATE {table} SET record = ? WHERE rowid = ?", (json.dumps(drive), row)
+        )
+        if table == "departed":
+            connection.execute(
+                "UPDATE departed SET drive = ? WHERE rowid = ?",
+                (drive["drive_id"], row),
+            )
+        drives.append(drive)
+    return drives
+
+
+def _share_out(
+    connection: sqlite3.Connection, table: str, drives: list[dict[str, Any]]
+) -> None:
+    """Give each entry to its drive. Of equal serial numbers, the address decides."""
+    counts = collections.Counter(drive["serial"] for drive in drives)
+    for drive in drives:
+        connection.execute(
+            f"UPDATE {table} SET drive = :drive_id "
+            "WHERE serial = :serial AND (:only_one OR address = :address)",
+            drive | {"only_one": counts[drive["serial"]] == 1},
+        )
+    # An entry from before a drive's serial number was read is of the next drive
+    # that was named at its address.
+    connection.execute(
+        f"UPDATE {table} SET drive = (SELECT later.drive FROM {table} AS later "
+        f"WHERE later.address = {table}.address AND later.id > {table}.id "
+        "AND later.serial IS NOT NULL ORDER BY later.id LIMIT 1) WHERE serial IS NULL"
+    )
+    for drive in drives:
+        connection.execute(
+            f"UPDATE {table} SET drive = :drive_id "
+            "WHERE address = :address AND serial IS NULL AND drive IS NULL",
+            drive,
+        )

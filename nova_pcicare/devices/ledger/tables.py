@@ -1,0 +1,178 @@
+"""The ledger's tables, as seen from inside one transaction."""
+
+from collections.abc import Iterator
+import contextlib
+import dataclasses
+import functools
+import json
+import secrets
+import sqlite3
+import time
+from typing import Any
+
+from nova_pcicare import text
+from nova_pcicare.devices.ledger import serialiser
+from nova_pcicare.devices.rules.drives import Drives
+from nova_pcicare.devices.rules.record import Record
+
+FORMAT_VERSION = 2
+SCHEMA = f"""
+CREATE TABLE devices (address TEXT PRIMARY KEY, record TEXT NOT NULL);
+CREATE TABLE departed (drive TEXT PRIMARY KEY, record TEXT NOT NULL);
+CREATE TABLE events (id INTEGER PRIMARY KEY,
+    address TEXT NOT NULL, serial TEXT, entry TEXT NOT NULL, drive TEXT);
+CREATE TABLE certificates (id INTEGER PRIMARY KEY,
+    address TEXT NOT NULL, serial TEXT, entry TEXT NOT NULL, drive TEXT);
+CREATE TABLE host (name TEXT PRIMARY KEY, value INTEGER NOT NULL);
+CREATE INDEX events_by_address ON events (address, id);
+CREATE INDEX events_by_drive ON events (drive, id);
+CREATE INDEX certificates_by_address ON certificates (address, id);
+CREATE INDEX certificates_by_drive ON certificates (drive, id);
+PRAGMA user_version = {FORMAT_VERSION};
+"""
+
+
+class Unreadable(sqlite3.DatabaseError):
+    """The file is SQLite, but not a ledger that this release can read."""
+
+
+@dataclasses.dataclass
+class Tables:
+    connection: sqlite3.Connection
+    retention: int
+    #: What to log once the transaction is on disk.
+    notes: list[tuple[Record, str]] = dataclasses.field(default_factory=list)
+
+    def records(self) -> dict[str, Record]:
+        rows = self.connection.execute("SELECT record FROM devices ORDER BY address")
+        return {record.address: record for record in map(_record, rows)}
+
+    def get(self, address: str) -> Record | None:
+        rows = self.connection.execute(
+            "SELECT record FROM devices WHERE address = ?", (address,)
+        )
+        return next(map(_record, rows), None)
+
+    def departed(self) -> list[Record]:
+        rows = self.connection.execute("SELECT record FROM departed")
+        return list(map(_record, rows))
+
+    def put(self, record: Record, note: str | None = None) -> None:
+        """Store a record. With a note, the change also enters its history."""
+        self._store("devices", record.address, record)
+        if note:
+            self._note(record, note)
+
+    def drives(self) -> Drives:
+        departed = {record.drive_id: record for record in self.departed()}
+        return Drives(self.records(), departed, self.paused)
+
+    @contextlib.contextmanager
+    def changing(self) -> Iterator[Drives]:
+        """Yield all records, and then store those that were changed."""
+        drives = self.drives()
+        tables = [
+            ("devices", "address", drives.in_slots.copy(), drives.in_slots),
+            ("departed", "drive", drives.departed.copy(), drives.departed),
+        ]
+        yield drives
+        for table, column, before, after in tables:
+            for key in before.keys() - after.keys():
+                self.connection.execute(f"DELETE FROM {table} WHERE {column} = ?", [key])
+            for key, record in after.items():
+                if record is not before.get(key) and record != before.get(key):
+                    self._store(table, key, record)
+        for record, note in drives.notes:
+            self._note(record, note)
+        if drives.paused != self.paused:
+            self.paused = drives.paused
+
+    def _store(self, table: str, key: str, record: Record) -> None:
+        self.connection.execute(
+            f"REPLACE INTO {table} VALUES (?, ?)", (key, serialiser.dumps(record))
+        )
+
+    def _note(self, record: Record, note: str) -> None:
+        note = text.one_line(note)
+        self.notes.append((record, note))
+        event = {
+            "time": time.time(),
+            "address": record.address,
+            "state": record.state.value,
+            "server_uuid": record.server_uuid,
+            "note": note,
+        }
+        self._append("events", record, event)
+
+    def certify(self, record: Record, certificate: dict[str, Any]) -> None:
+        self._append("certificates", record, certificate)
+
+    def events(self, record: Record, limit: int) -> list[dict[str, Any]]:
+        return self._latest("events", record, limit)
+
+    def certificates(self, record: Record, limit: int) -> list[dict[str, Any]]:
+        return self._latest("certificates", record, limit)
+
+    @property
+    def paused(self) -> bool:
+        return bool(self._value("paused"))
+
+    @paused.setter
+    def paused(self, paused: bool) -> None:
+        self._set("paused", paused)
+
+    @property
+    def requests(self) -> int:
+        """A count of operators' requests, which the service watches."""
+        return self._value("requests")
+
+    def count_request(self) -> None:
+        self._set("requests", self.requests + 1)
+
+    @property
+    def seal(self) -> int:
+        """A number that changes with each of the service's writes."""
+        return self._value("seal")
+
+    def reseal(self) -> int:
+        self._set("seal", secrets.randbits(62))
+        return self.seal
+
+    def _value(self, name: str) -> int:
+        rows = self.connection.execute("SELECT value FROM host WHERE name = ?", (name,))
+        return next((int(value) for (value,) in rows), 0)
+
+    def _set(self, name: str, value: int) -> None:
+        self.connection.execute("REPLACE INTO host VALUES (?, ?)", (name, value))
+
+    def _append(self, table: str, record: Record, entry: dict[str, Any]) -> None:
+        self.connection.execute(
+            f"INSERT INTO {table} (address, serial, entry, drive) VALUES (?, ?, ?, ?)",
+            (record.address, record.serial, json.dumps(entry), record.drive_id),
+        )
+        self.connection.execute(
+            f"DELETE FROM {table} WHERE address = :address AND id <= ("
+            f"SELECT id FROM {table} WHERE address = :address "
+            "ORDER BY id DESC LIMIT 1 OFFSET :keep)",
+            {"address": record.address, "keep": self.retention},
+        )
+
+    def _latest(self, table: str, record: Record, limit: int) -> list[dict[str, Any]]:
+        """Newest first. A drive's entries follow it, and leave with it."""
+        rows = self.connection.execute(
+            f"SELECT entry FROM {table} WHERE drive = ? ORDER BY id DESC LIMIT ?",
+            (record.drive_id, limit),
+        )
+        try:
+            return [json.loads(entry) for (entry,) in rows]
+        except (ValueError, TypeError) as error:
+            raise Unreadable(f"a history entry is damaged: {error}") from error
+
+
+# A pass reads the same rows several times, and most are as in the last pass.
+@functools.lru_cache(maxsize=2048)
+def _record(row: tuple[str]) -> Record:
+    try:
+        return serialiser.loads(row[0])
+    except (ValueError, TypeError, KeyError) as error:
+        raise Unreadable(f"a device's record is damaged: {error!r}") from error

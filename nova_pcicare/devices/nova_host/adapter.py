@@ -1,0 +1,242 @@
+"""The reconciler's ``Host``, made of nova's resource tracker and libvirt."""
+
+from collections.abc import Collection, Iterable, Mapping
+import contextlib
+import dataclasses
+from typing import Any
+
+from nova.compute import resource_tracker
+from nova.objects import fields
+from oslo_concurrency import lockutils
+from nova_pcicare.boundary import tracker
+from nova_pcicare.boundary.contract import MANAGER, PCI_TRACKER, TRACKER
+from oslo_log import log as logging
+
+from nova_pcicare.cleaners.base import Device
+from nova_pcicare.devices.rules.facts import Claim
+from nova_pcicare.devices.rules.facts import Domain
+from nova_pcicare.devices.rules.facts import Offer
+from nova_pcicare.devices.rules.facts import Presence
+from nova_pcicare.devices.rules.facts import Provider
+from nova_pcicare.devices.rules.facts import Server
+from nova_pcicare.devices.rules.facts import Listing
+from nova_pcicare.devices.host import Unreachable
+from nova_pcicare.devices.nova_host import (
+    claim_notes,
+    device_spec,
+    outage,
+    providers,
+    servers,
+)
+from nova_pcicare.devices.nova_host.libvirt_view import LibvirtView
+from nova_pcicare.devices.nova_host.pci_bus import PciBus
+from nova_pcicare.devices.nova_host.trait_names import TraitNames
+
+LOG = logging.getLogger(__name__)
+
+USES = (
+    f"{MANAGER}._cleanup_running_deleted_instances(context)",
+    f"{PCI_TRACKER}.dev_filter",
+    f"{PCI_TRACKER}.free_device(dev, instance)",
+    f"{PCI_TRACKER}.pci_devs",
+    f"{PCI_TRACKER}.to_be_removed_when_freed",
+    f"{TRACKER}._update(context, compute_node, ...)",
+    f"{TRACKER}.pci_tracker",
+)
+
+_REMOVED = (fields.PciDeviceStatus.REMOVED, fields.PciDeviceStatus.DELETED)
+
+
+class NovaHost:
+    def __init__(
+        self,
+        manager: Any,
+        libvirt: LibvirtView,
+        context: Any,
+        addresses: Collection[str],
+    ) -> None:
+        self._addresses = addresses
+        self._bus = PciBus(libvirt)
+        self._trait_names = TraitNames(manager.rt.reportclient)
+        self.tracker = manager.rt
+        self.libvirt = libvirt
+        self._providers = providers.Providers(self.tracker.reportclient)
+        self._manager = manager
+        self._context = context
+        # Nova reads device_spec and lists the hardware only at start-up.
+        self._devices: dict[str, Device | None] = {}
+        self._provider_uuids: dict[str, str] = {}
+
+    @property
+    def node(self) -> Any:
+        for node in self.tracker.compute_nodes.values():
+            return node
+        raise Unreachable("nova to register this compute node")
+
+    @property
+    def pci_tracker(self) -> Any:
+        return self.tracker.pci_tracker
+
+    def locked(self) -> contextlib.AbstractContextManager[object]:
+        return tracker.locked()
+
+    def pci_devices(self) -> dict[str, Any]:
+        """Return nova's own objects for all PCI devices, by address."""
+        if self.pci_tracker is None:
+            return {}
+        return {
+            found.address: found
+            for found in self.pci_tracker.pci_devs.objects
+            if found.status not in _REMOVED
+        }
+
+    def one_time_use(self, pci_device: Any) -> Device | None:
+        address, pci_tracker = pci_device.address, self.pci_tracker
+        if address not in self._devices:
+            spec = pci_tracker.dev_filter.get_devspec(pci_device)
+            leaving = address in pci_tracker.to_be_removed_when_freed
+            self._devices[address] = (
+                Device(
+                    address,
+                    pci_device.vendor_id,
+                    pci_device.product_id,
+                    self.libvirt.device(address).pci_class,
+                )
+                if device_spec.is_one_time_use(spec) and not leaving
+                else None
+            )
+        return self._devices[address]
+
+    def one_time_use_among(self, pci_devices: Any) -> list[Device]:
+        return list(filter(None, map(self.one_time_use, pci_devices)))
+
+    def provider_name(self, address: str) -> str:
+        return f"{self.node.hypervisor_hostname}_{address.upper()}"
+
+    def listings(self) -> list[Listing]:
+        listings = self.cached_listings()
+        if not all(listing.provider for listing in listings):
+            # Nova empties its cache after an error, and this fills it again.
+            self._update_nova()
+            listings = self.cached_listings()
+        if not all(listing.provider for listing in listings):
+            raise Unreachable("nova to report its devices to placement")
+        return listings
+
+    def cached_listings(self) -> list[Listing]:
+        found = [
+            pci_device
+            for pci_device in self.pci_devices().values()
+            if self.one_time_use(pci_device)
+        ]
+        if not found:
+            return []
+        by_name = self._providers.uuids_by_name(self.node.uuid)
+        self._provider_uuids = {
+            pci_device.address: uuid
+            for pci_device in found
+            if (uuid := by_name.get(self.provider_name(pci_device.address)))
+        }
+        return [
+            self._listing(pci_device, self._cached_provider(pci_device.address))
+            for pci_device in found
+        ]
+
+    def refresh(self, address: str) -> Listing:
+        pci_device, uuid = (
+            self.pci_devices().get(address),
+            self._provider_uuids.get(address),
+        )
+        provider = self._providers.refresh(uuid) if pci_device and uuid else None
+        if provider is None:
+            raise Unreachable("nova to report it to placement")
+        return self._listing(pci_device, provider)
+
+    def refresh_changed(self, addresses: Iterable[str]) -> None:
+        names = map(self.provider_name, addresses)
+        self._providers.refresh_changed(self.node.uuid, names)
+
+    def publish(self, address: str, offer: Offer) -> Provider:
+        return self._providers.publish(self._provider_uuids[address], offer)
+
+    def drop_claim(self, address: str, server_uuid: str) -> None:
+        pci_device = self.pci_devices()[address]
+        if pci_device.instance_uuid == server_uuid:
+            LOG.info(
+                "Device %s is still claimed for server %s, which no longer uses it. "
+                "Dropping the claim.",
+                address,
+                server_uuid,
+            )
+            self.pci_tracker.free_device(pci_device, {"uuid": server_uuid})
+            # The scheduler's PCI filter reads the pools that this saves.
+            self._update_nova()
+
+    def claims(self) -> dict[str, Claim]:
+        found = self.pci_devices().items()
+        return {at: claim for at, row in found if (claim := claim_notes.current(row))}
+
+    def note_claim(self, address: str, claim: Claim) -> None:
+        claim_notes.write(self.pci_devices()[address], claim)
+
+    def usable_traits(self, names: Iterable[str]) -> frozenset[str]:
+        return self._trait_names.usable(names)
+
+    def addresses(self) -> Collection[str]:
+        return self._addresses
+
+    def device_at(self, address: str) -> Device:
+        return self.libvirt.device(address)
+
+    def presence(self, address: str) -> Presence:
+        return self._bus.presence(address)
+
+    def poll(self) -> None:
+        self._bus.poll()
+
+    def has_service(self, host: str) -> bool:
+        return servers.has_compute_service(self._context, host)
+
+    def domains(self) -> Mapping[str, Domain]:
+        return self.libvirt.domains()
+
+    def consumers(self, provider_uuid: str) -> list[str]:
+        return self._providers.consumers(provider_uuid)
+
+    def server(self, uuid: str, after_migration: int | None = None) -> Server:
+        return servers.describe(self._manager, self._context, uuid, after_migration)
+
+    def last_migration(self, uuid: str) -> int | None:
+        with contextlib.suppress(Unreachable):
+            return servers.last_migration(self._context, uuid)
+        return None
+
+    def reap(self) -> None:
+        with outage.of_nova("the removal of deleted guests"):
+            # A copy, because the reaper changes its context.
+            self._manager._cleanup_running_deleted_instances(self._context.elevated())
+
+    def _update_nova(self) -> None:
+        with outage.of_nova("nova's update of placement"):
+            self.tracker._update(self._context, self.node)
+
+    def _cached_provider(self, address: str) -> Provider | None:
+        uuid = self._provider_uuids.get(address)
+        if uuid is None:
+            return None
+        # No inventory may only mean that nova failed to read it, and then the
+        # device must not pass for a free one.
+        return self._providers.cached(uuid) or self._providers.refresh(uuid)
+
+    def _listing(self, pci_device: Any, provider: Provider | None) -> Listing:
+        device = self._devices[pci_device.address]
+        assert device is not None
+        if provider:
+            device = dataclasses.replace(device, provider_uuid=provider.uuid)
+        claim, last = claim_notes.current(pci_device), claim_notes.last(pci_device)
+        return Listing(
+            device,
+            claim.server_uuid if claim else None,
+            provider,
+            last.server_uuid if last else None,
+        )

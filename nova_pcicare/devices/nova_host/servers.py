@@ -1,0 +1,118 @@
+"""Asks nova's database what became of a server that had a device here."""
+
+from typing import Any
+
+from nova import exception, objects
+from nova.compute import vm_states
+import nova.conf
+from nova_pcicare.boundary.contract import MANAGER
+
+from nova_pcicare.devices.rules.facts import Server
+from nova_pcicare.devices.nova_host import outage
+from nova_pcicare.devices.rules.states import Cause
+
+CONF = nova.conf.CONF
+USES = (f"{MANAGER}._deleted_old_enough(instance, timeout)",)
+
+_FAILED = {"error", "failed", "cancelled"}
+_OVER = _FAILED | {"confirmed", "reverted", "completed", "done"}
+_UNDER_WAY = {"pre-migrating", "migrating", "post-migrating", "preparing", "running"}
+_SHELVED = (vm_states.SHELVED, vm_states.SHELVED_OFFLOADED)
+
+
+def has_compute_service(context: Any, host: str) -> bool:
+    with outage.of_conductor():
+        services = objects.ServiceList.get_by_host(context, host)
+    return any(service.binary == "nova-compute" for service in services)
+
+
+def last_migration(context: Any, uuid: str) -> int:
+    with outage.of_conductor():
+        return max((move.id for move in _migrations(context, uuid)), default=0)
+
+
+def describe(
+    manager: Any, context: Any, uuid: str, after_migration: int | None
+) -> Server:
+    with outage.of_conductor():
+        try:
+            instance = objects.Instance.get_by_uuid(
+                context.elevated(read_deleted="yes"),
+                uuid,
+                expected_attrs=[],
+            )
+        except (exception.InstanceNotFound, exception.InvalidUUID):
+            return Server(gone=True)
+        if instance.deleted or instance.vm_state == vm_states.DELETED:
+            return Server(
+                gone=True,
+                project_id=instance.project_id,
+                reapable=bool(instance.deleted)
+                and _reaper_would_act(manager, instance),
+            )
+        migrations = _migrations(context, uuid)
+        return _living(manager.host, instance, migrations, after_migration)
+
+
+def _migrations(context: Any, uuid: str) -> list[Any]:
+    found = objects.MigrationList.get_by_filters(context, {"instance_uuid": uuid})
+    return sorted(found, key=lambda migration: migration.id)
+
+
+def _reaper_would_act(manager: Any, instance: Any) -> bool:
+    return bool(
+        CONF.running_deleted_instance_action != "noop"
+        and CONF.running_deleted_instance_poll_interval >= 0
+        and manager._deleted_old_enough(instance, CONF.running_deleted_instance_timeout)
+    )
+
+
+def _living(
+    host: str, instance: Any, migrations: list[Any], after: int | None
+) -> Server:
+    ours = [m for m in migrations if host in (m.source_compute, m.dest_compute)]
+    left_by = ours[-1] if ours and ours[-1].source_compute == host else None
+    moving = next((m for m in migrations[-1:] if m.status not in _OVER), None)
+    # A restart in mid-move ends the server's task, and leaves the migration.
+    died = bool(moving and not instance.task_state and moving.status in _UNDER_WAY)
+    broke = left_by and (left_by.status == "error" or (died and left_by is moving))
+    failed = left_by if broke else None
+    return Server(
+        cause=_cause(instance, ours, host, after),
+        project_id=instance.project_id,
+        lives_here=instance.host == host,
+        moving=moving.uuid if moving else None,
+        move_died=died,
+        failed_migration=failed.uuid if failed else None,
+        never_reached=_never_reached(instance, failed),
+    )
+
+
+def _cause(
+    instance: Any, ours: list[Any], host: str, after_migration: int | None
+) -> Cause:
+    """Go by the first move away since it got the drive, whatever it did later."""
+    after = after_migration or 0
+    departures = [
+        move
+        for move in ours
+        if move.id > after
+        and move.source_compute == host
+        and move.status not in {*_FAILED, "reverted"}
+    ]
+    # Where we do not know when it got the drive, any of them may be the one.
+    candidates = departures if after_migration is None else departures[:1]
+    if any(move.migration_type == "evacuation" for move in candidates):
+        return Cause.EVACUATE
+    if not departures and instance.vm_state in _SHELVED:
+        return Cause.SHELVE
+    return Cause.MOVE if any(move.id >= after for move in ours) else Cause.DELETE
+
+
+def _never_reached(instance: Any, failed: Any) -> frozenset[str]:
+    if not failed or failed.dest_compute != failed.source_compute:
+        return frozenset()
+    move = instance.migration_context
+    if not move or move.migration_id != failed.id:
+        return frozenset()
+    return frozenset(device.address for device in move.new_pci_devices or ())

@@ -1,0 +1,82 @@
+"""The one way by which a server is given a device."""
+
+from collections.abc import Iterable, Set
+import dataclasses
+
+from nova_pcicare.cleaners.base import Device
+from nova_pcicare.devices.host import Refused
+from nova_pcicare.devices.ledger.database import Ledger, LedgerError
+from nova_pcicare.devices.reconciler.identifier import Identifier
+from nova_pcicare.devices.rules import assignment
+from nova_pcicare.devices.rules.reading import Match, Reading
+from nova_pcicare.devices.rules.record import Record
+from nova_pcicare.devices.rules.states import State
+
+
+@dataclasses.dataclass
+class ClaimCheck:
+    ledger: Ledger
+    identifier: Identifier
+    #: The slots whose records have been compared with placement.
+    checked: Set[str]
+    enforcing: bool
+
+    def unavailable(self, addresses: list[str]) -> dict[str, str]:
+        """Map each of these devices that no new guest may have to the reason."""
+        if not (addresses and self.enforcing):
+            return {}
+        try:
+            with self.ledger.reading() as tables:
+                reasons = {at: self._objection(tables.get(at)) for at in addresses}
+        except LedgerError:
+            return dict.fromkeys(addresses, "has no usable ledger")
+        return {address: why for address, why in reasons.items() if why}
+
+    def take(
+        self,
+        devices: Iterable[Device],
+        server_uuid: str,
+        project_id: str | None,
+        after_migration: int | None,
+    ) -> list[Record]:
+        """Mark all of the devices in use, on disk, or none of them."""
+        readings = {device.address: self.identifier.read(device) for device in devices}
+        taken = []
+        try:
+            with self.ledger.writing() as tables, tables.changing() as drives:
+                for address, reading in readings.items():
+                    record = drives.in_slots.get(address)
+                    why = self._objection(record, reading)
+                    if why and self.enforcing:
+                        raise Refused(f"device {address} {why}")
+                    if record:
+                        note = f"claimed by server {server_uuid}"
+                        if why:
+                            note += f"; we would have refused, as it {why}"
+                        record = record.claimed_by(server_uuid).taken(
+                            server_uuid, project_id, after_migration=after_migration
+                        )
+                        assignment.give(drives, record, note)
+                        taken.append(record)
+        except LedgerError as error:
+            if self.enforcing:
+                raise Refused("the claim cannot be written to the ledger") from error
+        return taken
+
+    def _objection(
+        self, record: Record | None, reading: Reading | None = None
+    ) -> str | None:
+        if record is None or record.address not in self.checked:
+            return "has not been checked yet"
+        if not record.present:
+            return "is not in its slot"
+        if record.state is not State.CLEAN:
+            return f"is {record.state.value}"
+        if not record.available:
+            return "is being inspected"
+        if reading and (
+            reading.match(record) is Match.OTHER
+            or reading.insertion != record.insertion
+        ):
+            return "may not be the drive that was cleaned"
+        return None

@@ -1,0 +1,63 @@
+"""Reads which drive is in a slot."""
+
+import collections
+import contextlib
+import dataclasses
+import enum
+import threading
+
+from nova_pcicare.cleaners.base import Device
+from nova_pcicare.cleaners.registry import Registry
+from nova_pcicare.devices.host import Host
+from nova_pcicare.devices.host import Unreachable
+from nova_pcicare.devices.rules.reading import Reading
+from nova_pcicare.devices.rules.record import Record
+
+
+class Identifier:
+    def __init__(self, host: Host, cleaners: Registry) -> None:
+        self._host = host
+        self._cleaners = cleaners
+        self._probed: dict[str, Reading] = {}
+        self._turns: dict[str, threading.Lock] = collections.defaultdict(threading.Lock)
+
+    def read(self, device: Device) -> Reading:
+        """Read what can be read at once, even under a guest."""
+        presence = self._host.presence(device.address)
+        if not presence.present:
+            return Reading(present=False)
+        if not self._cleaners.identifies(device):
+            return Reading(insertion=presence.insertion)
+        serial = self._cleaners.identify(device)
+        probed = self._probed.get(device.address)
+        if serial is None and probed and probed.insertion == presence.insertion:
+            return probed
+        final = serial is not None or not self._cleaners.probes(device)
+        return Reading(True, presence.insertion, serial, True, final)
+
+    def establish(self, device: Device, expected: Record | None = None) -> Reading:
+        """Probe if that is needed. No guest may have the device open.
+
+        A probe borrows a drive from vfio-pci, so none is made while the hardware
+        cannot have changed. It raises what a cleaner does.
+        """
+        with self._turns[device.address]:
+            self.recorded(device.address)
+            reading = self.read(device)
+            if not reading.present:
+                with contextlib.suppress(Unreachable):
+                    self._host.poll()
+                reading = self.read(device)
+            if reading.final or (expected and reading.pins(expected)):
+                return reading
+            serial = self._cleaners.read_serial(device)
+            if self._host.presence(device.address).insertion != reading.insertion:
+                return self.read(device)
+            probed = dataclasses.replace(reading, serial=serial, final=True)
+            self._probed[device.address] = probed
+            return probed
+
+    def recorded(self, address: str) -> None:
+        """A probe that is tied to no insertion is good for one use only."""
+        if (probed := self._probed.get(address)) and probed.insertion is None:
+            self._probed.pop(address, None)

@@ -1,0 +1,120 @@
+"""The reconciler's thread."""
+
+import contextlib
+import threading
+import time
+
+from oslo_log import log as logging
+
+from nova_pcicare.hardware import writer_lock
+from nova_pcicare.devices.host import Unreachable
+from nova_pcicare.devices.ledger.database import Ledger, LedgerError
+from nova_pcicare.devices.reconciler.schedule import LATEST, Schedule
+from nova_pcicare.devices.reconciler.steps import Reconciler
+from nova_pcicare.devices.reconciler.workers import Workers
+
+LOG = logging.getLogger(__name__)
+
+#: How soon an operator's request, or a change in the ledger's health, is seen.
+WATCH_INTERVAL = 0.25
+#: How soon a drive that was pulled, swapped or put back is seen.
+HARDWARE_INTERVAL = 3
+STOP_TIMEOUT = 3
+
+
+class Loop:
+    def __init__(self, reconciler: Reconciler, ledger: Ledger, schedule: Schedule, workers: Workers) -> None:
+        self._workers = workers
+        self._reconciler = reconciler
+        self._ledger = ledger
+        self._schedule = schedule
+        self._thread = threading.Thread(target=self._run, name="pcicare", daemon=True)
+        self._stopping = threading.Event()
+        self._requests: int | str | None = None
+        self._trouble: str | None = None
+        self._last_pass = 0.0
+        self._failures = 0
+        self._last_poll = 0.0
+        self._service_lock = contextlib.ExitStack()
+        self._announced = False
+
+    def start(self) -> None:
+        if self._thread.ident is None and not self._stopping.is_set():
+            self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._schedule.alarm.set()
+        self._workers.stop(STOP_TIMEOUT)
+        if self._thread.is_alive():
+            self._thread.join(STOP_TIMEOUT)
+
+    def _run(self) -> None:
+        with self._service_lock:
+            self._serve()
+
+    def _announce(self) -> None:
+        """Take the service lock. The ledger reports an unusable state directory."""
+        with contextlib.suppress(OSError):
+            path = self._ledger.service_lock
+            self._service_lock.enter_context(writer_lock.writing(path))
+            self._announced = True
+
+    def _poll_hardware(self) -> None:
+        self._last_poll = time.monotonic()
+        try:
+            self._reconciler.watch_hardware()
+        except Exception:
+            LOG.exception("The devices could not be polled. They will be again.")
+
+    def _serve(self) -> None:
+        while not self._stopping.is_set():
+            self._schedule.alarm.clear()
+            if not self._announced:
+                self._announce()
+            if time.monotonic() - self._last_poll >= HARDWARE_INTERVAL:
+                self._poll_hardware()
+            if self._wanted():
+                self._pass()
+            # Under eventlet, a pass that never had to wait has not yielded.
+            time.sleep(0)
+            self._schedule.alarm.wait(
+                min(max(self._schedule.time_to_next(), 0), WATCH_INTERVAL)
+            )
+
+    def _wanted(self) -> bool:
+        requests: int | str
+        try:
+            with self._ledger.reading() as tables:
+                requests = tables.requests
+        except LedgerError as error:
+            requests = str(error)
+        if requests != self._requests:
+            self._requests = requests
+            self._schedule.wake_all()
+            return True
+        # In trouble from the start, no device is on the schedule yet.
+        overdue = time.monotonic() - self._last_pass > min(
+            self._failures, LATEST
+        )
+        return self._schedule.time_to_next() <= 0 or bool(self._failures and overdue)
+
+    def _pass(self) -> None:
+        self._last_pass = time.monotonic()
+        self._failures += 1
+        try:
+            self._reconciler.run_pass()
+        except LedgerError as error:
+            self._report(f"{error} Until then devices stay reserved and unerased.")
+        except Unreachable as error:
+            self._report(f"One-time-use devices wait for {error}.")
+        except Exception:
+            LOG.exception("A pass over the devices failed. It will be repeated.")
+            self._stopping.wait(1)
+        else:
+            self._trouble, self._failures = None, 0
+
+    def _report(self, trouble: str) -> None:
+        if trouble != self._trouble:
+            LOG.error("%s", trouble)
+        self._trouble = trouble

@@ -1,0 +1,54 @@
+"""Finds the ledger that this host kept under an earlier name."""
+
+from collections.abc import Mapping
+import pathlib
+
+from oslo_log import log as logging
+
+from nova_pcicare.hardware import writer_lock
+from nova_pcicare.devices.host import Host
+from nova_pcicare.devices.host import Unreachable
+from nova_pcicare.devices.ledger.database import Ledger, LedgerError
+from nova_pcicare.devices.rules.reading import Reading
+from nova_pcicare.devices.rules.settings import Settings
+
+LOG = logging.getLogger(__name__)
+
+
+def take_over(
+    ledger: Ledger, settings: Settings, host: Host, readings: Mapping[str, Reading]
+) -> None:
+    """Give an earlier ledger our name. Services may share the directory."""
+    try:
+        paths = settings.state_dir.glob("*.sqlite")
+        for path in sorted(paths, key=lambda path: -path.stat().st_mtime):
+            if _was_ours(path, host, readings):
+                # Reading it has played back any journal.
+                path.rename(ledger.path)
+                LOG.warning("This host was named %s. Its ledger is ours.", path.stem)
+                return
+    except OSError as error:
+        raise LedgerError(
+            f"The ledger of this host's earlier name cannot be taken over: {error}. "
+            f"Rename it to {ledger.path}."
+        ) from error
+
+
+def _was_ours(path: pathlib.Path, host: Host, readings: Mapping[str, Reading]) -> bool:
+    name = path.stem
+    if writer_lock.is_held(writer_lock.path_for(path.parent, name, "service")):
+        return False
+    try:
+        with Ledger(path.parent, name, retention=0).reading() as tables:
+            records = tables.records()
+    except LedgerError:
+        return False
+    serials = {reading.serial for reading in readings.values() if reading.serial}
+    same_drive = any(record.serial in serials for record in records.values())
+    same_slot = not readings.keys().isdisjoint(records)
+    if not (same_drive or (same_slot and not host.has_service(name))):
+        return False
+    locks = (writer_lock.path_for(path.parent, name, address) for address in records)
+    if any(map(writer_lock.is_held, locks)):
+        raise Unreachable(f"a clean that began under the host name {name} to end")
+    return True

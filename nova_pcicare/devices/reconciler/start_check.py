@@ -1,0 +1,176 @@
+"""Checks, before a guest starts, that each of its slots has its own drive."""
+
+from collections.abc import Callable, Collection, Mapping
+import contextlib
+import dataclasses
+
+from nova_pcicare import errors
+from nova_pcicare.cleaners.base import Device
+from nova_pcicare.devices.rules.facts import Claim
+from nova_pcicare.devices.host import Host, Unreachable
+from nova_pcicare.devices.reconciler.identifier import Identifier
+from nova_pcicare.devices.ledger.database import Ledger, LedgerError
+from nova_pcicare.devices.rules.drives import Drives
+from nova_pcicare.devices.host import Refused
+from nova_pcicare.devices.reconciler.discovery import Discovery
+from nova_pcicare.devices.rules.reading import Match
+from nova_pcicare.devices.rules.reading import Reading
+from nova_pcicare.devices.rules import identity
+from nova_pcicare.devices.rules.record import Record
+from nova_pcicare.devices.rules.states import State
+
+
+@dataclasses.dataclass
+class StartCheck:
+    """It needs no PCI tracker, since nova resumes guests before it has one."""
+
+    ledger: Ledger
+    host: Host
+    identifier: Identifier
+    discovery: Discovery
+    wake: Callable[[str], None]
+    server_uuid: str
+    #: Each of the guest's slots, with nova's claim on it if there is one.
+    claims: Mapping[str, Claim | None]
+    _drives: list[Record] = dataclasses.field(default_factory=list)
+
+    def require(self) -> None:
+        """Raise ``Refused`` unless the guest may start. It must not be running."""
+        expected = self._expected()
+        readings = {at: self._establish(at, expected[at]) for at in expected}
+        wrong = [at for at in expected if not self._is_it(expected[at], readings[at])]
+        if not wrong:
+            return
+        for address in expected:
+            self.wake(address)
+        if not self._exchange({at: expected[at] for at in wrong}, readings):
+            first = wrong[0]
+            raise Refused(self._explain(first, expected[first], readings[first]))
+
+    def sees_a_change(self) -> bool:
+        """Say, without disturbing a running guest, if a drive may be another."""
+        for address, record in self._expected().items():
+            reading = self.identifier.read(self._host_device(address))
+            replugged = record.insertion not in (None, reading.insertion)
+            if reading.match(record) is Match.OTHER or replugged:
+                return True
+        return False
+
+    def _expected(self) -> dict[str, Record]:
+        if not self.claims:
+            return {}
+        try:
+            with self.ledger.reading() as tables:
+                drives = tables.drives()
+            self._drives = drives.all()
+            found = {at: self._expected_at(drives, at) for at in self.claims}
+        except LedgerError:
+            # No claim succeeds without a ledger, so nova's are all older.
+            found = {at: self._by_novas_row(at, None) for at in self.claims}
+        return {address: record for address, record in found.items() if record}
+
+    def _expected_at(self, drives: Drives, address: str) -> Record | None:
+        if drive := drives.of_server(self.server_uuid, address):
+            return drive
+        in_slot = drives.in_slots.get(address)
+        if in_slot and in_slot.state is State.UNMANAGED:
+            return None
+        if in_slot and address in self.discovery.checked:
+            raise Refused(
+                in_slot.wrong_drive or f"device {address} was not given to this server"
+            )
+        return self._by_novas_row(address, in_slot)
+
+    def _by_novas_row(self, address: str, in_slot: Record | None) -> Record | None:
+        """Expect what the ledger will, once it has adopted the claim."""
+        claim = self.claims[address]
+        if claim is None or claim.server_uuid != self.server_uuid:
+            if address in self.discovery.recorded:
+                raise Refused(f"device {address} is not this server's")
+            return None
+        if claim.serial is not None:
+            return Record(
+                address, State.IN_USE, serial=claim.serial, insertion=claim.insertion
+            )
+        if in_slot and in_slot.displaced:
+            raise Refused(identity.misplaced(address, None, None))
+        return in_slot if in_slot and in_slot.present else None
+
+    def _host_device(self, address: str) -> Device:
+        listed = self.discovery.recorded.get(address)
+        return listed[0].device if listed else self.host.device_at(address)
+
+    def _establish(self, address: str, expected: Record) -> Reading:
+        try:
+            device = self._host_device(address)
+            return self.identifier.establish(device, expected)
+        except errors.PciCareError as error:
+            raise Refused(
+                f"slot {address} should hold {expected.name}, but what is in it "
+                f"cannot be read: {error}"
+            ) from error
+
+    def _is_it(self, expected: Record, reading: Reading) -> bool:
+        if not reading.present:
+            return False
+        others = [
+            drive for drive in self._drives if drive.drive_id != expected.drive_id
+        ]
+        if reading.pins(expected):
+            return reading.match(expected) is Match.SAME
+        namesakes = [d for d in others if d.serial == reading.serial is not None]
+        if expected.serial is None:
+            return reading.final and not namesakes
+        replugged = expected.insertion is not None or expected.doubt
+        if namesakes and replugged and reading.insertion:
+            return False
+        return reading.match(expected) is Match.SAME
+
+    def _exchange(
+        self, wrong: Mapping[str, Record], readings: Mapping[str, Reading]
+    ) -> bool:
+        """Accept the server's own drives in another order."""
+        slot_of = {readings[address].serial: address for address in wrong}
+        serials = [drive.serial for drive in wrong.values()]
+        unique = all(
+            serial and sum(d.serial == serial for d in self._drives) == 1
+            for serial in serials
+        )
+        if not unique or set(serials) != set(slot_of):
+            return False
+        with contextlib.suppress(LedgerError), self.ledger.writing() as tables, tables.changing() as drives:
+            for drive in drives.all():
+                if drive.serial in slot_of and drive.server_uuid == self.server_uuid:
+                    address = slot_of[drive.serial]
+                    note = f"its server now has it in {address}"
+                    drives.update(drive.changed(claimed_at=address), note)
+            return True
+        return False
+
+    def _explain(self, address: str, expected: Record, reading: Reading) -> str:
+        match = reading.match(expected)
+        if match is Match.SAME and reading.identifiable:
+            return identity.in_doubt(expected, "several drives have its serial number")
+        if match is Match.UNKNOWN and reading.identifiable and reading.serial is None:
+            return identity.in_doubt(expected, "its serial number cannot be read")
+        others = set(self.host.addresses()) - {address}
+        return identity.misplaced(address, expected, self._find(expected, others))
+
+    def _find(self, expected: Record, addresses: Collection[str]) -> str | None:
+        identifier = self.identifier
+        try:
+            domains = self.host.domains()
+        except Unreachable:
+            return None
+        for address in sorted(addresses) if expected.serial else ():
+            with contextlib.suppress(errors.PciCareError):
+                device, domain = self._host_device(address), domains.get(address)
+                known = next((d for d in self._drives if d.address == address), None)
+                if domain and domain.running and domain.uuid != self.server_uuid:
+                    reading = identifier.read(device)
+                else:
+                    reading = identifier.establish(device, known)
+                if reading.serial == expected.serial or reading.pins(expected):
+                    self.wake(address)
+                    return address
+        return None

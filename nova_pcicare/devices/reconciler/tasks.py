@@ -1,0 +1,231 @@
+"""The slow work on one device, and the recording of how it went."""
+
+from collections.abc import Callable
+import contextlib
+import copy
+import dataclasses
+import threading
+import time
+
+from oslo_log import log as logging
+
+from nova_pcicare import errors, text
+from nova_pcicare.hardware import writer_lock
+from nova_pcicare.cleaners import base
+from nova_pcicare.cleaners.registry import Registry
+from nova_pcicare.devices.ledger.database import Ledger, LedgerError
+from nova_pcicare.devices.observer import Observer
+from nova_pcicare.devices.reconciler.identifier import Identifier
+from nova_pcicare.devices.rules.reading import Match
+from nova_pcicare.devices.rules import certificate, outcomes
+from nova_pcicare.devices.rules.decision import Action, Become
+from nova_pcicare.devices.rules.record import Inspect, Record
+from nova_pcicare.devices.rules.settings import HoldUnknown
+from nova_pcicare.devices.rules.settings import Settings
+
+LOG = logging.getLogger(__name__)
+
+PROGRESS_INTERVAL = 2
+
+
+@dataclasses.dataclass
+class Task:
+    """One clean, inspection or dry run."""
+
+    ledger: Ledger
+    cleaners: Registry
+    identifier: Identifier
+    settings: Settings
+    observer: Observer
+    action: Action
+    device: base.Device
+    record: Record
+    stopping: threading.Event = dataclasses.field(default_factory=threading.Event)
+    ended: threading.Event = dataclasses.field(default_factory=threading.Event)
+    host_at_fault: bool = False
+    _progress_saved: float = 0
+
+    def run(self) -> bool:
+        """Return whether to wait before another try."""
+        return {
+            Action.ERASE: self._clean,
+            Action.INSPECT: self._inspect,
+            Action.IDENTIFY: self._identify,
+            Action.REHEARSE: self._rehearse,
+        }[self.action]()
+
+    def _clean(self) -> bool:
+        assert self.record.cleaner is not None
+        job = self._job()
+        self.observer.clean_started(self.record)
+        started = time.monotonic()
+        try:
+            self._require_same_drive()
+            self.cleaners.require_unused(self.device)
+            self._require_permission()
+            report = self.cleaners.by_name[self.record.cleaner].clean(job)
+            if writer_lock.has_writer(job.lock_path):
+                raise base.CleanFailed("the cleaner left a process that may write")
+            self._require_same_drive(replugging_allowed=True)
+        except Exception as error:
+            reason = self._describe(error)
+            failed = self._record_failure(error, reason)
+            self.observer.clean_failed(failed or self.record, reason)
+            return not isinstance(error, base.Interrupted)
+        duration = time.monotonic() - started
+        proof = certificate.issue(
+            self.settings.host, self.device, self.record, report, duration
+        )
+        identifiable = self.cleaners.identifies(self.device)
+        with self.ledger.writing() as tables:
+            record = tables.get(self.device.address)
+            if not self._still_ours(record):
+                return False
+            assert record is not None
+            step = outcomes.cleaned(record, report, learn_serial=not identifiable)
+            tables.put(step.record, step.note)
+            tables.certify(step.record, proof)
+        self.observer.clean_ended(step.record, proof)
+        return False
+
+    def _inspect(self) -> bool:
+        try:
+            found, data = self._examine()
+        except Exception as error:
+            return self._cannot_inspect(error)
+        self._conclude(
+            lambda record: (
+                outcomes.inspected(record, found, data)
+                if record.inspect is self.record.inspect
+                else None
+            )
+        )
+        return False
+
+    def _identify(self) -> bool:
+        """Probe the slot. The next pass records what was found."""
+        try:
+            self.identifier.establish(self.device)
+        except errors.PciCareError as error:
+            reason = self._describe(error)
+            LOG.warning(
+                "Device %s cannot be identified: %s", self.device.address, reason
+            )
+            return True
+        return False
+
+    def _rehearse(self) -> bool:
+        """Say what would be done. What is found is not kept for the real run."""
+        assert self.record.cleaner is not None
+        plan: base.Plan | base.DeviceUnfit | None = None
+        try:
+            _, data = self._examine()
+            self.cleaners.require_unused(self.device)
+            if not data:
+                plan = self.cleaners.by_name[self.record.cleaner].plan(self.device)
+        except base.DeviceUnfit as error:
+            data, plan = None, error
+        except Exception as error:
+            return self._cannot_inspect(error)
+        forecast = outcomes.forecast(self.record, data, plan)
+        self._conclude(
+            lambda record: Become(
+                record.changed(forecast=forecast, failure=None, host_fault=None),
+                f"we would {forecast}",
+            )
+        )
+        return False
+
+    def _examine(self) -> tuple[base.Inspection, str | None]:
+        """Inspect the drive, and name any data on it that must be kept."""
+        self._require_same_drive()
+        found, data = self.cleaners.inspect(self.device), None
+        rule = self.settings.hold_unknown
+        if self.record.inspect is Inspect.FIRST and rule is not HoldUnknown.NEVER:
+            data = found.signature
+            left_by_us = found.fingerprint == self.record.fingerprint is not None
+            if not (data or left_by_us) and rule is HoldUnknown.ANY_DATA:
+                data = self.cleaners.find_data(self._job())
+        self._require_same_drive()
+        return found, data
+
+    def _require_same_drive(self, replugging_allowed: bool = False) -> None:
+        record = self.record
+        # A drive whose serial number we lack may be one that we know elsewhere.
+        expected = record if record.serial is not None else None
+        reading = self.identifier.establish(self.device, expected)
+        same = reading.match(record) is Match.SAME
+        recorded = reading.serial in (None, record.serial) and (
+            replugging_allowed or reading.insertion == record.insertion
+        )
+        if not (same and recorded):
+            raise base.Interrupted("the drive in its slot must be identified again")
+
+    def _require_permission(self) -> None:
+        """A pause or a hold may have come since the decision."""
+        with self.ledger.reading() as tables:
+            record, paused = tables.get(self.device.address), tables.paused
+        if paused or record is None or record.hold or not self._still_ours(record):
+            raise base.Interrupted("it was paused or held before it began")
+
+    def _job(self) -> base.Job:
+        return base.Job(
+            device=self.device,
+            lock_path=self.settings.lock_path(self.device.address),
+            serial=self.record.serial,
+            baseline=copy.deepcopy(self.record.baseline),
+            checkpoint=copy.deepcopy(self.record.checkpoint or {}),
+            save_checkpoint=lambda saved: self._amend(checkpoint=dict(saved)),
+            report_progress=self._report_progress,
+            stopping=self.stopping,
+        )
+
+    def _still_ours(self, record: Record | None) -> bool:
+        """A result counts only for the record that the work began with."""
+        began = self.record
+        return record is not None and (record.drive_id, record.state, record.since) == (
+            began.drive_id,
+            began.state,
+            began.since,
+        )
+
+    def _conclude(self, rule: Callable[[Record], Become | None]) -> Record | None:
+        with self.ledger.writing() as tables:
+            record = tables.get(self.device.address)
+            step = rule(record) if record and self._still_ours(record) else None
+            if step:
+                tables.put(step.record, step.note)
+        return step.record if step else None
+
+    def _cannot_inspect(self, error: Exception) -> bool:
+        if isinstance(error, base.Interrupted):
+            return False
+        self._record_failure(error, f"it cannot be inspected: {self._describe(error)}")
+        return True
+
+    def _record_failure(self, error: Exception, reason: str) -> Record | None:
+        if isinstance(error, LedgerError):
+            error = base.HostFault("state_dir", reason)
+        self.host_at_fault = isinstance(error, base.HostFault)
+        return self._conclude(
+            lambda record: outcomes.failed(record, error, reason, self.settings)
+        )
+
+    def _describe(self, error: Exception) -> str:
+        if isinstance(error, errors.PciCareError):
+            return text.one_line(error)
+        LOG.error("The cleaner of %s crashed.", self.device.address, exc_info=error)
+        return text.one_line(f"the cleaner crashed: {error!r}")
+
+    def _amend(self, **fields: object) -> None:
+        with self.ledger.writing() as tables:
+            record = tables.get(self.device.address)
+            if record is None or not self._still_ours(record):
+                raise base.Interrupted("its record changed under the cleaner")
+            tables.put(record.changed(**fields))
+
+    def _report_progress(self, fraction: float) -> None:
+        if time.monotonic() - self._progress_saved >= PROGRESS_INTERVAL:
+            self._progress_saved = time.monotonic()
+            with contextlib.suppress(errors.PciCareError):
+                self._amend(progress=min(max(fraction, 0), 1))

@@ -1,0 +1,220 @@
+"""What happens next to a device, as a pure function of facts."""
+
+import dataclasses
+import enum
+import math
+from typing import Protocol
+
+from nova_pcicare.devices.rules.facts import Domain, Facts
+from nova_pcicare.devices.rules.facts import Server
+from nova_pcicare.devices.rules.record import Record
+from nova_pcicare.devices.rules.states import Cause, State
+from nova_pcicare.devices.rules.settings import Settings
+
+RELEASE = "'nova-pcicare device release'"
+ABSENT = "it to be back on this host, with one_time_use in [pci] device_spec"
+
+
+class Action(enum.Enum):
+    ERASE = "erase it"
+    INSPECT = "inspect it, and clean it if it needs that"
+    IDENTIFY = "read its serial number"
+    REHEARSE = "find out what would be done with it"
+    REAP = "have nova reap the guest"
+    DROP_CLAIM = "drop nova's claim"
+
+
+@dataclasses.dataclass(frozen=True)
+class Become:
+    record: Record
+    note: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Wait:
+    reason: str | None
+    #: Nothing is expected to change without a hook or an operator saying so.
+    settled: bool = False
+    at_most: float = math.inf
+    #: The migration whose claim ``device release`` would drop.
+    failed_migration: str | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Act:
+    action: Action
+    reason: str | None = None
+
+
+Step = Become | Wait | Act
+
+
+def decide(record: Record, facts: Facts, settings: Settings) -> Step:
+    """Decide for a listed, managed device that no worker of ours has in hand."""
+    step = _decide(record, facts, settings)
+    if not settings.observe_only:
+        unsure = isinstance(step, Wait) and _may_be_back(record, facts)
+        return Act(Action.IDENTIFY) if unsure else step
+    if not isinstance(step, Act):
+        return step
+    why = "observe_only to be switched off; we would"
+    if step.reason:
+        return Wait(f"{step.reason}; {why} {step.action.value}")
+    if record.forecast:
+        return Wait(f"{why} {record.forecast}", settled=True)
+    return Act(Action.REHEARSE)
+
+
+def _may_be_back(record: Record, facts: Facts) -> bool:
+    """Has a slot with the wrong drive changed, behind vfio-pci?"""
+    if not ((record.displaced or record.wrong_drive) and facts.unidentified):
+        return False
+    return facts.retry_in <= 0 and not (facts.domain and facts.domain.running)
+
+
+def _decide(record: Record, facts: Facts, settings: Settings) -> Step:
+    if record.state is State.CLEANING:
+        return Become(record.moved(State.DIRTY), "its clean was cut short")
+    if record.state is State.IN_USE and record.claimed_at is None:
+        return _released(record, facts.server(record.server_uuid))
+    if facts.claim and facts.claim == record.replacing:
+        return _as_replacement(record, facts, settings)
+    if facts.claim:
+        return _while_claimed(record, facts, facts.claim)
+    if record.displaced:
+        return Wait(_hardware_trouble(record), settled=True)
+    if record.state is State.QUARANTINED:
+        return Wait(f"{RELEASE}; it is quarantined: {record.failure}", settled=True)
+    if record.state is State.HELD and not record.relearning:
+        return Wait(f"{RELEASE}; it is held: {record.hold}", settled=True)
+    if facts.domain:
+        return _under_domain(record, facts, facts.domain)
+    if record.state is State.IN_USE:
+        return _released(record, facts.server(record.server_uuid))
+    if record.available:
+        return Wait(None, settled=True)
+    if facts.consumers:
+        return Wait(f"the allocation of {', '.join(facts.consumers)} to be removed")
+    return _when_idle(record, facts, settings)
+
+
+def _hardware_trouble(record: Record) -> str | None:
+    if record.wrong_drive:
+        return f"the right drive: {record.wrong_drive}"
+    if record.displaced:
+        return (
+            f"it to be put back in {record.claimed_at}, where server "
+            f"{record.server_uuid} expects it"
+        )
+    if record.doubt:
+        return f"its drive to be identified: {record.doubt}"
+    return None if record.present else ABSENT
+
+
+def _as_replacement(record: Record, facts: Facts, settings: Settings) -> Step:
+    """The one erase under a claim. Its server cannot start until that has ended."""
+    domain = facts.domain
+    if domain and (domain.running or domain.uuid != record.replacing):
+        return Wait(f"libvirt domain {domain.name} ({domain.uuid}) to be stopped")
+    return _when_idle(record, facts, settings)
+
+
+def _when_idle(record: Record, facts: Facts, settings: Settings) -> Step:
+    if record.doubt or not record.present:
+        return Wait(_hardware_trouble(record), settled=True)
+    if facts.has_writer:
+        return Wait("the processes of an earlier clean to end")
+    if record.trust:
+        note = f"trusted without a clean: {record.trust}"
+        return Become(record.cleaned(inspect=None), note)
+    if record.state is State.DIRTY and record.cause and not record.skip_delay:
+        delay = settings.delay_for(record.cause)
+        if facts.delay_served < delay:
+            return _delayed(record, facts, record.cause, delay)
+    if facts.retry_in > 0:
+        return Wait(f"another try, after: {record.failure}", at_most=facts.retry_in)
+    if record.inspect:
+        return Act(Action.INSPECT)
+    if facts.paused:
+        return Wait("'nova-pcicare resume'; erasing is paused", settled=True)
+    return Act(Action.ERASE)
+
+
+def _delayed(record: Record, facts: Facts, cause: Cause, delay: int) -> Step:
+    if cause is not Cause.DELETE and facts.server(record.server_uuid).gone:
+        deleted = record.changed(cause=Cause.DELETE, delay_served=0)
+        return Become(deleted, "its server has been deleted")
+    return Wait(
+        f"the erase_delay of {delay} s after {cause.value} to pass, "
+        "or 'nova-pcicare device clean'",
+        at_most=delay - facts.delay_served,
+    )
+
+
+def _released(record: Record, server: Server) -> Step:
+    cause = record.cause or server.cause
+    released = record.moved(
+        State.DIRTY,
+        cause=cause,
+        project_id=record.project_id or server.project_id,
+        drop_claim=False,
+    )
+    return Become(released, f"server {record.server_uuid} left ({cause.value})")
+
+
+def _under_domain(record: Record, facts: Facts, domain: Domain) -> Step:
+    # A domain names a slot. That does not make the data in the slot its own.
+    note = f"domain {domain.name} names it"
+    if record.available:
+        return Become(record.taken(domain.uuid), note)
+    if record.state is State.CLEAN or record.checkpoint or record.trust:
+        return Become(record.moved(State.DIRTY, checkpoint=None, trust=None), note)
+    server = facts.server(domain.uuid)
+    left = record.belongs_to(domain.uuid, record.address) and not facts.claim
+    if left and record.cause is None and server.cause is not Cause.DELETE:
+        note = f"server {domain.uuid} left ({server.cause.value}), but not its domain"
+        return Become(record.changed(cause=server.cause), note)
+    reason = f"libvirt domain {domain.name} ({domain.uuid}) to be undefined"
+    return Act(Action.REAP, reason) if server.reapable else Wait(reason)
+
+
+def _while_claimed(record: Record, facts: Facts, claim: str) -> Step:
+    built_here = record.after_migration == 0
+    if claim in facts.consumers and (facts.domain or built_here):
+        # Until its domain is there, a build may still fail without a word to us.
+        return Wait(_hardware_trouble(record), settled=facts.domain is not None)
+    server = facts.server(claim)
+    if facts.consumers and server.move_died and not server.lives_here:
+        return Wait(
+            f"the allocation that migration {server.moving} of server {claim} left "
+            "when it died. Delete the server, or run 'openstack resource provider "
+            f"allocation unset --provider {record.provider_uuid} {facts.consumers[0]}'"
+        )
+    if server.moving and not server.move_died:
+        return Wait(
+            _hardware_trouble(record)
+            or f"migration {server.moving} of server {claim} to end"
+        )
+    if facts.consumers:
+        return Wait(_hardware_trouble(record), settled=facts.domain is not None)
+    return _without_allocation(record, facts, claim, server)
+
+
+def _without_allocation(
+    record: Record, facts: Facts, claim: str, server: Server
+) -> Step:
+    """Nova keeps some claims until its periodic task, and a failed move's for good."""
+    drop = Act(Action.DROP_CLAIM, f"nova's claim for server {claim} to end")
+    if facts.domain and (server.lives_here or not server.failed_migration):
+        return _under_domain(record, facts, facts.domain)
+    if record.drop_claim or record.address in server.never_reached:
+        return drop
+    if server.failed_migration:
+        return Wait(
+            f"{RELEASE} to drop the claim of failed migration "
+            f"{server.failed_migration} of server {claim}",
+            failed_migration=server.failed_migration,
+        )
+    if server.lives_here:
+        return Wait(f"server {claim}, which has it without an allocation, to leave")
+    return drop

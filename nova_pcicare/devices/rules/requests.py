@@ -1,0 +1,162 @@
+"""What operators can ask for. Each request only changes a record.
+
+The reconciler acts on it later, under the same rules as on any other.
+"""
+
+from nova_pcicare import errors
+from nova_pcicare.devices.rules import reservations
+from nova_pcicare.devices.rules.decision import Become
+from nova_pcicare.devices.rules.record import Inspect, Record
+from nova_pcicare.devices.rules.states import State
+
+MAX_REASON = 500
+
+
+class RequestRefused(errors.PciCareError):
+    pass
+
+
+def hold(record: Record, reason: str) -> Become:
+    _check_managed(record)
+    return reservations.hold(record, _checked(reason), requested=True)
+
+
+def release(record: Record, trust: str | None = None) -> Become:
+    """End a hold or a quarantine, or drop the claim of a failed migration."""
+    _check_managed(record)
+    if trust is not None:
+        return _trust(record, _checked(trust))
+    if record.state in (State.HELD, State.QUARANTINED):
+        return Become(_freed(record), "released, to be cleaned")
+    if record.hold:
+        lifted = record.changed(hold=None, hold_requested=False)
+        return Become(lifted, "its hold was lifted")
+    if record.failed_migration:
+        note = f"released from failed migration {record.failed_migration}"
+        return Become(record.changed(drop_claim=True, skip_delay=True), note)
+    raise RequestRefused(
+        f"Device {record.address} is {record.state.value}, with no hold, quarantine "
+        "or failed migration to release it from. 'nova-pcicare device show' says "
+        "what it waits for."
+    )
+
+
+def clean(record: Record) -> Become:
+    """Clean a device without delay, or once more."""
+    _check_managed(record)
+    if record.state is State.CLEANING:
+        return Become(record, "a clean was requested while one was running")
+    if record.state in (State.CLEAN, State.DIRTY):
+        due = record.moved(
+            State.DIRTY, skip_delay=True, failure=None, host_fault=None, trust=None
+        )
+        return Become(due, "a clean was requested")
+    if record.state is State.IN_USE:
+        raise RequestRefused(
+            f"Device {record.address} is in use by server {record.server_uuid}. "
+            "It will be cleaned when that server and its libvirt domain are gone."
+        )
+    raise RequestRefused(
+        f"Device {record.address} is {record.state.value}: "
+        f"{record.hold or record.failure}. To have it erased, run "
+        f"'nova-pcicare device release {record.address}'."
+    )
+
+
+def relearn(record: Record) -> Become:
+    _check_managed(record)
+    if record.state not in (State.CLEAN, State.HELD):
+        raise RequestRefused(
+            f"Device {record.address} is {record.state.value}, so its layout may be "
+            "a tenant's. Once it is clean, hold it, set it up and run relearn again."
+        )
+    asked = record.changed(inspect=Inspect.LAYOUT, failure=None)
+    return Become(asked, "a new baseline was requested")
+
+
+def replace(record: Record, trust: str | None = None) -> Become:
+    """Give the server that claims a slot the drive that is now in it."""
+    _check_managed(record)
+    address, server = record.address, record.other_claim
+    if not record.present:
+        raise RequestRefused(f"Slot {address} is empty. Put a drive in it first.")
+    if server is None:
+        raise RequestRefused(
+            f"No server waits for another drive in slot {address}. If you have just "
+            "changed its drive, give nova-compute a few seconds to see that."
+        )
+    if record.state is State.IN_USE:
+        raise RequestRefused(
+            f"Slot {address} has {record.name} in it, with the data of server "
+            f"{record.server_uuid}. Put it back in {record.claimed_at}, and another "
+            "drive here."
+        )
+    if record.hold_requested or record.state is State.CLEANING:
+        raise RequestRefused(
+            f"Slot {address} has {record.name} in it, which is {record.state.value}. "
+            f"See 'nova-pcicare device show {address}'."
+        )
+    note = f"to replace the drive of server {server}, "
+    if trust is None:
+        note += "after an erase"
+    else:
+        trust = _checked(trust)
+        note += f"without an erase: {trust}"
+    return Become(_freed(record).changed(replacing=server, trust=trust), note)
+
+
+def confirm(record: Record, reason: str) -> Become:
+    """Take the operator's word that the drive in a slot is the one on record."""
+    if not record.doubt:
+        raise RequestRefused(
+            f"There is no doubt which drive is in slot {record.address}. "
+            "'nova-pcicare device show' says what it waits for."
+        )
+    confirmed = record.changed(
+        doubt=None,
+        waiting_for=None,
+        insertion=record.doubted_insertion,
+        # With no insertion to tie it to, only its address identifies it.
+        serial=record.serial if record.doubted_insertion else None,
+        identified=False,
+    )
+    if record.state is State.CLEAN:
+        # Looking costs little, and a wrong word would give away a tenant's data.
+        confirmed = confirmed.moved(State.DIRTY, inspect=Inspect.FIRST)
+    return Become(confirmed, f"confirmed to be {record.name}: {_checked(reason)}")
+
+
+def _trust(record: Record, reason: str) -> Become:
+    if record.state not in (State.HELD, State.QUARANTINED, State.DIRTY):
+        raise RequestRefused(
+            f"Device {record.address} is {record.state.value}. Only a held, "
+            "quarantined or dirty device can be trusted without a clean."
+        )
+    trusted = _freed(record).changed(trust=reason)
+    return Become(trusted, f"released, to be trusted without a clean: {reason}")
+
+
+def _freed(record: Record) -> Record:
+    return record.moved(
+        State.DIRTY,
+        hold=None,
+        hold_requested=False,
+        attempts=0,
+        failure=None,
+        host_fault=None,
+        skip_delay=True,
+    )
+
+
+def _check_managed(record: Record) -> None:
+    if record.state is State.UNMANAGED:
+        raise RequestRefused(
+            f"Device {record.address} is unmanaged. Configure a cleaner that "
+            "supports it, with [pcicare] cleaners or cleaner_command."
+        )
+
+
+def _checked(reason: str) -> str:
+    if not 0 < len(reason.strip()) <= MAX_REASON:
+        raise RequestRefused(f"Give a --reason of 1 to {MAX_REASON} characters.")
+    return reason.strip()

@@ -1,0 +1,104 @@
+"""The operator's settings for the life of devices, checked and typed."""
+
+from collections.abc import Iterable, Mapping
+import dataclasses
+import enum
+import os
+import pathlib
+
+from oslo_config import cfg
+
+from nova_pcicare import errors
+from nova_pcicare.hardware import writer_lock
+from nova_pcicare.devices.rules.states import Cause
+
+LONGEST_RETRY_WAIT = 3600
+#: A host's fault is mended for all its drives at once, and nobody tells us when.
+LONGEST_WAIT_FOR_HOST = 60
+LONGEST_ERASE_DELAY = 3650 * 86400
+
+
+class HoldUnknown(str, enum.Enum):
+    """What on an unknown drive has it held."""
+
+    ANY_DATA = "any-data"
+    SIGNATURE = "signature"
+    NEVER = "never"
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    host: str
+    state_dir: pathlib.Path
+    clean_new_devices: bool
+    hold_unknown: HoldUnknown
+    erase_delay: Mapping[Cause, int]
+    observe_only: bool
+    max_concurrent_cleans: int
+    max_clean_attempts: int
+    retry_interval: float
+    history_per_device: int
+
+    @classmethod
+    def from_conf(cls, conf: cfg.ConfigOpts, host: str) -> "Policy":
+        options = conf.pcicare
+        state_dir = pathlib.Path(options.state_dir)
+        if not state_dir.is_absolute():
+            raise errors.SettingsError(
+                "[pcicare] state_dir",
+                f"{options.state_dir!r} is not an absolute path",
+                "Name a directory on local, persistent storage",
+            )
+        return cls(
+            host=host,
+            state_dir=state_dir,
+            clean_new_devices=options.clean_new_devices,
+            hold_unknown=_parse_hold_unknown(options.hold_unknown_drives),
+            erase_delay=parse_erase_delay(options.erase_delay),
+            observe_only=options.observe_only,
+            max_concurrent_cleans=options.max_concurrent_cleans,
+            max_clean_attempts=options.max_clean_attempts,
+            retry_interval=options.retry_interval,
+            history_per_device=options.history_per_device,
+        )
+
+    def lock_path(self, address: str) -> pathlib.Path:
+        return writer_lock.path_for(self.state_dir, self.host, address)
+
+    def delay_for(self, cause: Cause | None) -> int:
+        return self.erase_delay.get(cause, 0) if cause else 0
+
+    def retry_wait(self, failures: int) -> float:
+        doublings = min(failures - 1, 32)
+        return min(self.retry_interval * 2.0**doublings, LONGEST_RETRY_WAIT)
+
+
+def _parse_hold_unknown(typed: str) -> HoldUnknown:
+    try:
+        return HoldUnknown("-".join(typed.lower().replace("_", " ").split()))
+    except ValueError:
+        raise errors.SettingsError(
+            "[pcicare] hold_unknown_drives",
+            f"{typed!r} is not known",
+            f"Use one of {', '.join(choice.value for choice in HoldUnknown)}",
+        ) from None
+
+
+def parse_erase_delay(pairs: Iterable[str]) -> dict[Cause, int]:
+    delays: dict[Cause, int] = {}
+    for pair in filter(str.strip, pairs):
+        name, _, seconds = pair.replace("=", ":").partition(":")
+        try:
+            cause, delay = Cause(name.strip().lower()), int(seconds)
+            if cause in delays or not 0 <= delay <= LONGEST_ERASE_DELAY:
+                raise ValueError
+        except ValueError:
+            raise errors.SettingsError(
+                "[pcicare] erase_delay",
+                f"cannot use {pair!r}",
+                "Write cause:seconds, such as evacuate:86400, with 0 to "
+                f"{LONGEST_ERASE_DELAY} seconds and each of "
+                f"{', '.join(cause.value for cause in Cause)} at most once",
+            ) from None
+        delays[cause] = delay
+    return delays

@@ -1,0 +1,150 @@
+"""All that nova's hooks may do with the devices."""
+
+from collections.abc import Callable, Iterable, Mapping
+import contextlib
+import functools
+import os
+import time
+
+from nova_pcicare.cleaners.base import Device
+from nova_pcicare.cleaners.registry import Registry
+from nova_pcicare.devices.host import Host
+from nova_pcicare.devices.ledger.database import Ledger, LedgerError
+from nova_pcicare.devices.observer import Observer
+from nova_pcicare.devices.reconciler.claim_check import ClaimCheck
+from nova_pcicare.devices.reconciler.delays import Delays
+from nova_pcicare.devices.reconciler.discovery import Discovery
+from nova_pcicare.devices.reconciler.identifier import Identifier
+from nova_pcicare.devices.reconciler.loop import Loop
+from nova_pcicare.devices.reconciler.publisher import Publisher
+from nova_pcicare.devices.reconciler.reaper import Reaper
+from nova_pcicare.devices.reconciler.schedule import Schedule
+from nova_pcicare.devices.reconciler.start_check import StartCheck
+from nova_pcicare.devices.reconciler.steps import Reconciler
+from nova_pcicare.devices.reconciler.tasks import Task
+from nova_pcicare.devices.reconciler.workers import Spawn, Workers, spawn_daemon
+from nova_pcicare.devices.rules.facts import Claim, Listing, Offer, Provider
+from nova_pcicare.devices.rules.settings import Settings
+
+#: How long a claim waits for the dry run to give a drive back.
+_HANDBACK_TIMEOUT = 10
+
+#: Each of a guest's slots, with nova's claim on it if there is one.
+Claims = Mapping[str, Claim | None]
+
+
+class DeviceService:
+    def __init__(
+        self,
+        host: Host,
+        cleaners: Registry,
+        settings: Settings,
+        observer: Observer,
+        clock: Callable[[], float] = time.monotonic,
+        spawn: Spawn = spawn_daemon,
+    ) -> None:
+        #: False in a dry run, in which nothing is refused.
+        self.enforcing = not settings.observe_only
+        ledger = Ledger(settings.state_dir, settings.host, settings.history_per_device)
+        schedule, identifier = Schedule(clock), Identifier(host, cleaners)
+        found = Discovery(ledger, host, cleaners, identifier, settings, schedule.wake)
+        self._host, self._cleaners, self._discovery = host, cleaners, found
+        self._publisher = Publisher(ledger, host, cleaners, found, settings, observer)
+        self._workers = Workers(settings, schedule, clock, spawn)
+        self._reconciler = Reconciler(
+            ledger,
+            host,
+            settings,
+            observer,
+            schedule,
+            identifier,
+            found,
+            self._publisher,
+            self._workers,
+            functools.partial(Task, ledger, cleaners, identifier, settings, observer),
+            Delays(settings, clock),
+            Reaper(host, settings, clock, spawn),
+        )
+        self._claims = ClaimCheck(ledger, identifier, found.checked, self.enforcing)
+        self._start_check = functools.partial(
+            StartCheck, ledger, host, identifier, found, schedule.wake
+        )
+        self._loop = Loop(self._reconciler, ledger, schedule, self._workers)
+        # Drives that have all gone are still in the ledger.
+        self._has_devices = bool(host.addresses()) or os.path.exists(ledger.path)
+
+    def start(self) -> None:
+        if self._has_devices:
+            self._loop.start()
+
+    def stop(self) -> None:
+        self._loop.stop()
+
+    def wake(self, address: str) -> None:
+        if address in self._discovery.checked:
+            self._discovery.wake(address)
+
+    # Claims
+
+    def unavailable(self, devices: Iterable[Device]) -> dict[str, str]:
+        """Map each of these devices that no new guest may have to the reason."""
+        managed = filter(self._cleaners.name_for, devices)
+        return self._claims.unavailable([device.address for device in managed])
+
+    def claim(
+        self,
+        devices: Iterable[Device],
+        server_uuid: str,
+        project_id: str | None,
+        after_migration: int | None,
+        is_build: bool = False,
+    ) -> None:
+        """Give a server all of the devices, on disk, or raise ``Refused``."""
+        managed = list(filter(self._cleaners.name_for, devices))
+        if not managed:
+            return
+        for drive in self._claims.take(managed, server_uuid, project_id, after_migration):
+            claim = Claim(server_uuid, drive.serial, drive.insertion)
+            self._host.note_claim(drive.address, claim)
+        addresses = [device.address for device in managed]
+        # Only a dry run can be at work on a device that a server is given.
+        self._workers.stop(_HANDBACK_TIMEOUT, only=addresses)
+        owners, unstarted = self._discovery.owners, self._reconciler.unstarted
+        unstarted &= set(owners.values()) - {server_uuid}
+        if is_build and server_uuid not in owners.values():
+            unstarted.add(server_uuid)
+        owners.update(dict.fromkeys(addresses, server_uuid))
+
+    # Guests
+
+    def require_own_drives(self, server_uuid: str, claims: Claims) -> None:
+        """Raise ``Refused`` unless a stopped guest's slots have its own drives."""
+        self._start_check(server_uuid, claims).require()
+
+    def drives_may_have_changed(self, server_uuid: str, claims: Claims) -> bool:
+        return self._start_check(server_uuid, claims).sees_a_change()
+
+    def guest_started(self, server_uuid: str) -> None:
+        self._reconciler.unstarted.discard(server_uuid)
+
+    def guest_undefined(self, server_uuid: str) -> None:
+        for address, owner in self._discovery.owners.copy().items():
+            if owner == server_uuid:
+                self.wake(address)
+
+    # Placement
+
+    def reserved(self) -> set[str]:
+        return self._publisher.reserved.copy()
+
+    def offers(self, listings: list[Listing]) -> dict[str, Offer]:
+        """Say what nova's resource update should write. Needs the host's lock."""
+        return self._publisher.offers(listings)
+
+    def published(self, providers: Mapping[str, Provider]) -> None:
+        with contextlib.suppress(LedgerError):
+            self._publisher.published(providers)
+
+    def reread_provider(self, address: str) -> None:
+        self._publisher.stale.add(address)
+        self.wake(address)

@@ -1,0 +1,100 @@
+"""The command interface to one controller.
+
+The privileged side implements it on the kernel, and the tests on a simulation.
+"""
+
+from collections.abc import Collection
+import dataclasses
+import enum
+from typing import Protocol
+
+from nova_pcicare import errors
+
+
+class Status(enum.IntEnum):
+    """The status type and code of a failed command."""
+
+    INVALID_OPCODE = 0x001
+    INVALID_FIELD = 0x002
+    INTERNAL_ERROR = 0x006
+    INVALID_NAMESPACE = 0x00B
+    SANITIZE_FAILED = 0x01C
+    SANITIZE_IN_PROGRESS = 0x01D
+    NAMESPACE_WRITE_PROTECTED = 0x020
+    LBA_OUT_OF_RANGE = 0x080
+    RESERVATION_CONFLICT = 0x083
+    FORMAT_IN_PROGRESS = 0x084
+    INVALID_FORMAT = 0x10A
+    INSUFFICIENT_CAPACITY = 0x115
+    NO_NAMESPACE_ID_LEFT = 0x116
+    READ_ONLY_RANGE = 0x182
+    WRITE_FAULT = 0x280
+    UNRECOVERED_READ_ERROR = 0x281
+    ACCESS_DENIED = 0x286
+    UNWRITTEN_BLOCK = 0x287
+
+
+class CommandFailed(errors.CleanFailed):
+    def __init__(self, command: str, status: int) -> None:
+        # Privsep rebuilds an exception from its args.
+        super().__init__(command, status)
+        self.command = command
+        self.status = status
+
+    def __str__(self) -> str:
+        names = {known.value: known.name for known in Status}
+        name = names.get(self.status, "error").lower().replace("_", " ")
+        return f"The drive failed {self.command}: {name} (status {self.status:#x})."
+
+
+@dataclasses.dataclass(frozen=True)
+class Command:
+    name: str
+    opcode: int
+    nsid: int = 0
+    #: Command dwords 10 and up.
+    dwords: tuple[int, ...] = ()
+    #: What to send, or for a command that reads, a blank of the answer's size.
+    data: bytes = b""
+    metadata: bytes = b""
+    #: 0 leaves the limit to the kernel.
+    timeout_seconds: float = 0
+
+
+@dataclasses.dataclass(frozen=True)
+class Completion:
+    result: int = 0
+    data: bytes = b""
+    metadata: bytes = b""
+
+
+class Port(Protocol):
+    def binding(self) -> tuple[str, str]:
+        """Return the driver and the ``driver_override``, each empty if none."""
+
+    def bind(self, driver: str, override: str) -> None:
+        """Set the binding, unless the host or a guest uses the drive."""
+
+    def open(self) -> None:
+        """Bind to ``nvme`` and hold the controller."""
+
+    def close(self) -> None:
+        """Let go of the controller and its disks."""
+
+    def claim(self, nsids: Collection[int]) -> None:
+        """Hold exactly these namespaces' disks, so that the host cannot."""
+
+    def relative(self) -> str | None:
+        """Name another PCI function that is known to be part of this drive."""
+
+    def admin(self, command: Command) -> Completion:
+        """Run an admin command, or raise ``CommandFailed``."""
+
+    def io(self, command: Command) -> Completion:
+        """Run an I/O command on a claimed namespace, or raise ``CommandFailed``."""
+
+    def disk(self, nsid: int) -> int | None:
+        """Return a claimed namespace's descriptor for direct I/O, if it has one."""
+
+    def clear_memory(self) -> list[str]:
+        """Zero a closed controller's memory, and name the regions that it has."""

@@ -1,0 +1,211 @@
+"""nova-pcicare hv-type list and fix."""
+
+import argparse
+from collections.abc import Callable, Iterable, Sequence
+import logging
+from pathlib import Path
+import signal
+import sys
+import time
+from typing import Any, NoReturn
+import warnings
+
+from cliff import command, lister
+
+from nova_pcicare.images.hv_type import undo_file
+from nova_pcicare.images.hv_type.properties import Change, Rule
+from nova_pcicare.images.hv_type.report import Exit, InvalidInput, Report
+
+LOG = logging.getLogger(__name__)
+# Older SQLite takes 999 variables, and a query has up to two for each server.
+DEFAULT_BATCH_SIZE = 400
+MAX_BATCH_SIZE = 5000
+
+
+def _number_up_to(limit: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.strip().isdecimal() or not 1 <= int(text) <= limit:
+            raise argparse.ArgumentTypeError(f"give a number from 1 to {limit}")
+        return int(text)
+
+    return parse
+
+
+class _CloudCommand(command.Command):
+    """A command over nova's databases, which exits as nova-manage does."""
+
+    report: Report
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument(
+            "--batch-size",
+            type=_number_up_to(MAX_BATCH_SIZE),
+            default=DEFAULT_BATCH_SIZE,
+            metavar="N",
+            help="Rows to handle at a time (default: %(default)s).",
+        )
+
+        def refuse(message: str) -> NoReturn:
+            # Argparse's own status is 2, which here means that rows were skipped.
+            parser.print_usage(sys.stderr)
+            parser.exit(Exit.INVALID_INPUT, f"{prog_name}: {message}\n")
+
+        parser.error = refuse  # type: ignore[method-assign]
+        return parser
+
+    def run(self, parsed_args: argparse.Namespace) -> int:
+        self.report = Report()
+        try:
+            with warnings.catch_warnings(record=True):
+                # Nova's libraries would bury our report under their deprecations.
+                warnings.simplefilter("ignore")
+                status = super().run(parsed_args)
+        except InvalidInput as error:
+            print(error, file=sys.stderr)
+            return Exit.INVALID_INPUT
+        except BrokenPipeError:
+            raise
+        except Exception:
+            LOG.exception("Stopped by an unexpected error")
+            return Exit.UNEXPECTED
+        return status or (Exit.SKIPPED if self.report.skipped else Exit.DONE)
+
+    def _connect(self) -> Any:
+        from nova_pcicare.images.hv_type import deployment
+
+        arguments = self.app.config_arguments  # type: ignore[attr-defined]
+        return deployment.connect(arguments, self.report)
+
+
+class List(_CloudCommand, lister.Lister):
+    """List servers and images with a hypervisor type, and count hosts for each."""
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument(
+            "--no-images", action="store_true", help="Do not ask glance."
+        )
+        return parser
+
+    def take_action(
+        self, parsed_args: argparse.Namespace
+    ) -> tuple[Sequence[str], Iterable[Any]]:
+        cloud = self._connect()
+        from nova_pcicare.images.hv_type import listing
+
+        return listing.COLUMNS, listing.rows(
+            cloud, self.report, parsed_args.batch_size, not parsed_args.no_images
+        )
+
+
+class Fix(_CloudCommand):
+    """Remove or rewrite a hypervisor type in servers, and in images on request."""
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        add = parser.add_argument
+        add(
+            "--apply",
+            action="store_true",
+            help="Make the changes, not only count them.",
+        )
+        add("--from", dest="old", metavar="TYPE", help="Type to fix (default: qemu).")
+        add("--to", dest="new", metavar="TYPE", help="Write this, instead of removing.")
+        add(
+            "--force",
+            action="store_true",
+            help="Remove the type though the cloud has hosts of other hypervisors.",
+        )
+        add("--images", action="store_true", help="Fix images in glance too.")
+        add(
+            "--backup",
+            type=Path,
+            metavar="FILE",
+            help="File for the old values (default: hv-type-undo-TIME.jsonl).",
+        )
+        add("--undo", type=Path, metavar="FILE", help="Restore the values in FILE.")
+        add(
+            "--max-count",
+            type=_number_up_to(10**9),
+            metavar="N",
+            help="Stop after changing this many servers and images.",
+        )
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> int:
+        previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            finished = self._repair(parsed_args)
+        except KeyboardInterrupt:
+            finished = False
+        finally:
+            signal.signal(signal.SIGTERM, previous)
+        changed = self.report.changed
+        self._say(
+            f"{'Changed' if parsed_args.apply else 'Would change'} {changed['server']} "
+            f"server(s) and {changed['image']} image(s); {self.report.skipped} skipped."
+        )
+        if not finished:
+            self._say("Stopped early. Run the command again to go on.")
+            return Exit.MORE_TO_DO
+        if changed.total() and not parsed_args.apply:
+            self._say("Nothing was changed. Add --apply.")
+            return Exit.MORE_TO_DO
+        return Exit.DONE
+
+    def _repair(self, args: argparse.Namespace) -> bool:
+        if args.undo and (args.old or args.new or args.images or args.backup):
+            raise InvalidInput(
+                "--undo restores all that its file records. Leave out --from, --to, "
+                "--images and --backup."
+            )
+        recorded = undo_file.Reader(args.undo) if args.undo else None
+        cloud = self._connect()
+        from nova_pcicare.images.hv_type import repair
+
+        before_writing: Callable[[list[Change]], None] = lambda changes: None  # noqa: E731
+        if recorded:
+            changes = recorded.changes(self.report)
+            batches = repair.plan_undo(changes, self.report, args.batch_size)
+        else:
+            rule = _rule(args.old, args.new)
+            plan = repair.plan if rule.new or args.force else repair.plan_safe_removal
+            batches = plan(cloud, rule, self.report, args.batch_size, args.images)
+            if not args.apply:
+                # These were read just now, so there is nothing to check again.
+                self.report.changed.update(c.kind for batch in batches for c in batch)
+                return True
+            path = args.backup or Path(
+                time.strftime("hv-type-undo-%Y%m%d-%H%M%S.jsonl")
+            )
+            before_writing = undo_file.Writer(path, rule).record
+            self._say(f"Old values go to {path}; --undo restores them.")
+        return repair.carry_out(
+            cloud,
+            batches,
+            self.report,
+            before_writing,
+            dry_run=not args.apply,
+            max_count=args.max_count,
+        )
+
+    def _say(self, line: str) -> None:
+        print(line, file=self.app.stdout, flush=True)
+
+
+def _rule(old: str | None, new: str | None) -> Rule:
+    from nova.objects import fields
+
+    rule = Rule(
+        "qemu" if old is None else old.strip().lower(),
+        None if new is None else new.strip().lower(),
+    )
+    if rule.new not in (None, *fields.HVType.ALL):
+        raise InvalidInput(
+            f"--to {new!r} is no type that nova knows. Use one of "
+            f"{', '.join(fields.HVType.ALL)}, or leave it out to remove the property."
+        )
+    if rule.old == rule.new:
+        raise InvalidInput("--from and --to name the same type. Change one.")
+    return rule

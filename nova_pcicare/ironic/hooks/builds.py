@@ -1,0 +1,147 @@
+"""Follows a build from its landing, and sends it on if its node is unfit."""
+
+from collections.abc import Callable, Iterator
+import contextlib
+import dataclasses
+import inspect
+from typing import Any
+
+from nova import exception
+from nova.compute import build_results
+import nova.conf
+from nova.virt.ironic import driver as nova_driver
+from oslo_log import log as logging
+
+from nova_pcicare import text
+from nova_pcicare.ironic import nodes
+from nova_pcicare.ironic.hooks import conflicts, next_node
+from nova_pcicare.ironic.landings import Landing, Landings
+from nova_pcicare.ironic.node_cleanup import Leftovers, Marks
+from nova_pcicare.ironic.reader import NoAnswer, Reader
+from nova_pcicare.ironic.reservations import Reservations
+
+CONF = nova.conf.CONF
+LOG = logging.getLogger(__name__)
+
+
+class _Unfit(Exception):
+    pass
+
+
+def _deployed(node: nodes.Node | None, instance: str) -> bool:
+    """Whether the node needs an undeploy, which is for nova to ask for."""
+    if node is None or node.instance != instance:
+        return False
+    return node.provision_state in nova_driver._UNPROVISION_STATES
+
+
+def _extra_specs(instance: Any) -> dict[str, str]:
+    """The flavor's, with the image's traits written in the same way."""
+    traits = instance.image_meta.properties.get("traits_required") or ()
+    of_image = {f"trait:{name}": "required" for name in traits}
+    return {**instance.flavor.extra_specs, **of_image}
+
+
+@dataclasses.dataclass
+class Builds:
+    placement: Any
+    reader: Reader
+    landings: Landings
+    reservations: Reservations
+    leftovers: Leftovers
+
+    def follow(self, build: Callable[..., str], *args: Any, **kwargs: Any) -> str:
+        """Around ``_do_build_and_run_instance``: one attempt, on one node."""
+        given = inspect.signature(build).bind(*args, **kwargs).arguments
+        if not (node := given.get("node")):
+            return build(*args, **kwargs)
+        landing = Landing(node, given["request_spec"], given["filter_properties"])
+        next_node.keep_spec(landing.filter_properties, landing.request_spec)
+        # The claim writes nothing if nova's copy has the node reserved already.
+        self.placement.invalidate_resource_provider(node, cacheonly=True)
+        with self.landings.during(given["instance"].uuid, landing):
+            try:
+                result = build(*args, **kwargs)
+            finally:
+                self.reservations.outdate_answers(node)
+        if result != build_results.ACTIVE and not landing.lost:
+            self._offer_if_untouched(node)
+        return result
+
+    def _offer_if_untouched(self, node: str) -> None:
+        try:
+            self.reservations.recheck(node)
+        except Exception as error:
+            # The build's own outcome must stand.
+            LOG.warning(
+                "Node %s waits for the next poll of Ironic: %s",
+                node,
+                text.one_line(error),
+            )
+
+    def check(self, instance: Any) -> None:
+        """Within ``step``: stop unless the node is still this build's, and fit."""
+        if not self.landings.of(instance.uuid):
+            return
+        with contextlib.suppress(NoAnswer):
+            node = self.reader.node(instance.node)
+            cause = nodes.obstacle(node, instance.uuid)
+            # The SDK waits out a short lock, and leaving would have to wait too.
+            if node and cause in (None, nodes.LOCKED):
+                cause = nodes.mismatch(node.description, _extra_specs(instance))
+            if cause and not _deployed(node, instance.uuid):
+                raise _Unfit(cause)
+
+    @contextlib.contextmanager
+    def step(self, instance: Any, network_info: Any = ()) -> Iterator[None]:
+        """Turn a failure before the deploy into a reschedule, if the node is why."""
+        landing = self.landings.of(instance.uuid)
+        try:
+            yield
+        except Exception as error:
+            if not landing or landing.deploying:
+                raise
+            if not (cause := self._cause(error, landing, instance.uuid)):
+                raise
+            ports = tuple(str(vif["id"]) for vif in network_info or ())
+            marks = Marks(landing.node, instance.uuid, ports)
+            reason = self._leave(landing, marks, cause)
+            raise exception.ComputeResourcesUnavailable(reason=reason) from error
+        if landing:
+            landing.marked = True
+
+    def _cause(self, error: Exception, landing: Landing, instance: str) -> str | None:
+        if isinstance(error, _Unfit):
+            return str(error)
+        nova_refused = isinstance(error, exception.ComputeResourcesUnavailable)
+        if not nova_refused and not conflicts.may_be_the_node(error):
+            return None
+        with contextlib.suppress(NoAnswer):
+            node = self.reader.node(landing.node)
+            if _deployed(node, instance):
+                return None
+            # Nova may or may not have taken its mark off by now.
+            mark = instance if node and node.instance == instance else None
+            cause = nodes.obstacle(node, mark)
+            # A lock explains a conflict only, and Ironic's answer says so itself.
+            if cause not in (None, nodes.LOCKED):
+                return cause
+        return "was not available" if nova_refused else conflicts.cause(error)
+
+    def _leave(self, landing: Landing, marks: Marks, cause: str) -> str:
+        """Give the node up, and return the reason for the reschedule or fault."""
+        landing.lost = reason = f"bare-metal node {landing.node} {cause}"
+        pause = CONF.ironic.api_retry_interval
+        patience = CONF.ironic.api_max_retries * pause
+        if landing.marked and not self.leftovers.remove(marks, patience, pause):
+            # Ironic lets an instance be on one node only, so no other would do.
+            reason += ", and Ironic does not let the build leave it"
+        elif landing.filter_properties.get("retry"):
+            LOG.info("Rescheduling: %s.", reason, instance_uuid=marks.instance)
+            return reason
+        else:
+            reason += next_node.NONE_LEFT
+        LOG.warning("The build fails: %s.", reason, instance_uuid=marks.instance)
+        # Without this entry nova does not reschedule, and reports our reason.
+        landing.filter_properties.pop("retry", None)
+        return reason

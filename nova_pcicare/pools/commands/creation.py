@@ -1,0 +1,124 @@
+"""Makes a pool, or brings one up to date. Every step can be repeated."""
+
+from collections.abc import Sequence
+import dataclasses
+from typing import Any
+
+from nova_pcicare import errors, text
+from nova_pcicare.pools import lookup, pool_traits, sizing
+from nova_pcicare.pools.backing import Backing
+from nova_pcicare.pools.consumers import DISK_GB
+from nova_pcicare.pools.placement import Placement, Provider, capacity
+
+
+@dataclasses.dataclass(frozen=True)
+class Wish:
+    """None keeps what an existing pool has."""
+
+    name: str
+    hosts: Sequence[str] = ()
+    aggregates: Sequence[str] = ()
+    size: int | None = None
+    reserved: int | None = None
+    allocation_ratio: float | None = None
+    #: Give up a size that the operator gave, and follow the storage.
+    measure: bool = False
+    #: Take this host's storage for the pool's, whatever the pool was made for.
+    new_storage: bool = False
+
+
+def create(placement: Placement, wish: Wish, storage: Backing | None) -> Provider:
+    """Check everything, and only then write."""
+    hosts = [lookup.host(placement, name) for name in wish.hosts]
+    for aggregate in wish.aggregates:
+        if not placement.members([aggregate]):
+            raise errors.PciCareError(
+                f"Aggregate {aggregate} has no members in placement. Check the UUID, "
+                "or run `nova-manage placement sync_aggregates`."
+            )
+    pool = lookup.provider(placement, wish.name)
+    inventories = placement.inventories(pool.uuid) if pool else {}
+    if set(inventories) - {DISK_GB}:
+        raise errors.PciCareError(
+            f"Provider {pool} exists, and is not a disk pool. Choose another name."
+        )
+    if not pool and not hosts and not wish.aggregates:
+        raise errors.PciCareError("A new pool needs --host or --aggregate.")
+    old = inventories.get(DISK_GB, {})
+    old_traits = placement.traits(pool.uuid) if pool else set()
+    fixed = wish.size is not None or bool(
+        old and not wish.measure and not pool_traits.is_measured(old_traits)
+    )
+    if not storage and (wish.measure or wish.new_storage or not (fixed or old)):
+        raise errors.PciCareError(
+            "This configuration has no compute_driver, so there is no storage to "
+            "measure. Run this on a compute host of the pool, or give --size."
+        )
+    traits = (
+        [pool_traits.SHARING, pool_traits.FIXED_SIZE]
+        if fixed
+        else [pool_traits.SHARING]
+    )
+    outdated: tuple[str, ...] = (pool_traits.FIXED_SIZE,)
+    size = wish.size
+    if storage and not fixed:
+        size = storage.space().total_gb
+    if storage and (wish.new_storage or not fixed):
+        traits.append(_storage_trait(wish, old_traits, storage))
+        outdated += (pool_traits.STORAGE,)
+    if wish.reserved is not None:
+        # Hosts add their image cache to the new figure again.
+        outdated += (pool_traits.RESERVED, pool_traits.IMAGE_CACHE)
+        if pool_traits.sizes_in(pool_traits.RESERVED, old_traits):
+            traits.append(f"{pool_traits.RESERVED}{wish.reserved}")
+    inventory = _inventory(wish, size, old, old_traits)
+    if pool and old and capacity(inventory) < capacity(old):
+        used = placement.disk_used(pool.uuid)
+        if used > capacity(inventory):
+            raise errors.PciCareError(
+                f"Pool {pool} would hold {capacity(inventory)} GB, but {used} GB are "
+                "allocated. Give a larger --size or --allocation-ratio."
+            )
+
+    pool = pool or placement.create_provider(wish.name)
+    # The traits first, or a host would undo a given size.
+    placement.set_traits(pool.uuid, traits, outdated)
+    placement.set_disk_inventory(pool.uuid, inventory)
+    for aggregate in wish.aggregates:
+        placement.add_to_aggregate(pool.uuid, aggregate)
+    # An aggregate of the pool's own, named by its UUID, means nothing else to nova.
+    for member in [pool, *hosts] if hosts else ():
+        placement.add_to_aggregate(member.uuid, pool.uuid)
+    return pool
+
+
+def _storage_trait(wish: Wish, old_traits: set[str], storage: Backing) -> str:
+    recorded = None if wish.new_storage else pool_traits.storage_in(old_traits)
+    identity = str(storage.identity(create=not recorded))
+    if recorded not in (None, identity):
+        raise errors.PciCareError(
+            f"Pool {text.one_line(wish.name)} was made for other storage than "
+            f"{storage}. Run this on one of its hosts or on a controller. If its "
+            "storage was replaced, give --new-storage."
+        )
+    return pool_traits.for_storage(identity)
+
+
+def _inventory(
+    wish: Wish, size: int | None, old: dict[str, Any], old_traits: set[str]
+) -> dict[str, Any]:
+    inventory = {"reserved": 0, "allocation_ratio": 1.0} | old
+    if size is not None:
+        inventory = sizing.with_total(inventory, size)
+    if wish.allocation_ratio is not None:
+        inventory["allocation_ratio"] = wish.allocation_ratio
+    if wish.reserved is not None:
+        inventory["reserved"] = wish.reserved
+    elif pool_traits.sizes_in(pool_traits.RESERVED, old_traits):
+        inventory["reserved"] = sizing.reserved(inventory, old_traits)
+    if inventory["reserved"] >= inventory["total"]:
+        raise errors.PciCareError(
+            f"A pool of {inventory['total']} GB with {inventory['reserved']} GB "
+            "reserved has no room. Give a larger --size or a smaller --reserved."
+        )
+    return inventory

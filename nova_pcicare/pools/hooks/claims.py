@@ -1,0 +1,138 @@
+"""Hooks on the allocations that the API, conductor and scheduler write to a pool."""
+
+from collections.abc import Callable
+import dataclasses
+import functools
+import types
+from typing import Any
+
+from nova import exception
+from oslo_log import log as logging
+
+from nova_pcicare.pools import lookup, pool_traits
+from nova_pcicare.pools.consumers import DISK_GB, Consumer
+from nova_pcicare.pools.hooks import conflicts
+from nova_pcicare.pools.placement import ATTEMPTS, Placement, PlacementError, capacity
+from nova_pcicare.pools.transfer import Transfer
+from nova_pcicare.storage import nova_contract
+
+LOG = logging.getLogger(__name__)
+
+
+def _send(nova_send: Callable[..., Any], client: Any, *args: Any, **kwargs: Any) -> Any:
+    return conflicts.send(functools.partial(nova_send, client), *args, **kwargs)
+
+
+def _claim(
+    nova_claim: Callable[..., Any],
+    client: Any,
+    context: Any,
+    consumer_uuid: str,
+    alloc_request: Any,
+    *args: Any,
+    **kwargs: Any,
+) -> Any:
+    """Withdraw a claim that has oversold a pool.
+
+    Of two claims on one host at once, placement checks the second against the usage
+    from before the first.
+    """
+    claim = functools.partial(
+        nova_claim, client, context, consumer_uuid, alloc_request, *args, **kwargs
+    )
+    wanted = Consumer.parse(consumer_uuid, alloc_request)
+    if not wanted.pools:
+        return claim()
+    placement = Placement(client)
+    try:
+        before = placement.consumer(consumer_uuid)
+    except PlacementError:
+        return claim()
+    for last in conflicts.attempts(ATTEMPTS):
+        claimed = claim()
+        if not claimed or not _withdrawn(placement, before, wanted):
+            return claimed
+        # A generation that the caller read is out of date now.
+        if last or kwargs.get("consumer_generation") is not None:
+            break
+    return False
+
+
+def _withdrawn(placement: Placement, before: Consumer, wanted: Consumer) -> bool:
+    def oversold(pool: str) -> bool:
+        inventory = placement.disk_inventory(pool)
+        return bool(inventory and placement.disk_used(pool) > capacity(inventory))
+
+    try:
+        if not any(map(oversold, wanted.pools - before.pools)):
+            return False
+        Transfer(placement).run(
+            [placement.consumer(before.uuid)],
+            lambda now: dataclasses.replace(now, held=now.held and before.held),
+        )
+    except PlacementError as error:
+        LOG.warning("The claim of %s may have oversold a pool: %s", before.uuid, error)
+        return False
+    return True
+
+
+def _claim_forced(
+    nova_claim: Callable[..., Any],
+    context: Any,
+    reportclient: Any,
+    instance: Any,
+    source_node: Any,
+    dest_node: Any,
+    source_allocations: Any = None,
+    consumer_generation: Any = None,
+) -> Any:
+    """Nova copies a forced move's allocation, and refuses one on two providers."""
+    claim = functools.partial(nova_claim, context)
+    nodes = instance, source_node, dest_node
+    placement = Placement(reportclient)
+    try:
+        if source_allocations:
+            held = Consumer.parse("", {"allocations": source_allocations})
+            generation = consumer_generation
+        else:
+            held = placement.consumer(instance.uuid)
+            generation = held.generation
+        target = lookup.joined_pool(placement, dest_node.uuid)
+        if target and pool_traits.UNMOUNTED in placement.traits(dest_node.uuid):
+            raise exception.NoValidHost(
+                reason=f"Host {dest_node.host} has lost the storage of its disk pool."
+            )
+        # A live migration's disk is handed over only by a host that has joined.
+        shared = target in held.pools and (
+            not source_allocations
+            or pool_traits.pool_in(placement.traits(source_node.uuid)) == target
+        )
+    except PlacementError as error:
+        raise exception.NoValidHost(reason=str(error)) from error
+    if source_node.uuid not in held.held or not (target or held.pools):
+        return claim(reportclient, *nodes, source_allocations, consumer_generation)
+
+    size = 0 if shared else max(held.disks.values(), default=0)
+
+    def claim_with_disk(
+        context: Any, consumer_uuid: str, request: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        if size:
+            part = request["allocations"].setdefault(target or dest_node.uuid, {})
+            part["resources"] = {**part.get("resources", {}), DISK_GB: size}
+        return reportclient.claim_resources(
+            context, consumer_uuid, request, *args, **kwargs
+        )
+
+    client = types.SimpleNamespace(claim_resources=claim_with_disk)
+    diskless = held.without_disk_on(held.disks).body()["allocations"]
+    return claim(client, *nodes, diskless, generation)
+
+
+HOOKS = {
+    nova_contract.PUT: _send,
+    nova_contract.POST: _send,
+    nova_contract.DELETE: _send,
+    nova_contract.CLAIM: _claim,
+    nova_contract.FORCED_CLAIM: _claim_forced,
+}

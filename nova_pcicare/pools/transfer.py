@@ -1,0 +1,37 @@
+"""Moves disk allocations between providers, with no moment unallocated."""
+
+from collections.abc import Callable, Iterable
+import threading
+
+from nova_pcicare.pools.consumers import Consumer
+from nova_pcicare.pools.placement import ATTEMPTS, Placement, Raced
+
+#: Consumers in one request. A longer transaction would keep losing to boots.
+BATCH = 50
+
+Change = Callable[[Consumer], Consumer]
+
+
+class Transfer:
+    def __init__(self, placement: Placement) -> None:
+        self._placement = placement
+        #: Nova fails a confirm or a revert if its consumer changes under it.
+        self.lock = threading.RLock()
+
+    def run(self, consumers: Iterable[Consumer], change: Change) -> None:
+        waiting = [consumer for consumer in consumers if change(consumer) != consumer]
+        for start in range(0, len(waiting), BATCH):
+            with self.lock:
+                self._write(waiting[start : start + BATCH], change)
+
+    def _write(self, batch: list[Consumer], change: Change) -> None:
+        for attempt in range(1, ATTEMPTS + 1):
+            changed = [change(old) for old in batch if change(old) != old]
+            try:
+                if changed:
+                    self._placement.write(*changed)
+                return
+            except Raced:
+                if attempt == ATTEMPTS:
+                    raise
+            batch = [self._placement.consumer(old.uuid) for old in changed]

@@ -1,0 +1,264 @@
+"""The named operations on a drive: all that the privileged side will do.
+
+Callers give numbers, never a command or a path, and get no tenant's data back.
+"""
+
+from collections.abc import Callable, Sequence
+import contextlib
+import pathlib
+import struct
+import threading
+from typing import Any, TypeVar
+
+from nova_pcicare.hardware import writer_lock
+from nova_pcicare import errors
+from nova_pcicare.hardware.nvme import pages, port
+from nova_pcicare.privsep import signatures
+from nova_pcicare.privsep.nvme import blocks
+
+TOKEN_BYTES = 16
+#: What ``sample`` finds in a block.
+MARKED, BLANK, OTHER = range(3)
+
+_GET_LOG, _IDENTIFY, _MANAGE, _ATTACH = 0x02, 0x06, 0x0D, 0x15
+_FORMAT, _SECURITY_RECEIVE, _SANITIZE = 0x80, 0x82, 0x84
+_MANAGE_SECONDS = 600
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+_NEEDS_LOCK: dict[str, bool] = {}
+
+
+def _reads(method: _Method) -> _Method:
+    _NEEDS_LOCK[method.__name__] = False
+    return method
+
+
+def _writes(method: _Method) -> _Method:
+    _NEEDS_LOCK[method.__name__] = True
+    return method
+
+
+def _field(value: int, bits: int) -> int:
+    """Keep a caller's number from spilling into the next field of a command."""
+    if not isinstance(value, int) or not 0 <= value < 1 << bits:
+        raise errors.CleanFailed(f"{value!r} does not fit a field of {bits} bits.")
+    return value
+
+
+class Operations:
+    def __init__(self, link: port.Port) -> None:
+        self._port = link
+        self._turn = threading.Lock()
+        self._latest = ""
+
+    def run(self, name: str, arguments: Sequence[Any], lock: pathlib.Path) -> Any:
+        if name not in _NEEDS_LOCK:
+            raise errors.CleanFailed(f"{name!r} is not an operation on a drive.")
+        # Callers do not queue, so a hung drive ties up only one thread.
+        if not self._turn.acquire(timeout=0.5):
+            raise errors.DeviceBusy(f"The drive has yet to finish {self._latest}.")
+        try:
+            self._latest = name
+            with contextlib.ExitStack() as stack:
+                if _NEEDS_LOCK[name]:
+                    stack.enter_context(writer_lock.writing(lock))
+                return getattr(self, name)(*arguments)
+        except OSError as error:
+            errors.raise_if_not_permitted(error)
+            raise errors.CleanFailed(f"The drive failed {name}: {error}.") from error
+        finally:
+            self._turn.release()
+
+    @_reads
+    def binding(self) -> tuple[str, str]:
+        return self._port.binding()
+
+    @_writes
+    def bind(self, driver: str, override: str) -> None:
+        self._port.close()
+        self._port.bind(driver, override)
+
+    @_writes
+    def open(self) -> None:
+        self._port.close()
+        self._port.open()
+
+    @_reads
+    def close(self) -> None:
+        self._port.close()
+
+    @_reads
+    def claim(self) -> None:
+        self._port.claim(pages.namespace_ids(self.namespace_list(True)))
+
+    @_reads
+    def relative(self) -> str | None:
+        return self._port.relative()
+
+    @_reads
+    def controller(self) -> bytes:
+        return self._identify(0x01)
+
+    @_reads
+    def namespace_list(self, attached: bool) -> bytes:
+        return self._identify(0x02 if attached else 0x10)
+
+    @_reads
+    def namespace(self, nsid: int, attached: bool) -> bytes:
+        return self._identify(0x00 if attached else 0x11, nsid)
+
+    @_reads
+    def controllers_of(self, nsid: int) -> bytes:
+        return self._identify(0x12, nsid)
+
+    @_reads
+    def secondary_controllers(self) -> bytes:
+        return self._identify(0x15, controller=self._controller().controller_id)
+
+    @_reads
+    def health_log(self) -> bytes:
+        return self._log("the SMART log", 0x02)
+
+    @_reads
+    def sanitize_log(self) -> bytes:
+        return self._log("the sanitize log", 0x81)
+
+    @_reads
+    def security_discovery(self) -> bytes:
+        dwords = (0x01 << 24 | 0x0001 << 8, 2048)  # TCG, Level 0 Discovery.
+        return self._port.admin(
+            port.Command("TCG discovery", _SECURITY_RECEIVE, 0, dwords, bytes(2048))
+        ).data
+
+    @_reads
+    def signature(self, nsid: int) -> str | None:
+        target = self._blocks(nsid)
+        return signatures.find(target.read_bytes, target.namespace.size_bytes)
+
+    @_reads
+    def digest(self, nsid: int) -> str:
+        target = self._blocks(nsid)
+        return signatures.digest(target.read_bytes, target.namespace.size_bytes)
+
+    @_reads
+    def sample(self, nsid: int, lbas: Sequence[int], token: bytes) -> list[int]:
+        target = self._blocks(nsid, token)
+        found = []
+        for lba in lbas:
+            for data, metadata in target.read(lba):
+                if token in data + metadata:
+                    found.append(MARKED)
+                else:
+                    found.append(BLANK if target.is_blank(data, metadata) else OTHER)
+        return found
+
+    @_reads
+    def find_data(
+        self, nsid: int, first: int, count: int, token: bytes | None
+    ) -> int | None:
+        return self._blocks(nsid, token).find_data(first, count, token)
+
+    @_writes
+    def mark(self, nsid: int, lbas: Sequence[int], token: bytes) -> None:
+        target = self._blocks(nsid, token)
+        for lba in lbas:
+            target.fill(lba, 1, token + struct.pack("<QQ", nsid, _field(lba, 64)))
+        target.flush()
+
+    @_writes
+    def zero(self, nsid: int, first: int, count: int, offload: bool) -> None:
+        target = self._blocks(nsid)
+        target.zero(first, count, offload)
+        if first + count == target.namespace.blocks:
+            target.flush()
+
+    @_writes
+    def sanitize(self, action: int) -> None:
+        dword = _field(action, 3)
+        if action == pages.SanitizeAction.OVERWRITE:
+            dword |= 1 << 4  # One pass: 0 would mean sixteen.
+        self._change("Sanitize", _SANITIZE, 0, dword)
+
+    @_writes
+    def format(
+        self, nsid: int, flbas: int, protection: int, erase: int, seconds: float
+    ) -> None:
+        dword = (
+            _field(flbas, 7) & 0x1F
+            | _field(protection, 4) << 5
+            | _field(erase, 2) << 9
+            | flbas >> 5 << 12
+        )
+        self._change("Format NVM", _FORMAT, nsid, dword, seconds=seconds)
+
+    @_writes
+    def create(self, size: int, flbas: int, protection: int, shared: bool) -> int:
+        page = bytearray(pages.IDENTIFY_BYTES)
+        struct.pack_into("<QQ", page, 0, _field(size, 64), size)
+        page[26], page[29] = _field(flbas, 7), _field(protection, 4)
+        page[30] = bool(shared)
+        return self._change("to create a namespace", _MANAGE, 0, 0, bytes(page))
+
+    @_writes
+    def delete(self, nsid: int) -> None:
+        self._change(f"to delete namespace {nsid}", _MANAGE, nsid, 1)
+
+    @_writes
+    def attach(self, nsid: int, attached: bool) -> None:
+        ours = struct.pack("<HH", 1, self._controller().controller_id)
+        name = f"to {'attach' if attached else 'detach'} namespace {nsid}"
+        page = ours.ljust(pages.IDENTIFY_BYTES, b"\0")
+        self._change(name, _ATTACH, nsid, int(not attached), page)
+
+    @_writes
+    def clear_memory(self) -> list[str]:
+        self._port.close()
+        return self._port.clear_memory()
+
+    def _change(
+        self,
+        name: str,
+        opcode: int,
+        nsid: int,
+        dword: int,
+        data: bytes = b"",
+        seconds: float = _MANAGE_SECONDS,
+    ) -> int:
+        # Whatever the caller checked, nothing changes under the host.
+        self.claim()
+        command = port.Command(
+            name, opcode, _field(nsid, 32), (dword,), data, timeout_seconds=seconds
+        )
+        result = self._port.admin(command).result
+        if opcode in (_MANAGE, _ATTACH):
+            self.claim()
+        return result
+
+    def _controller(self) -> pages.Controller:
+        return pages.Controller.decode(self.controller())
+
+    def _blocks(self, nsid: int, token: bytes | None = None) -> blocks.Blocks:
+        # A short token would let a caller read data by guessing it.
+        if token is not None and len(token) != TOKEN_BYTES:
+            raise errors.CleanFailed(f"A marker's token must have {TOKEN_BYTES} bytes.")
+        self.claim()
+        namespace = pages.Namespace.decode(nsid, self.namespace(nsid, True))
+        return blocks.Blocks(self._port, self._controller(), namespace)
+
+    def _identify(self, kind: int, nsid: int = 0, controller: int = 0) -> bytes:
+        command = port.Command(
+            f"Identify {kind:#04x}",
+            _IDENTIFY,
+            _field(nsid, 32),
+            (kind | controller << 16,),
+            bytes(pages.IDENTIFY_BYTES),
+        )
+        return self._port.admin(command).data
+
+    def _log(self, name: str, page: int) -> bytes:
+        dword = page | pages.LOG_BYTES // 4 - 1 << 16
+        blank = bytes(pages.LOG_BYTES)
+        command = port.Command(
+            f"to give {name}", _GET_LOG, pages.BROADCAST, (dword,), blank
+        )
+        return self._port.admin(command).data

@@ -1,0 +1,58 @@
+"""Names what is on a disk, with util-linux's ``blkid``.
+
+It gets a copy of the disk's two ends, where signatures are, and never the disk.
+That also works for NVMe formats that the kernel shows no disk for.
+"""
+
+from collections.abc import Callable
+import hashlib
+import os
+import shutil
+import subprocess
+
+from nova_pcicare import errors
+
+Read = Callable[[int, int], bytes]
+
+_END_BYTES = 2 << 20
+_SEARCH_PATH = f"/usr/sbin:/sbin:{os.defpath}"
+_FOUND, _NOTHING, _SEVERAL = 0, 2, 8
+
+
+def find(read: Read, size: int) -> str | None:
+    """Name the signature on a disk, given a way to read (offset, length)."""
+    program = shutil.which("blkid", path=_SEARCH_PATH)
+    if program is None:
+        raise errors.HostFault("program", "There is no blkid. Install util-linux.")
+    with open(os.memfd_create("ends"), "wb", buffering=0) as copy:
+        copy.truncate(size)
+        for offset, data in _ends(read, size):
+            os.pwrite(copy.fileno(), data, offset)
+        # Types only: a label is a tenant's text.
+        options = ["--probe", "-s", "TYPE", "-s", "PTTYPE", "-o", "value"]
+        try:
+            probe = subprocess.run(
+                [program, *options, "/dev/stdin"],
+                stdin=copy,
+                capture_output=True,
+                text=True,
+                timeout=60,
+            )
+        except subprocess.TimeoutExpired:
+            return "something that blkid cannot make out"
+    if probe.returncode == _SEVERAL:
+        return "several signatures"
+    if probe.returncode not in (_FOUND, _NOTHING):
+        raise errors.HostFault("program", f"blkid failed: {probe.stderr.strip()}")
+    names = " and ".join(probe.stdout.split())
+    return f"a signature of {names}" if names else None
+
+
+def digest(read: Read, size: int) -> str:
+    """Tell one content of a disk's two ends from another."""
+    return hashlib.sha256(b"".join(data for _, data in _ends(read, size))).hexdigest()
+
+
+def _ends(read: Read, size: int) -> list[tuple[int, bytes]]:
+    length = min(_END_BYTES, size)
+    return [(offset, read(offset, length)) for offset in sorted({0, size - length})]

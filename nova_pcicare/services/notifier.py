@@ -1,0 +1,35 @@
+"""The ``pcicare`` notification driver. It sends nothing, and loads our hooks.
+
+It is the one plug-in point that nova's API, conductor and scheduler all load.
+"""
+
+import logging
+from typing import Any
+
+from oslo_messaging.notify import notifier
+
+LOG = logging.getLogger(__name__)
+
+
+class HookLoader(notifier.Driver):  # type: ignore[misc]
+    _announced = False
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # Stevedore logs any Exception and carries on, which would leave the service
+        # running unguarded. So even the import is in here, and the way out is exit.
+        try:
+            from nova_pcicare.services import controller
+
+            controller.install()
+        except Exception as error:
+            raise SystemExit(
+                f"nova-pcicare cannot install its controller hooks: {error!r}. Mend "
+                "that, or take pcicare out of [oslo_messaging_notifications] driver."
+            ) from error
+
+    def notify(self, *args: Any, **kwargs: Any) -> None:
+        # Not in __init__, which runs before nova has set logging up.
+        if not HookLoader._announced:
+            HookLoader._announced = True
+            LOG.info("The nova-pcicare controller hooks are active")

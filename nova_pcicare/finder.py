@@ -23,7 +23,7 @@ class DriverFinder:
         from importlib import util
         import os
 
-        source = os.path.join(os.path.dirname(__file__), "drivers.py")
+        source = os.path.join(os.path.dirname(__file__), "services", "drivers.py")
         return util.spec_from_file_location(name, source)
 
 

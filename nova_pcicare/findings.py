@@ -37,3 +37,7 @@ def summarised(check: Callable[[], Findings]) -> Callable[[object], Any]:
         return upgradecheck.Result(worst, " ".join(f.details for f in found) or None)
 
     return run
+
+
+def is_libvirt_host(conf: Any) -> bool:
+    return "libvirt" in (conf.compute_driver or "").lower()

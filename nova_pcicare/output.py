@@ -2,16 +2,18 @@
 
 import argparse
 from collections.abc import Iterable, Mapping
+import enum
 from typing import Any
 
 from nova_pcicare import text
-from nova_pcicare.devices.rules.states import State
 
 _QUOTING_FORMATS = ("json", "yaml")
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-def add_state_filter(parser: argparse.ArgumentParser, states: Iterable[State]) -> None:
+def add_state_filter(
+    parser: argparse.ArgumentParser, states: Iterable[enum.Enum]
+) -> None:
     parser.add_argument(
         "--state",
         action="append",

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 from nova_pcicare.images import commands
 from nova_pcicare.images.hv_type import deployment, repair, servers, undo_file
-from tests import nova_databases
+from testbed import nova_databases
 
 QEMU = ("QEMU", None, "qemu")
 NONE = (None, None, None)

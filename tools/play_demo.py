@@ -4,7 +4,7 @@ import contextlib
 import sys
 import time
 
-from tests.embedded import cloud, faults, standalone
+from testbed.embedded import cloud, faults, standalone
 
 #: How long stock nova gets to bring a drive back.
 STOCK_PATIENCE = 2

@@ -92,7 +92,9 @@ def hooks_of(holder: object) -> Iterator[tuple[Name, Callable[..., Any]]]:
     """List the hooks of one of our modules, classes or objects."""
     is_instance = not (inspect.ismodule(holder) or inspect.isclass(holder))
     for attribute, value in vars(type(holder) if is_instance else holder).items():
-        for name in vars(value).get("replaces", ()) if inspect.isfunction(value) else ():
+        for name in (
+            vars(value).get("replaces", ()) if inspect.isfunction(value) else ()
+        ):
             yield name, getattr(holder, attribute)
 
 

@@ -55,7 +55,10 @@ def _on_object(target: object, attribute: str, hook: Callable[..., Any]) -> None
 
 
 def _on_class(owner: object, attribute: str, hook: Callable[..., Any]) -> None:
-    found, function = inspect.getattr_static(owner, attribute), getattr(owner, attribute)
+    found, function = (
+        inspect.getattr_static(owner, attribute),
+        getattr(owner, attribute),
+    )
     is_method = inspect.isclass(owner) and inspect.isfunction(found)
 
     @functools.wraps(function)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 import dataclasses
 import functools
-from typing import Any
+from typing import Any, TypeVar
 from urllib import parse
 
 from keystoneauth1 import exceptions as keystone_errors
@@ -21,6 +21,7 @@ _OUTAGES = (
     keystone_errors.DiscoveryFailure,
     keystone_errors.HttpServerError,
 )
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 _CREDENTIALS = "Check the credentials in [placement] or OS_*, and their admin role."
 
 
@@ -47,17 +48,21 @@ class NotFound(PlacementError):
     pass
 
 
-#: The one rule for a lost race: try again after random pauses, which part the
-#: rivals. It is limited by time, so one retry inside another adds no attempts.
-retrying = functools.partial(
-    tenacity.retry,
-    wait=tenacity.wait_random_exponential(0.1, max=2),
-    stop=lambda state: (state.seconds_since_start or 0) >= CONFLICT_SECONDS,
-    retry_error_callback=lambda state: state.outcome and state.outcome.result(),
-)
-retry_conflicts = tenacity.retry(
-    retry=tenacity.retry_if_exception_type(Conflict), **retrying.keywords
-)
+def retrying(when: tenacity.retry_base, function: _Function) -> _Function:
+    """The one rule for a lost race: try again after pauses that part the rivals.
+
+    The limit is one of time, so one retry inside another adds no attempts.
+    """
+    return tenacity.retry(
+        retry=when,
+        wait=tenacity.wait_random_exponential(0.1, max=2),
+        stop=lambda state: (state.seconds_since_start or 0) >= CONFLICT_SECONDS,
+        retry_error_callback=lambda state: state.outcome and state.outcome.result(),
+    )(function)  # type: ignore[return-value]
+
+
+def retry_conflicts(function: _Function) -> _Function:
+    return retrying(tenacity.retry_if_exception_type(Conflict), function)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,9 +11,8 @@ import time
 from oslo_config import cfg
 
 from nova_pcicare import errors, text
-from nova_pcicare.hardware import writer_lock
 from nova_pcicare.cleaners import base
-from nova_pcicare.hardware import disk_users
+from nova_pcicare.hardware import disk_users, writer_lock
 
 OUTPUT_LIMIT = 16 * 1024
 _OPTION = "[pcicare] cleaner_command"

@@ -25,7 +25,7 @@ class Registry:
         self._readers = [*cleaners.values(), *readers]
 
     @classmethod
-    def from_conf(cls, conf: cfg.ConfigOpts) -> "Roster":
+    def from_conf(cls, conf: cfg.ConfigOpts) -> "Registry":
         installed = metadata.entry_points(group=ENTRY_POINT_GROUP).names
         by_lower_case = {name.lower(): name for name in installed}
         cleaners = {}

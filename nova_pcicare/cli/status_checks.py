@@ -1,5 +1,6 @@
 """``nova-pcicare-status upgrade check`` and ``uninstall check``"""
 
+from collections.abc import Callable
 import logging
 import sys
 from typing import Any
@@ -11,37 +12,50 @@ from oslo_messaging.notify import notifier
 from oslo_upgradecheck import upgradecheck
 
 from nova_pcicare import conf
-from nova_pcicare.cli import service_checks
-from nova_pcicare.devices import checks
-from nova_pcicare.findings import summarised
-from nova_pcicare.pools import checks
+from nova_pcicare.conf import features
+from nova_pcicare.devices import checks as devices
+from nova_pcicare.devices import placement_check
+from nova_pcicare.findings import Findings, skipped, summarised
+from nova_pcicare.images import checks as images
+from nova_pcicare.pools import checks as pools
+from nova_pcicare.services import checks as services
 
 CONF = nova.conf.CONF
 UNUSABLE = 255
 
 
+def _of(part: str, check: Callable[[], Findings]) -> Callable[[object], Any]:
+    def if_it_is_on() -> Findings:
+        if part in features.enabled(CONF):
+            yield from check()
+        else:
+            yield skipped(f"[pcicare] features does not list {part}")
+
+    return summarised(if_it_is_on)
+
+
 class UpgradeChecks(upgradecheck.UpgradeCommands):  # type: ignore[misc]
     _upgrade_checks = (
-        ("Nova release", summarised(service_checks.nova_release)),
-        ("Placement release", summarised(service_checks.placement_release)),
-        ("Compute driver", summarised(service_checks.compute_driver)),
-        ("Image filter", summarised(service_checks.image_filter)),
-        ("Controller hooks", summarised(service_checks.controller_hooks)),
-        ("Option names", summarised(checks.option_names)),
-        ("PCI settings", summarised(checks.pci_settings)),
-        ("Cleaners", summarised(checks.cleaners)),
-        ("Privileged daemon", summarised(checks.privileged_daemon)),
-        ("IOMMU", summarised(checks.iommu)),
-        ("State directory", summarised(checks.state_directory)),
-        ("Shared storage", summarised(checks.own_storage)),
+        ("Nova release", summarised(services.nova_release)),
+        ("Placement release", _of("devices", placement_check.placement_release)),
+        ("Compute driver", summarised(services.compute_driver)),
+        ("Image filter", _of("images", images.image_filter)),
+        ("Controller hooks", summarised(services.controller_hooks)),
+        ("Option names", summarised(services.option_names)),
+        ("PCI settings", _of("devices", devices.pci_settings)),
+        ("Cleaners", _of("devices", devices.cleaners)),
+        ("Privileged daemon", _of("devices", devices.privileged_daemon)),
+        ("IOMMU", _of("devices", devices.iommu)),
+        ("State directory", _of("devices", devices.state_directory)),
+        ("Shared storage", _of("pools", pools.own_storage)),
     )
 
 
 class UninstallChecks(upgradecheck.UpgradeCommands):  # type: ignore[misc]
     display_title = "Uninstall Check Results"
     _upgrade_checks = (
-        ("Erases", summarised(checks.running_erases)),
-        ("Shared storage", summarised(checks.left_the_pool)),
+        ("Erases", summarised(devices.running_erases)),
+        ("Shared storage", summarised(pools.left_the_pool)),
     )
 
 

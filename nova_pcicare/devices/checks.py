@@ -1,4 +1,4 @@
-"""Checks of a compute host's one-time-use devices. None touches a device."""
+"""Checks of a compute host's one-time-use devices."""
 
 import os
 import pathlib
@@ -11,17 +11,15 @@ from oslo_privsep import priv_context
 import psutil
 
 from nova_pcicare import privsep
-from nova_pcicare.hardware import writer_lock
 from nova_pcicare.cleaners.base import Device
 from nova_pcicare.cleaners.registry import Registry
-from nova_pcicare.conf import typos
 from nova_pcicare.devices.ledger.database import Ledger
 from nova_pcicare.devices.nova_host import device_spec
 from nova_pcicare.devices.rules.record import Record
-from nova_pcicare.devices.rules.states import State
 from nova_pcicare.devices.rules.settings import Settings
-from nova_pcicare.findings import Findings, failure, skipped, warning
-from nova_pcicare.hardware import disk_users
+from nova_pcicare.devices.rules.states import State
+from nova_pcicare.findings import Findings, failure, is_libvirt_host, skipped, warning
+from nova_pcicare.hardware import disk_users, writer_lock
 from nova_pcicare.privsep import pci
 
 CONF = nova.conf.CONF
@@ -33,18 +31,8 @@ _SHARED_FILE_SYSTEMS = ("nfs", "cifs", "smb", "ceph", "fuse.ceph", "fuse.gluster
 _FLEETING_FILE_SYSTEMS = ("tmpfs", "ramfs", "overlay")
 
 
-def is_libvirt_host() -> bool:
-    return "libvirt" in (CONF.compute_driver or "").lower()
-
-
 def has_one_time_use_specs() -> bool:
     return any(map(device_spec.is_one_time_use, _whitelist().specs))
-
-
-def option_names() -> Findings:
-    if is_libvirt_host():
-        Registry.from_conf(CONF)  # Others' cleaners may register options.
-    yield from map(failure, typos.find(CONF, cleaners_loaded=is_libvirt_host()))
 
 
 def pci_settings() -> Findings:
@@ -56,7 +44,7 @@ def pci_settings() -> Findings:
         )
     if ours:
         yield from map(failure, device_spec.mistakes(_whitelist(), _host_devices()))
-    if ours and is_libvirt_host() and not _devices():
+    if ours and is_libvirt_host(CONF) and not _devices():
         yield warning(
             "No device of this host matches a one_time_use entry. Compare "
             "[pci] device_spec with 'lspci -Dnn'."
@@ -64,11 +52,11 @@ def pci_settings() -> Findings:
 
 
 def cleaners() -> Findings:
-    cleaners = Registry.from_conf(CONF)
+    registry = Registry.from_conf(CONF)
     if not _devices():
         yield skipped(_NO_DEVICES)
     for device in _devices():
-        if cleaners.name_for(device) is None:
+        if registry.name_for(device) is None:
             yield failure(
                 f"No cleaner supports {device.address}, so it stays reserved after "
                 "use. Set [pcicare] cleaner_command, or add one to [pcicare] cleaners."
@@ -76,12 +64,12 @@ def cleaners() -> Findings:
 
 
 def privileged_daemon() -> Findings:
-    cleaners = Registry.from_conf(CONF)
+    registry = Registry.from_conf(CONF)
     # Whichever cleaner a drive has, we read it and check that it is unused.
     needy = {
         device.address
         for device in _devices()
-        if (name := cleaners.name_for(device))
+        if (name := registry.name_for(device))
         and (
             name in _PRIVILEGED_CLEANERS
             or device.pci_class == pci.NVME_CLASS
@@ -115,7 +103,7 @@ def iommu() -> Findings:
 
 
 def state_directory() -> Findings:
-    if not is_libvirt_host():
+    if not is_libvirt_host(CONF):
         yield skipped("this is no libvirt compute host")
         return
     path = pathlib.Path(os.path.realpath(_settings().state_dir))
@@ -184,7 +172,7 @@ def _host_devices() -> list[dict[str, Any]]:
 
 
 def _devices() -> list[Device]:
-    if not (is_libvirt_host() and has_one_time_use_specs()):
+    if not (is_libvirt_host(CONF) and has_one_time_use_specs()):
         return []
     specs = _whitelist()
     return [

@@ -2,12 +2,19 @@
 
 from collections.abc import Collection, Iterable, Mapping
 import contextlib
-import dataclasses
 from typing import Protocol
 
 from nova_pcicare import errors
 from nova_pcicare.cleaners.base import Device
-from nova_pcicare.devices.rules.facts import Provider, Listing, Claim, Presence, Offer, Domain, Server
+from nova_pcicare.devices.rules.facts import (
+    Claim,
+    Domain,
+    Listing,
+    Offer,
+    Presence,
+    Provider,
+    Server,
+)
 
 
 class Unreachable(errors.PciCareError):

@@ -103,7 +103,9 @@ class DeviceService:
         managed = list(filter(self._cleaners.name_for, devices))
         if not managed:
             return
-        for drive in self._claims.take(managed, server_uuid, project_id, after_migration):
+        for drive in self._claims.take(
+            managed, server_uuid, project_id, after_migration
+        ):
             claim = Claim(server_uuid, drive.serial, drive.insertion)
             self._host.note_claim(drive.address, claim)
         addresses = [device.address for device in managed]

@@ -6,7 +6,7 @@ from typing import Any
 from oslo_log import log as logging
 
 from nova_pcicare.ironic import nodes
-from nova_pcicare.ironic.node_cache import Mirror
+from nova_pcicare.ironic.node_cache import NodeCache
 from nova_pcicare.ironic.nodes import Description, Node, Verdict
 from nova_pcicare.ironic.poller import InTime
 from nova_pcicare.ironic.reservations import Reservations
@@ -14,12 +14,12 @@ from nova_pcicare.ironic.reservations import Reservations
 LOG = logging.getLogger(__name__)
 
 
-class Observer:
+class DryRun:
     def __init__(
-        self, manager: Any, mirror: Mirror, reservations: Reservations
+        self, manager: Any, cache: NodeCache, reservations: Reservations
     ) -> None:
         self._manager = manager
-        self._mirror = mirror
+        self._cache = cache
         self._reservations = reservations
         #: What nova last sent to placement: whether reserved, and how described.
         self._in_nova: dict[str, tuple[bool, Description]] = {}
@@ -35,7 +35,7 @@ class Observer:
             for uuid in sorted(self._reservations.untracked()):
                 _log(uuid, "keep it reserved: this service no longer tracks it")
             self._logged = {}
-        found = self._mirror.refresh().nodes
+        found = self._cache.refresh().nodes
         for uuid in self._in_nova.copy().keys() - set(self._manager.rt.compute_nodes):
             del self._in_nova[uuid]
         exempt = self._reservations.exempt_servers()
@@ -47,7 +47,7 @@ class Observer:
             if step and step != self._logged.get(uuid):
                 _log(uuid, step)
         self._logged = steps
-        return self._mirror.changed
+        return self._cache.changed
 
 
 def _step(

@@ -34,7 +34,7 @@ class _Position:
     updates: int
 
 
-class Mirror:
+class NodeCache:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._nodes: dict[str, Node] = {}

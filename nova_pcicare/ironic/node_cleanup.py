@@ -17,70 +17,72 @@ LOG = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
-class Marks:
+class Attachments:
     node: str
     instance: str
     ports: tuple[str, ...] = ()
 
 
-class Leftovers:
+class NodeCleanup:
     def __init__(self, connection: Callable[[], Any], reader: Reader) -> None:
         self._connection = connection
         self._reader = reader
-        self._pending: set[Marks] = set()
+        self._pending: set[Attachments] = set()
         self._stopping = threading.Event()
 
     def stop(self) -> None:
         self._stopping.set()
 
-    def remove(self, marks: Marks, patience: float, pause: float) -> bool:
+    def remove(self, attachments: Attachments, patience: float, pause: float) -> bool:
         """Return whether they are gone. If not, ``retry`` goes on trying."""
         deadline = time.monotonic() + patience
-        while not self._try(marks):
+        while not self._try(attachments):
             if time.monotonic() >= deadline or self._stopping.wait(pause):
                 LOG.warning(
                     "Node %s is still marked with instance %s, and stays reserved. "
                     "The mark will be removed when Ironic allows it.",
-                    marks.node,
-                    marks.instance,
+                    attachments.node,
+                    attachments.instance,
                 )
-                self._pending.add(marks)
+                self._pending.add(attachments)
                 return False
         return True
 
     def retry(self) -> None:
-        for marks in self._pending.copy():
-            if self._try(marks):
-                self._pending.discard(marks)
+        for attachments in self._pending.copy():
+            if self._try(attachments):
+                self._pending.discard(attachments)
 
-    def _try(self, marks: Marks) -> bool:
+    def _try(self, attachments: Attachments) -> bool:
         try:
-            node = self._reader.node(marks.node)
+            node = self._reader.node(attachments.node)
             if node is None:
                 return True
-            ours = node.instance == marks.instance
-            if node.locked and (ours or marks.ports):
+            ours = node.instance == attachments.instance
+            if node.locked and (ours or attachments.ports):
                 return False
-            self._clear(marks, ours)
+            self._clear(attachments, ours)
         except (
             NoAnswer,
             sdk_errors.SDKException,
             keystone_errors.ClientException,
         ) as error:
-            LOG.debug("Node %s is not cleared: %s", marks.node, text.one_line(error))
+            LOG.debug(
+                "Node %s is not cleared: %s", attachments.node, text.one_line(error)
+            )
             return False
         return True
 
-    def _clear(self, marks: Marks, ours: bool) -> None:
+    def _clear(self, attachments: Attachments, ours: bool) -> None:
         ironic = self._connection()
-        for port in marks.ports:
-            ironic.detach_vif_from_node(marks.node, port)
+        for port in attachments.ports:
+            ironic.detach_vif_from_node(attachments.node, port)
         # Whatever else is on a node with another's instance is not ours to remove.
         if ours:
-            for target in ironic.volume_targets(node=marks.node):
+            for target in ironic.volume_targets(node=attachments.node):
                 ironic.delete_volume_target(target.id)
             patch = [
                 {"op": "remove", "path": "/instance_uuid"},
                 {"op": "add", "path": "/instance_info", "value": {}},
             ]
-            ironic.patch_node(marks.node, patch, retry_on_conflict=False)
+            ironic.patch_node(attachments.node, patch, retry_on_conflict=False)

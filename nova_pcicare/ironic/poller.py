@@ -8,7 +8,10 @@ from keystoneauth1 import exceptions as keystone_errors
 from oslo_log import log as logging
 
 from nova_pcicare import text
-from nova_pcicare.ironic import inventory, reservations
+from nova_pcicare.boundary.placement import (
+    PlacementError,
+)
+from nova_pcicare.ironic import reservations
 from nova_pcicare.ironic.reader import Answer, NoAnswer
 
 LOG = logging.getLogger(__name__)
@@ -73,7 +76,7 @@ class Poller:
             self.poll(in_time)
         except NoAnswer as error:
             self._report("Ironic", error)
-        except (keystone_errors.ClientException, inventory.PlacementRefused) as error:
+        except (keystone_errors.ClientException, PlacementError) as error:
             self._report("placement", error)
         except Exception:
             LOG.exception("A poll of Ironic's nodes failed. It will be repeated.")

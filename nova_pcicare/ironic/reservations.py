@@ -4,14 +4,19 @@ from collections.abc import Callable, Container
 import time
 from typing import Any
 
-from nova import exception, objects, utils
-from nova.compute import resource_tracker
+from nova import exception, objects
 from oslo_log import log as logging
 
-from nova_pcicare.ironic import inventory, nodes
+from nova_pcicare.boundary import placement, tracker
+from nova_pcicare.boundary.contract import (
+    TRACKER,
+    Original,
+    hook,
+)
+from nova_pcicare.ironic import nodes
 from nova_pcicare.ironic.descriptions import Descriptions
 from nova_pcicare.ironic.landings import Landings
-from nova_pcicare.ironic.node_cache import Mirror
+from nova_pcicare.ironic.node_cache import NodeCache
 from nova_pcicare.ironic.nodes import Description, Node, Verdict
 from nova_pcicare.ironic.reader import Answer, NoAnswer
 
@@ -19,11 +24,6 @@ LOG = logging.getLogger(__name__)
 
 #: Seconds for which an answer from Ironic can release a node.
 FRESH_FOR = 2
-
-# Off this lock, an update under way would write its old copy back.
-_under_trackers_lock: Callable[[Callable[..., None]], Callable[..., None]] = (
-    utils.synchronized(resource_tracker.COMPUTE_RESOURCE_SEMAPHORE, fair=True)
-)
 
 
 def is_fresh(answer: Answer) -> bool:
@@ -35,7 +35,7 @@ class Reservations:
         self,
         manager: Any,
         context: Any,
-        mirror: Mirror,
+        cache: NodeCache,
         landings: Landings,
         on_landing: bool,
     ) -> None:
@@ -43,7 +43,7 @@ class Reservations:
         self.descriptions = Descriptions()
         self._manager = manager
         self._context = context
-        self._mirror = mirror
+        self._cache = cache
         self._landings = landings
         #: Whether placement has each node reserved. Missing when in doubt.
         self._published: dict[str, bool] = {}
@@ -86,7 +86,7 @@ class Reservations:
 
     def _ask(self, node: str, description: Description | None) -> Verdict:
         try:
-            found = self._mirror.read(node).nodes.get(node)
+            found = self._cache.read(node).nodes.get(node)
         except NoAnswer as error:
             LOG.warning("Node %s is reserved until Ironic answers: %s", node, error)
             return Verdict.RESERVE
@@ -95,18 +95,18 @@ class Reservations:
             self.outdate_answers(node)
         return verdict
 
-    def watch_update(
-        self, update: Callable[..., None], context: Any, node: Any, *args: Any
+    @hook(f"{TRACKER}._update_to_placement")
+    def _watch_update(
+        self, original: Original, context: Any, compute_node: Any, startup: bool
     ) -> None:
-        """Around ``_update_to_placement``, which may fail after we have decided."""
+        """The update may fail after we have decided."""
+        node = compute_node
         try:
-            update(context, node, *args)
+            original(context, node, startup)
         except Exception as error:
             self._published.pop(node.uuid, None)
             self.descriptions.end_update(node.uuid, succeeded=False)
-            self._manager.rt.reportclient.invalidate_resource_provider(
-                node.uuid, cacheonly=True
-            )
+            tracker.expire(self._manager.rt.reportclient, node.uuid)
             # Placement cannot drop a resource class that is allocated. Nova takes
             # that for a PCI error, and refuses to start.
             if not isinstance(error.__context__, exception.InventoryInUse):
@@ -133,12 +133,11 @@ class Reservations:
         return self._published.get(node) != reserved
 
     def recheck(self, node: str) -> None:
-        answer = self._mirror.read(node)
+        answer = self._cache.read(node)
         verdict = self.verdict(node, answer, self.exempt_servers())
         if self.differs(node, verdict):
             self.publish({node: verdict}, answer)
 
-    @_under_trackers_lock
     def publish(
         self,
         verdicts: dict[str, Verdict],
@@ -150,13 +149,16 @@ class Reservations:
         The lock is taken once for all, since each taking queues behind every claim.
         """
         refusal = None
-        for node, verdict in verdicts.items():
-            try:
-                self._write(node, verdict, answer)
-            except inventory.PlacementRefused as error:
-                refusal = error
-            if not in_time(answer):
-                break
+        with tracker.locked():
+            for node, verdict in verdicts.items():
+                try:
+                    self._write(node, verdict, answer)
+                except placement.PlacementError as error:
+                    refusal = error
+                    if error.status is None:
+                        break
+                if not in_time(answer):
+                    break
         if refusal:
             raise refusal
 
@@ -182,8 +184,18 @@ class Reservations:
         return self._ask(node, self.descriptions.of(node)) is Verdict.OFFER
 
     def _set_reserved(self, node: str, reserved: bool) -> None:
+        """Hold the tracker's lock."""
         self._published.pop(node, None)
-        changed = inventory.set_reserved(self._manager.rt.reportclient, node, reserved)
+        client = self._manager.rt.reportclient
+        try:
+            # Directly, which costs less than a resource update.
+            changed = placement.Placement(client).change(
+                node, "inventories", lambda found: placement.reserving(found, reserved)
+            )
+        except placement.NotFound:
+            changed = False  # Providers are nova's to make.
+        finally:
+            tracker.expire(client, node)
         self._published[node] = reserved
         if changed:
             LOG.info("Node %s is %s.", node, "reserved" if reserved else "offered")

@@ -4,13 +4,23 @@ from collections.abc import Iterable
 import time
 from typing import Any
 
+from nova_pcicare.boundary.contract import (
+    IRONIC,
+    MANAGER,
+)
 from nova_pcicare.ironic import nodes
-from nova_pcicare.ironic.node_cache import Mirror
-from nova_pcicare.ironic.node_cleanup import Leftovers
+from nova_pcicare.ironic.node_cache import NodeCache
+from nova_pcicare.ironic.node_cleanup import NodeCleanup
 from nova_pcicare.ironic.nodes import Verdict
 from nova_pcicare.ironic.poller import InTime
 from nova_pcicare.ironic.reader import Answer
 from nova_pcicare.ironic.reservations import Reservations
+
+USES = (
+    f"{IRONIC}.hash_ring",
+    f"{MANAGER}._update_available_resource_for_node(context, nodename, ...)",
+    f"{MANAGER}.driver",
+)
 
 #: The most seconds between attempts to publish a node's new description.
 LONGEST_RETRY = 60
@@ -21,15 +31,15 @@ class Watcher:
         self,
         manager: Any,
         context: Any,
-        mirror: Mirror,
+        cache: NodeCache,
         reservations: Reservations,
-        leftovers: Leftovers,
+        cleanup: NodeCleanup,
     ) -> None:
         self._manager = manager
         self._context = context
-        self._mirror = mirror
+        self._cache = cache
         self._reservations = reservations
-        self._leftovers = leftovers
+        self._cleanup = cleanup
         #: Nodes from before the restart that are still to be reserved.
         self._untracked: set[str] | None = None
         #: Free nodes that are not ours to add, so that each is looked up once.
@@ -45,7 +55,7 @@ class Watcher:
         finally:
             # One node that placement refuses must not hold up the rest.
             self._follow(in_time)
-        return self._mirror.changed or bool(self._backlog)
+        return self._cache.changed or bool(self._backlog)
 
     def _reserve_untracked(self, in_time: InTime) -> None:
         """This needs no answer from Ironic, since no build can succeed on them."""
@@ -68,11 +78,11 @@ class Watcher:
     def _follow(self, in_time: InTime) -> None:
         self._reservations.keep_only(self._manager.rt.compute_nodes)
         known = set(self._manager.rt.compute_nodes)
-        answer = self._mirror.refresh()
+        answer = self._cache.refresh()
         try:
             self._publish_changes(known, answer, in_time)
         finally:
-            self._leftovers.retry()
+            self._cleanup.retry()
         free = {n for n, node in answer.nodes.items() if nodes.obstacle(node) is None}
         self._publish_descriptions(free & known, answer, in_time)
         self._add_unknown(free - known, answer, in_time)

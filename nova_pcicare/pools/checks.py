@@ -4,8 +4,7 @@ import nova.conf
 from nova.scheduler.client import report
 from nova.virt import node
 
-from nova_pcicare.devices import checks
-from nova_pcicare.findings import Findings, failure, skipped, warning
+from nova_pcicare.findings import Findings, failure, is_libvirt_host, skipped, warning
 from nova_pcicare.pools import backing, problems
 from nova_pcicare.pools.placement import Placement
 
@@ -34,7 +33,7 @@ def left_the_pool() -> Findings:
 
 
 def _node_uuid() -> str | None:
-    return node.read_local_node_uuid() if checks.is_libvirt_host() else None
+    return node.read_local_node_uuid() if is_libvirt_host(CONF) else None
 
 
 def _placement() -> Placement:

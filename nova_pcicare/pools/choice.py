@@ -4,7 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from nova_pcicare import errors, text
-from nova_pcicare.pools.placement import Provider, capacity
+from nova_pcicare.boundary.placement import Provider
+from nova_pcicare.pools.placement import capacity
 
 AUTO = "auto"
 NONE = "none"

@@ -3,8 +3,9 @@
 from oslo_utils import uuidutils
 
 from nova_pcicare import errors, text
+from nova_pcicare.boundary.placement import Provider
 from nova_pcicare.pools import choice, pool_traits
-from nova_pcicare.pools.placement import Placement, Provider
+from nova_pcicare.pools.placement import Placement
 
 
 def provider(placement: Placement, wanted: str) -> Provider | None:

@@ -1,19 +1,22 @@
 """What happens to a disk on a pool when a move ends, well or badly."""
 
-from collections.abc import Callable
 import dataclasses
-from typing import Any
 
 from oslo_log import log as logging
 
+from nova_pcicare.boundary.placement import (
+    PlacementError,
+    retry_conflicts,
+)
 from nova_pcicare.pools import pool_traits
 from nova_pcicare.pools.consumers import Consumer
-from nova_pcicare.pools.placement import ATTEMPTS, Placement, PlacementError, Raced
+from nova_pcicare.pools.placement import Placement
 from nova_pcicare.pools.transfer import Transfer
 
 LOG = logging.getLogger(__name__)
 
 
+@retry_conflicts
 def hand_over(
     placement: Placement, migration_uuid: str, server_uuid: str, size: int | None = None
 ) -> None:
@@ -23,39 +26,20 @@ def hand_over(
     needs no room. A resize gives the new ``size``, of which the server has claimed
     only the growth.
     """
-    for attempt in range(1, ATTEMPTS + 1):
-        server = placement.consumer(server_uuid)
-        claimed = sum(server.disks.values())
-        whole = claimed > 0 if size is None else claimed >= size
-        if whole or len(server.hosts) != 1:
-            return
-        migration = placement.consumer(migration_uuid)
-        if not migration.disks:
-            return
-        (host,) = server.hosts
-        home = pool_traits.pool_in(placement.traits(host)) or host
-        disk = max(migration.disks.values()) if size is None else size
-        try:
-            placement.write(
-                dataclasses.replace(migration, held={}),
-                server.with_only_disk_on(home, disk),
-            )
-            return
-        except Raced:
-            if attempt == ATTEMPTS:
-                raise
-
-
-def remove_host_and_its_pool(
-    original: Callable[..., Any],
-    client: Any,
-    context: Any,
-    consumer_uuid: str,
-    root_rp_uuid: str,
-) -> Any:
-    """Nova takes a host's tree out of an allocation, and would leave its pool in."""
-    release_pool(Placement(client), consumer_uuid, root_rp_uuid)
-    return original(context, consumer_uuid, root_rp_uuid)
+    server = placement.consumer(server_uuid)
+    claimed = sum(server.disks.values())
+    whole = claimed > 0 if size is None else claimed >= size
+    if whole or len(server.hosts) != 1:
+        return
+    migration = placement.consumer(migration_uuid)
+    if not migration.disks:
+        return
+    (host,) = server.hosts
+    home = pool_traits.pool_in(placement.traits(host)) or host
+    disk = max(migration.disks.values()) if size is None else size
+    placement.write(
+        dataclasses.replace(migration, held={}), server.with_only_disk_on(home, disk)
+    )
 
 
 def release_pool(placement: Placement, consumer_uuid: str, root_rp_uuid: str) -> None:

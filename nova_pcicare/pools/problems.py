@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from nova_pcicare.boundary.placement import Provider
 from nova_pcicare.pools import lookup, pool_traits
 from nova_pcicare.pools.backing import Backing, Space
 from nova_pcicare.pools.consumers import DISK_GB
-from nova_pcicare.pools.placement import Placement, Provider
+from nova_pcicare.pools.placement import Placement
 
 #: Ceph's usable size drifts as its data is rebalanced.
 _SIZE_TOLERANCE = 1.05

@@ -7,8 +7,9 @@ from typing import Any
 
 from oslo_log import log as logging
 
+from nova_pcicare.boundary.placement import Provider
 from nova_pcicare.pools import pool_traits
-from nova_pcicare.pools.placement import Placement, Provider
+from nova_pcicare.pools.placement import Placement
 
 LOG = logging.getLogger(__name__)
 

@@ -3,8 +3,12 @@
 from collections.abc import Callable, Iterable
 import threading
 
+from nova_pcicare.boundary.placement import (
+    Conflict,
+    retry_conflicts,
+)
 from nova_pcicare.pools.consumers import Consumer
-from nova_pcicare.pools.placement import ATTEMPTS, Placement, Raced
+from nova_pcicare.pools.placement import Placement
 
 #: Consumers in one request. A longer transaction would keep losing to boots.
 BATCH = 50
@@ -24,14 +28,12 @@ class Transfer:
             with self.lock:
                 self._write(waiting[start : start + BATCH], change)
 
+    @retry_conflicts
     def _write(self, batch: list[Consumer], change: Change) -> None:
-        for attempt in range(1, ATTEMPTS + 1):
-            changed = [change(old) for old in batch if change(old) != old]
-            try:
-                if changed:
-                    self._placement.write(*changed)
-                return
-            except Raced:
-                if attempt == ATTEMPTS:
-                    raise
-            batch = [self._placement.consumer(old.uuid) for old in changed]
+        changed = [change(old) for old in batch if change(old) != old]
+        try:
+            if changed:
+                self._placement.write(*changed)
+        except Conflict:
+            batch[:] = [self._placement.consumer(old.uuid) for old in changed]
+            raise

@@ -7,10 +7,8 @@ from typing import Any
 
 from oslo_config import cfg
 
-from nova_pcicare import privsep
-from nova_pcicare.hardware import writer_lock
-from nova_pcicare import errors
-from nova_pcicare.hardware import pci_address
+from nova_pcicare import errors, privsep
+from nova_pcicare.hardware import pci_address, writer_lock
 from nova_pcicare.privsep import device_spec, disk, pci, signatures
 from nova_pcicare.privsep.nvme import bulk, kernel_port, operations
 

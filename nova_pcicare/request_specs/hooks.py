@@ -1,22 +1,28 @@
 """Hooks that keep per-request state out of stored request specs."""
 
-from collections.abc import Callable
 from typing import Any
 
-from nova_pcicare.controller import nova_contract
+from nova_pcicare.boundary.contract import (
+    Original,
+    hook,
+)
 from nova_pcicare.request_specs import spec_fields
 
+_SPEC = "nova.objects.request_spec:RequestSpec"
 
-def _dump(nova_dump: Callable[..., Any], spec: Any) -> Any:
+
+@hook(f"{_SPEC}._get_update_primitives")
+def _dump(original: Original) -> Any:
     # Nova blanks retry (LP 1718512) and a few more fields, but stores forced hosts
     # and the rebuild hint, which makes the next move skip its allocations.
-    row = nova_dump(spec)
+    row = original()
     if row and (cleaned := spec_fields.without_request_state(row["spec"])):
         row["spec"] = cleaned
     return row
 
 
-def _load(nova_load: Callable[..., Any], context: Any, spec: Any, db_spec: Any) -> Any:
+@hook(f"{_SPEC}._from_db_object")
+def _load(original: Original, context: Any, spec: Any, db_spec: Any) -> Any:
     # Create and save end by loading the row back into the object, which must go on
     # carrying the request under way.
     under_way = {
@@ -26,7 +32,7 @@ def _load(nova_load: Callable[..., Any], context: Any, spec: Any, db_spec: Any) 
     if cleaned := spec_fields.without_request_state(db_spec["spec"]):
         db_spec = {**dict(db_spec), "spec": cleaned}
 
-    nova_load(context, spec, db_spec)
+    original(context, spec, db_spec)
 
     for name, value in under_way.items():
         if name not in spec or getattr(spec, name) is not value:
@@ -47,9 +53,3 @@ def _internal_hints(spec: Any) -> dict[str, list[str]]:
         for name, values in (hints or {}).items()
         if spec_fields.is_internal_hint(name)
     }
-
-
-HOOKS = {
-    nova_contract.DUMP_REQUEST_SPEC: _dump,
-    nova_contract.LOAD_REQUEST_SPEC: _load,
-}

@@ -21,10 +21,10 @@ class HookLoader(notifier.Driver):  # type: ignore[misc]
         try:
             from nova_pcicare.services import controller
 
-            controller.install()
+            self._summary = controller.install()
         except Exception as error:
             raise SystemExit(
-                f"nova-pcicare cannot install its controller hooks: {error!r}. Mend "
+                f"nova-pcicare cannot install its controller hooks: {error!r}. Fix "
                 "that, or take pcicare out of [oslo_messaging_notifications] driver."
             ) from error
 
@@ -32,4 +32,4 @@ class HookLoader(notifier.Driver):  # type: ignore[misc]
         # Not in __init__, which runs before nova has set logging up.
         if not HookLoader._announced:
             HookLoader._announced = True
-            LOG.info("The nova-pcicare controller hooks are active")
+            LOG.info("The nova-pcicare controller hooks are active. %s", self._summary)

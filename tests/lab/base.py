@@ -7,8 +7,8 @@ import subprocess
 import testtools
 from testtools import content
 
-from tools.labkit import api, cloud, devstack, layout, node
-from tools.labkit.processes import wait_for
+from testbed.lab import api, cloud, devstack, layout, node
+from testbed.lab.processes import wait_for
 
 SECRET = b"a tenant's bytes" * 256
 

@@ -10,9 +10,9 @@ import tempfile
 
 import testtools
 
-from tools.labkit import debian
-from tools.labkit.guest import Controller, Guest, Namespace
-from tools.labkit.layout import CHECKOUT
+from testbed.lab import debian
+from testbed.lab.guest import Controller, Guest, Namespace
+from testbed.lab.layout import CHECKOUT
 
 SECRET = b"TENANT-SECRET-16"
 MIB = 1 << 20

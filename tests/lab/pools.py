@@ -2,9 +2,9 @@
 
 import json
 
+from testbed.lab import api, node
+from testbed.lab.processes import wait_for
 from tests.lab import base
-from tools.labkit import api, node
-from tools.labkit.processes import wait_for
 
 
 def disk_gb(provider, part):

@@ -7,8 +7,8 @@ import subprocess
 import fixtures
 import kombu
 
+from testbed.lab import api, cloud, control_plane, layout
 from tests.lab import base
-from tools.labkit import api, cloud, control_plane, layout
 
 ACTIVE = "The nova-pcicare controller hooks are active"
 

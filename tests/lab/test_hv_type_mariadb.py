@@ -2,9 +2,9 @@ from oslo_db import exception as db_errors
 import sqlalchemy as sa
 
 from nova_pcicare.images.hv_type import undo_file
+from testbed.lab import control_plane, layout
 from tests import hv_type_cases
 from tests.lab import base
-from tools.labkit import control_plane, layout
 
 
 class OnMariaDb(hv_type_cases.HvTypeCases, base.LabTestCase):

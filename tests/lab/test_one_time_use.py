@@ -2,9 +2,9 @@
 
 import json
 
+from testbed.lab import api, control_plane, node
+from testbed.lab.processes import wait_for
 from tests.lab import base
-from tools.labkit import api, control_plane, node
-from tools.labkit.processes import wait_for
 
 A, B = map(base.Drive, node.DRIVES.values())
 BYSTANDER = base.Drive(node.BYSTANDER)

@@ -2,10 +2,10 @@
 
 import json
 
+from testbed.lab import node
+from testbed.lab.layout import BIN
+from testbed.lab.processes import wait_for
 from tests.lab import base
-from tools.labkit import node
-from tools.labkit.layout import BIN
-from tools.labkit.processes import wait_for
 
 A = base.Drive(node.DRIVES["drive-a"])
 

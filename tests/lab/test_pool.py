@@ -1,7 +1,7 @@
 """A host joins and leaves a pool of 78 GB, by the standard client and our commands."""
 
+from testbed.lab import node
 from tests.lab import pools
-from tools.labkit import node
 
 
 class Pool(pools.PoolTestCase):

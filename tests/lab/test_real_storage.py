@@ -1,8 +1,8 @@
 """A pool on a real NFS mount, and on a real Ceph with an erasure-coded data pool."""
 
+from testbed.lab import api, ceph, control_plane, nfs, node
+from testbed.lab.processes import wait_for
 from tests.lab import pools
-from tools.labkit import api, ceph, control_plane, nfs, node
-from tools.labkit.processes import wait_for
 
 
 class RealStorage(pools.PoolTestCase):

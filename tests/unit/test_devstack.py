@@ -29,7 +29,7 @@ class DevstackTest(testtools.TestCase):
 
     def phase(self, *words, **variables):
         return subprocess.run(
-            ["bash", CHECKOUT / "tools/devstack_stand_ins.sh", *words],
+            ["bash", CHECKOUT / "testbed/devstack_stand_ins.sh", *words],
             env=os.environ | {"NOVA_CONF_DIR": str(self.directory)} | variables,
             check=True,
             capture_output=True,

@@ -1,1 +1,1 @@
-import tests.embedded  # noqa: F401
+import testbed.embedded  # noqa: F401

@@ -17,7 +17,7 @@ from nova.virt import driver
 import testtools
 
 from nova_pcicare import conf
-from tests import shortcuts
+from testbed.embedded import shortcuts
 
 CONF = nova.conf.CONF
 conf.register(CONF)

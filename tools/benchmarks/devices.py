@@ -5,8 +5,7 @@ import statistics
 import time
 from unittest import mock
 
-from tests.embedded import cloud, faults, standalone
-from tests.functional.devices import release_paths
+from testbed.embedded import cloud, faults, release_paths, standalone
 
 # isort: split
 from placement.objects import allocation, resource_provider

@@ -6,7 +6,7 @@ import time
 from unittest import mock
 import uuid
 
-from tests.embedded import cloud, standalone
+from testbed.embedded import cloud, standalone
 
 # isort: split
 from nova_pcicare.devices import traits

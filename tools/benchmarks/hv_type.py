@@ -13,7 +13,7 @@ import time
 
 import sqlalchemy as sa
 
-from tests import nova_databases
+from testbed import nova_databases
 
 SIZES = (10_000, 100_000)
 TARGET_SECONDS = 60

@@ -9,7 +9,7 @@ import logging
 import sys
 import unittest
 
-from tests.functional.ironic import cloud
+from testbed.embedded.ironic import cloud
 from tools.benchmarks import ironic_churn, ironic_scale
 
 DRIVERS = {"ours": cloud.PLUGIN, "stock": cloud.STOCK}

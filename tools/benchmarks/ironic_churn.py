@@ -13,8 +13,9 @@ import nova.conf
 from nova.scheduler.client.report import SchedulerReportClient
 import requests
 
+from nova_pcicare.boundary import patching
 from nova_pcicare.services import controller
-from tests.functional.ironic import cloud
+from testbed.embedded.ironic import cloud
 
 NODES = 20
 TENANTS = 4
@@ -41,7 +42,7 @@ class Churn(cloud.Cloud):
             nova.conf.CONF.clear_override(option, "pcicare")
         if self.with_hooks:
             controller.install()
-            self.addCleanup(controller.uninstall)
+            self.addCleanup(patching.restore_classes)
         self.flags(group="filter_scheduler", shuffle_best_same_weighed_hosts=True)
         self.nodes = self.ironic.enrol(NODES)
         for node in self.nodes:

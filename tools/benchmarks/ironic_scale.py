@@ -12,7 +12,7 @@ from unittest import mock
 import nova.conf
 
 from nova_pcicare.ironic import poller
-from tests.functional.ironic import cloud, service
+from testbed.embedded.ironic import cloud, service
 
 #: Nova's default time between periodic tasks.
 WINDOW = 60
@@ -45,7 +45,7 @@ class Scale(cloud.Cloud):
         type(self).report = "\n".join(f"  {line}" for line in lines)
 
     def paused(self):
-        return mock.patch.object(self.driver.poller, "poll")
+        return mock.patch.object(self.driver.pcicare.poller, "poll")
 
     def idle_cost(self):
         drivers = {"no nova": None, "stock": self.stock, "ours": self.driver}
@@ -70,7 +70,7 @@ class Scale(cloud.Cloud):
         )
 
     def memory(self):
-        poll = self.driver.poller.poll
+        poll = self.driver.pcicare.poller.poll
         with self.paused():
             tracemalloc.start()
             poll()
@@ -127,9 +127,11 @@ class Scale(cloud.Cloud):
 
     def delay(self, change, *nodes, offered=None):
         """Seconds from the first change until placement shows them all."""
-        polled, poll = threading.Event(), self.driver.poller.poll
+        polled, poll = threading.Event(), self.driver.pcicare.poller.poll
         with mock.patch.object(
-            self.driver.poller, "poll", lambda *args: (poll(*args), polled.set())
+            self.driver.pcicare.poller,
+            "poll",
+            lambda *args: (poll(*args), polled.set()),
         ):
             self.assertTrue(polled.wait(service.PATIENCE))
         started = time.monotonic()

@@ -5,7 +5,7 @@ import itertools
 import logging
 import time
 
-from tests.unit.devices import model
+from testbed.model import model
 
 EXAMPLES_PER_SEED = 250
 

@@ -22,8 +22,8 @@ from nova_pcicare.cleaners.nvme import verification
 from nova_pcicare.cleaners.nvme.cleaner import NvmeCleaner
 from nova_pcicare.cleaners.nvme.drive import Drive
 from nova_pcicare.privsep.nvme import operations
-from tests import simulated_drives
-from tests.simulated_nvme import MIB, SimulatedDrive
+from testbed.simulator import simulated_drives
+from testbed.simulator.simulated_nvme import MIB, SimulatedDrive
 
 
 def seconds(work: Callable[[], object]) -> float:

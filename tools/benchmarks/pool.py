@@ -4,8 +4,7 @@ import argparse
 import time
 import uuid
 
-from tests.embedded import cloud, faults, standalone
-from tests.functional.storage import base
+from testbed.embedded import cloud, faults, pools, standalone
 
 # isort: split
 from nova import objects
@@ -40,7 +39,7 @@ def periodic(running, run):
 
 
 def measure(count):
-    with standalone.running(base.PoolCloud) as running:
+    with standalone.running(pools.PoolCloud) as running:
         running.flags(initial_disk_allocation_ratio=100)
         running.add_hosts("host1", driver=cloud.STOCK)
         add_servers(running, "host1", count)

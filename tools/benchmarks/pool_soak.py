@@ -4,9 +4,7 @@ import argparse
 import logging
 import time
 
-from tests import shortcuts
-from tests.embedded import standalone
-from tests.functional.storage import busy
+from testbed.embedded import busy_pool, shortcuts, standalone
 
 
 def main():
@@ -17,7 +15,7 @@ def main():
     # This measures no time, so it may spare what the tests spare.
     shortcuts.take()
     began = time.monotonic()
-    with standalone.running(busy.BusyCloud) as running:
+    with standalone.running(busy_pool.BusyCloud) as running:
         logging.disable(logging.INFO)
         try:
             for done in running.soak(arguments.operations, arguments.seed):

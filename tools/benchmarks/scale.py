@@ -10,10 +10,10 @@ import sys
 import tempfile
 import time
 
-from tests.embedded import cloud, faults, standalone
+from testbed.embedded import cloud, faults, standalone
 
 # isort: split
-from tests.unit.devices import world
+from testbed.model import world
 
 
 def release_at_once(count):
@@ -39,7 +39,7 @@ def release_at_once(count):
         with faults.placement_requests() as requests:
             began, cpu = time.monotonic(), time.process_time()
             running.run_command("resume")
-            running.wait_until(lambda: not reconciler.register.withheld, "drives", 900)
+            running.wait_until(lambda: not running.service().reserved(), "drives", 900)
             took, cpu = time.monotonic() - began, time.process_time() - cpu
         grown = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - peak
         assert not any(drive.tenant or running.reserved(drive) for drive in drives)
@@ -55,14 +55,14 @@ def long_past(cleans):
     with tempfile.TemporaryDirectory() as directory:
         model = world.World(pathlib.Path(directory), slots=32)
         model.run()
-        with model.service.ledger.writing() as tables:
+        with model.reconciler.ledger.writing() as tables:
             records = list(tables.records().values())
             entry = json.dumps(tables.certificates(records[0], 1)[0])
             for table in ("events", "certificates"):
                 tables.connection.executemany(
-                    f"INSERT INTO {table} (address, serial, entry) VALUES (?, ?, ?)",
+                    f"INSERT INTO {table} (address, drive, entry) VALUES (?, ?, ?)",
                     (
-                        (records[n % 32].address, records[n % 32].serial, entry)
+                        (records[n % 32].address, records[n % 32].drive_id, entry)
                         for n in range(cleans)
                     ),
                 )
@@ -81,7 +81,7 @@ def long_past(cleans):
 
         print(
             f"Ledger with {cleans} past cleans "
-            f"({model.service.ledger.path.stat().st_size >> 20} MiB): "
+            f"({model.reconciler.ledger.path.stat().st_size >> 20} MiB): "
             f"start {_median_time(model.start) * 1000:.0f} ms, "
             f"device list {_median_time(ask('list')):.2f} s, "
             f"certificate {_median_time(ask('certificate', '81:00.0')):.2f} s",

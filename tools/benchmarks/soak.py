@@ -6,22 +6,21 @@ import contextlib
 import sys
 from unittest import mock
 
-from tests.embedded import cloud, soak, standalone
+from testbed.embedded import cloud, soak, standalone
 
 # isort: split
-from tests import shortcuts
+from testbed.embedded import shortcuts
 
-_DEVICES = "nova_pcicare.devices"
-_COMPUTE = "nova_pcicare.compute"
+_HOST = "nova_host.adapter.NovaHost"
+#: What to replace, under ``nova_pcicare.devices``, and with which answer.
 GUARDS = {
-    "clean-only-claims": (f"{_DEVICES}.gate.Gate._objection", None),
-    "domain-check": (f"{_COMPUTE}.nova_host.NovaHost.domains", {}),
-    "distrust-after-absence": (f"{_DEVICES}.recovery.distrust", None),
-    "stale-claim-drop": (f"{_COMPUTE}.nova_host.NovaHost.drop_claim", None),
-    "reaper": (f"{_COMPUTE}.nova_host.NovaHost.reap", None),
-    "no-healing": (f"{_COMPUTE}.healing.install", None),
-    "backstop": (f"{_DEVICES}.starting.StartCheck.require", None),
-    "holds-from-placement": (f"{_DEVICES}.accounting.hold_from_traits", None),
+    "clean-only-claims": ("reconciler.claim_check.ClaimCheck._objection", None),
+    "domain-check": (f"{_HOST}.domains", {}),
+    "distrust-after-absence": ("rules.recovery.distrust", None),
+    "stale-claim-drop": (f"{_HOST}.drop_claim", None),
+    "reaper": (f"{_HOST}.reap", None),
+    "start-check": ("reconciler.start_check.StartCheck.require", None),
+    "holds-from-placement": ("rules.reservations.hold_from_traits", None),
 }
 
 
@@ -30,6 +29,7 @@ def run_seed(seed, arguments):
     with contextlib.ExitStack() as stack:
         for guard in arguments.without:
             target, answer = GUARDS[guard]
+            target = f"nova_pcicare.devices.{target}"
             stack.enter_context(mock.patch(target, lambda *a, answer=answer: answer))
         running = stack.enter_context(standalone.running(soak.Soak, DRIVER=driver))
         verdict = running.soak(seed, arguments.operations, threads=arguments.threads)

@@ -11,7 +11,6 @@ from typing import Any
 from oslo_config import cfg
 
 from nova_pcicare import privsep
-from nova_pcicare.hardware import writer_lock
 from nova_pcicare.cleaners import base
 from nova_pcicare.cleaners.nvme import (
     binding,
@@ -23,6 +22,7 @@ from nova_pcicare.cleaners.nvme import (
     settings,
 )
 from nova_pcicare.cleaners.nvme.drive import Drive
+from nova_pcicare.hardware import writer_lock
 from nova_pcicare.hardware.nvme import pages
 from nova_pcicare.privsep import entrypoints, pci
 

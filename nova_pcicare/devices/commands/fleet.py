@@ -6,6 +6,7 @@ import dataclasses
 from typing import Any
 
 from nova_pcicare import errors, text
+from nova_pcicare.boundary import placement
 from nova_pcicare.devices import traits
 from nova_pcicare.devices.rules.states import State
 from nova_pcicare.hardware import pci_address
@@ -13,7 +14,6 @@ from nova_pcicare.hardware import pci_address
 #: Placement cannot tell cleaning from dirty, or an unmanaged device from others.
 STATES = (State.CLEAN, State.IN_USE, State.DIRTY, State.HELD, State.QUARANTINED)
 _PARALLEL_REQUESTS = 8
-_TRIES = 5
 
 #: A provider's ``used`` and ``capacity``, for each resource class.
 _Stock = list[dict[str, int]]
@@ -27,16 +27,16 @@ class Device:
 
 
 class Fleet:
-    def __init__(self, placement: Any) -> None:
-        """``placement`` is a keystoneauth adapter."""
-        self._placement = placement
+    def __init__(self, adapter: Any) -> None:
+        """``adapter`` is keystoneauth's, for placement."""
+        self._placement = placement.Placement(placement.AdapterClient(adapter))
 
     def devices(self, host: str | None = None) -> list[Device]:
         found = []
         for provider in self._providers():
-            node, _, address = provider["name"].rpartition("_")
+            node, _, address = provider.name.rpartition("_")
             if host is None or _is_called(node, host):
-                found.append(Device(node, address.lower(), provider["uuid"]))
+                found.append(Device(node, address.lower(), provider.uuid))
         return sorted(found, key=dataclasses.astuple)
 
     def rows(self, host: str | None, states: Collection[State]) -> list[dict[str, Any]]:
@@ -79,26 +79,12 @@ class Fleet:
 
     def hold(self, device: Device) -> None:
         """Ask the host for a hold, and keep the scheduler away until it has heard."""
-
-        def request(body: dict[str, Any]) -> None:
-            body["traits"] = sorted({*body["traits"], traits.HOLD_REQUESTED})
-
-        def reserve(body: dict[str, Any]) -> None:
-            for inventory in body["inventories"].values():
-                inventory["reserved"] = inventory["total"]
-
-        self._send("PUT", f"/traits/{traits.HOLD_REQUESTED}")
-        for part, change in (("traits", request), ("inventories", reserve)):
-            path = f"/resource_providers/{device.provider_uuid}/{part}"
-            for _ in range(_TRIES):
-                body = self._send("GET", path).json()
-                change(body)
-                if self._send("PUT", path, json=body, expected=409).ok:
-                    break
-            else:
-                raise errors.PciCareError(
-                    f"The provider of {device.address} keeps changing. Try again."
-                )
+        uuid, trait = device.provider_uuid, traits.HOLD_REQUESTED
+        self._placement.send("put", f"/traits/{trait}", None)
+        self._placement.change(uuid, "traits", lambda found: sorted({*found, trait}))
+        self._placement.change(
+            uuid, "inventories", lambda found: placement.reserving(found, True)
+        )
 
     def _states(self, uuids: set[str]) -> dict[str, State]:
         stocks = self._summaries() if len(uuids) > _PARALLEL_REQUESTS else {}
@@ -109,8 +95,9 @@ class Fleet:
 
     def _summaries(self) -> dict[str, _Stock]:
         """In one request, every provider of each host that has any memory to spare."""
-        query = {"resources": "MEMORY_MB:1"}
-        found = self._send("GET", "/allocation_candidates", params=query).json()
+        found = self._placement.send(
+            "get", "/allocation_candidates?resources=MEMORY_MB:1"
+        )
         return {
             uuid: list(summary["resources"].values())
             for uuid, summary in found["provider_summaries"].items()
@@ -118,9 +105,10 @@ class Fleet:
 
     def _stock(self, uuid: str) -> _Stock:
         def read(part: str) -> dict[str, Any]:
-            path = f"/resource_providers/{uuid}/{part}"
-            response = self._send("GET", path, expected=404)
-            return dict(response.json()[part]) if response.ok else {}
+            try:
+                return dict(self._placement.part(uuid, part))
+            except placement.NotFound:
+                return {}
 
         if used := sum(read("usages").values()):
             return [{"used": used, "capacity": 0}]
@@ -130,27 +118,17 @@ class Fleet:
         ]
 
     def _uuids(self, trait: str) -> set[str]:
-        return {provider["uuid"] for provider in self._providers(trait)}
+        return {provider.uuid for provider in self._providers(trait)}
 
-    def _providers(self, *required: str) -> list[dict[str, Any]]:
-        query = {"required": ",".join([traits.ONE_TIME_USE, *required])}
-        # A custom trait does not exist until some host has needed it.
-        response = self._send(
-            "GET", "/resource_providers", params=query, expected=400 if required else 0
-        )
-        return list(response.json()["resource_providers"]) if response.ok else []
-
-    def _send(self, method: str, path: str, expected: int = 0, **options: Any) -> Any:
-        headers = {"OpenStack-API-Version": "placement 1.29"}
-        response = self._placement.request(
-            path, method, headers=headers, raise_exc=False, **options
-        )
-        if not response.ok and response.status_code != expected:
-            raise errors.PciCareError(
-                f"Placement answered {response.status_code} to {method} {path}. "
-                "Check that it runs and that you have the admin role."
-            )
-        return response
+    def _providers(self, *required: str) -> list[placement.Provider]:
+        names = ",".join([traits.ONE_TIME_USE, *required])
+        try:
+            return self._placement.providers(required=names)
+        except placement.PlacementError as error:
+            # A custom trait does not exist until some host has needed it.
+            if required and error.status == 400:
+                return []
+            raise
 
 
 def _state(stock: _Stock) -> State:

@@ -4,12 +4,11 @@ import argparse
 from typing import Any
 
 from nova_pcicare import errors, text
-from nova_pcicare.hardware import writer_lock
 from nova_pcicare.devices.ledger.database import Ledger
 from nova_pcicare.devices.ledger.tables import Tables
 from nova_pcicare.devices.rules.record import Record
 from nova_pcicare.devices.rules.settings import Settings
-from nova_pcicare.hardware import pci_address
+from nova_pcicare.hardware import pci_address, writer_lock
 
 DEVICE_HELP = "PCI address (long or short), serial number or provider UUID."
 NOT_RUNNING = "nova-compute is not running with the plugin"
@@ -25,12 +24,16 @@ class HostLedger:
     def __init__(self, app: Any, arguments: argparse.Namespace) -> None:
         self.settings = Settings.from_conf(app.conf, arguments.host or app.conf.host)
         self.ledger = Ledger(
-            self.settings.state_dir, self.settings.host, self.settings.history_per_device
+            self.settings.state_dir,
+            self.settings.host,
+            self.settings.history_per_device,
         )
         try:
             self.ledger.path.stat()
         except FileNotFoundError:
-            hosts = sorted(path.stem for path in self.settings.state_dir.glob("*.sqlite"))
+            hosts = sorted(
+                path.stem for path in self.settings.state_dir.glob("*.sqlite")
+            )
             fix = (
                 f"Give --host, one of: {', '.join(hosts)}."
                 if hosts

@@ -40,10 +40,10 @@ class _FleetCommand(command.Command):
     auth_required = True
 
     @property
-    def fleet(self) -> fleet.Fleet:
+    def client(self) -> fleet.Fleet:
         app: Any = self.app
-        fleet: fleet.Fleet = app.client_manager.pcicare
-        return fleet
+        client: fleet.Fleet = app.client_manager.pcicare
+        return client
 
 
 class List(_FleetCommand, lister.Lister):
@@ -57,7 +57,7 @@ class List(_FleetCommand, lister.Lister):
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
         states = list(map(State, parsed_args.state or fleet.STATES))
-        rows = self.fleet.rows(parsed_args.host, states)
+        rows = self.client.rows(parsed_args.host, states)
         return output.table(COLUMNS, rows, parsed_args.formatter)
 
 
@@ -71,8 +71,8 @@ class Hold(_FleetCommand):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        device = self.fleet.find(parsed_args.device, parsed_args.host)
-        self.fleet.hold(device)
+        device = self.client.find(parsed_args.device, parsed_args.host)
+        self.client.hold(device)
         said = (
             f"{device.host} will start no erase of {device.address}. To end the hold, "
             f"run 'nova-pcicare device release {device.address}' there."

@@ -11,11 +11,11 @@ from typing import Any
 from nova import objects
 from nova.compute import pci_placement_translator as translator
 
+from nova_pcicare.boundary.contract import PCI_STATS, PCI_TRACKER, TRACKER
 from nova_pcicare.devices.hooks import matching
+from nova_pcicare.devices.host import Refused
 from nova_pcicare.devices.nova_host.adapter import NovaHost
 from nova_pcicare.devices.service import DeviceService
-from nova_pcicare.boundary.contract import PCI_STATS, PCI_TRACKER, TRACKER
-from nova_pcicare.devices.host import Refused
 
 _TRANSLATOR = "nova.compute.pci_placement_translator"
 USES = (
@@ -38,7 +38,10 @@ def provider_of(pci_device: Any) -> str | None:
 
 
 def tag(
-    host: NovaHost, service: DeviceService, requests: list[Any], allocations: Mapping[str, Any]
+    host: NovaHost,
+    service: DeviceService,
+    requests: list[Any],
+    allocations: Mapping[str, Any],
 ) -> list[Any]:
     """Return the requests, tagged. Copies, lest nova store this host's tags."""
     wanted = list(filter(from_flavor, requests))

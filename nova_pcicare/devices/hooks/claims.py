@@ -60,7 +60,9 @@ class ClaimHooks:
             self._forget_earlier_stay(instance)
         # Only an unshelved server has a past.
         past = None if instance.launched_at else 0
-        claim = ClaimUnderWay(instance.uuid, instance.project_id, allocations, past, True)
+        claim = ClaimUnderWay(
+            instance.uuid, instance.project_id, allocations, past, True
+        )
         try:
             with self._claiming(claim, exception.ComputeResourcesUnavailable):
                 return original(context, instance, nodename, allocations, limits)
@@ -126,7 +128,12 @@ class ClaimHooks:
 
     @hook(f"{TRACKER}.claim_pci_devices")
     def _live_migrate_or_attach(
-        self, original: Original, context: Any, pci_requests: Any, *args: Any, **kwargs: Any
+        self,
+        original: Original,
+        context: Any,
+        pci_requests: Any,
+        *args: Any,
+        **kwargs: Any,
     ) -> Any:
         claim_them = functools.partial(original, context, pci_requests, *args, **kwargs)
         if not any(map(from_flavor, pci_requests.requests)):
@@ -139,9 +146,13 @@ class ClaimHooks:
             return claim_them()
 
     @contextlib.contextmanager
-    def _moving(self, instance: Any, allocations: Any, migration: Any) -> Iterator[None]:
+    def _moving(
+        self, instance: Any, allocations: Any, migration: Any
+    ) -> Iterator[None]:
         latest = migration.id if migration else None
-        claim = ClaimUnderWay(instance.uuid, instance.project_id, allocations or {}, latest)
+        claim = ClaimUnderWay(
+            instance.uuid, instance.project_id, allocations or {}, latest
+        )
         try:
             with self._claiming(claim, exception.ComputeResourcesUnavailable):
                 yield
@@ -156,7 +167,9 @@ class ClaimHooks:
         try:
             yield
         except (Refused, Unreachable) as error:
-            reason = str(error) if isinstance(error, Refused) else f"waiting for {error}"
+            reason = (
+                str(error) if isinstance(error, Refused) else f"waiting for {error}"
+            )
             LOG.warning(
                 "Refused PCI devices to server %s: %s. Nova may try another host.",
                 claim.server_uuid,

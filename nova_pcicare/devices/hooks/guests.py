@@ -28,10 +28,18 @@ class GuestHooks:
 
     @hook(f"{LIBVIRT}._create_guest")
     def _create(
-        self, original: Original, context: Any, xml: str, instance: Any, *args: Any, **kwargs: Any
+        self,
+        original: Original,
+        context: Any,
+        xml: str,
+        instance: Any,
+        *args: Any,
+        **kwargs: Any,
     ) -> Any:
         addresses = libvirt_view.addresses_in(xml)
-        with self.host.libvirt.defining(Domain(instance.name, instance.uuid), addresses):
+        with self.host.libvirt.defining(
+            Domain(instance.name, instance.uuid), addresses
+        ):
             self._require_own_drives(instance.uuid, addresses, instance)
             return original(context, xml, instance, *args, **kwargs)
 
@@ -95,7 +103,9 @@ class GuestHooks:
             return original(guest, instance)
         requests = instance.pci_requests.requests
         ports = {each.request_id for each in requests if not from_flavor(each)}
-        kept = [r for r in listed if r.compute_node_id == node_id or r.request_id in ports]
+        kept = [
+            r for r in listed if r.compute_node_id == node_id or r.request_id in ports
+        ]
         rows = objects.PciDeviceList(objects=kept)
         with utils.temporary_mutation(instance, pci_devices=rows):
             return original(guest, instance)
@@ -104,7 +114,9 @@ class GuestHooks:
         self, server_uuid: str, addresses: Iterable[str], instance: Any = None
     ) -> None:
         try:
-            self.service.require_own_drives(server_uuid, self._claims(addresses, instance))
+            self.service.require_own_drives(
+                server_uuid, self._claims(addresses, instance)
+            )
         except Refused as error:
             reason = text.one_line(error)
             LOG.error("Refused to start the guest of %s: %s.", server_uuid, reason)
@@ -122,4 +134,6 @@ class GuestHooks:
 def _rows_of(instance: Any) -> dict[str, Any]:
     """Return a server's flavor devices on its own host, by address."""
     rows = instance.get_pci_devices(source=objects.InstancePCIRequest.FLAVOR_ALIAS)
-    return {r.address: r for r in rows if instance.compute_id in (None, r.compute_node_id)}
+    return {
+        r.address: r for r in rows if instance.compute_id in (None, r.compute_node_id)
+    }

@@ -37,7 +37,12 @@ class PciTrackerHooks(threading.local):
 
     @hook(f"{PCI_STATS}._filter_pools")
     def _hide_unclean(
-        self, original: Original, pools: Any, request: Any, numa_cells: Any, rp_uuids: Any
+        self,
+        original: Original,
+        pools: Any,
+        request: Any,
+        numa_cells: Any,
+        rp_uuids: Any,
     ) -> Any:
         # A tagged request can reach only devices that were checked when it was tagged.
         if not rp_uuids:

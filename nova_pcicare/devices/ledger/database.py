@@ -11,11 +11,16 @@ import threading
 from oslo_log import log as logging
 
 from nova_pcicare import errors
-from nova_pcicare.hardware import writer_lock
 from nova_pcicare.devices.ledger import migration
-from nova_pcicare.devices.ledger.tables import FORMAT_VERSION, SCHEMA, Tables, Unreadable
+from nova_pcicare.devices.ledger.tables import (
+    FORMAT_VERSION,
+    SCHEMA,
+    Tables,
+    Unreadable,
+)
 from nova_pcicare.devices.rules.record import Record
 from nova_pcicare.devices.rules.states import State
+from nova_pcicare.hardware import writer_lock
 
 LOG = logging.getLogger(__name__)
 

@@ -78,7 +78,9 @@ class Tables:
         yield drives
         for table, column, before, after in tables:
             for key in before.keys() - after.keys():
-                self.connection.execute(f"DELETE FROM {table} WHERE {column} = ?", [key])
+                self.connection.execute(
+                    f"DELETE FROM {table} WHERE {column} = ?", [key]
+                )
             for key, record in after.items():
                 if record is not before.get(key) and record != before.get(key):
                     self._store(table, key, record)

@@ -5,21 +5,12 @@ import contextlib
 import dataclasses
 from typing import Any
 
-from nova.compute import resource_tracker
 from nova.objects import fields
-from oslo_concurrency import lockutils
-from nova_pcicare.boundary import tracker
-from nova_pcicare.boundary.contract import MANAGER, PCI_TRACKER, TRACKER
 from oslo_log import log as logging
 
+from nova_pcicare.boundary import tracker
+from nova_pcicare.boundary.contract import MANAGER, PCI_TRACKER, TRACKER
 from nova_pcicare.cleaners.base import Device
-from nova_pcicare.devices.rules.facts import Claim
-from nova_pcicare.devices.rules.facts import Domain
-from nova_pcicare.devices.rules.facts import Offer
-from nova_pcicare.devices.rules.facts import Presence
-from nova_pcicare.devices.rules.facts import Provider
-from nova_pcicare.devices.rules.facts import Server
-from nova_pcicare.devices.rules.facts import Listing
 from nova_pcicare.devices.host import Unreachable
 from nova_pcicare.devices.nova_host import (
     claim_notes,
@@ -31,6 +22,15 @@ from nova_pcicare.devices.nova_host import (
 from nova_pcicare.devices.nova_host.libvirt_view import LibvirtView
 from nova_pcicare.devices.nova_host.pci_bus import PciBus
 from nova_pcicare.devices.nova_host.trait_names import TraitNames
+from nova_pcicare.devices.rules.facts import (
+    Claim,
+    Domain,
+    Listing,
+    Offer,
+    Presence,
+    Provider,
+    Server,
+)
 
 LOG = logging.getLogger(__name__)
 

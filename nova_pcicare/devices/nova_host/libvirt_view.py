@@ -4,13 +4,13 @@ from collections.abc import Iterator
 import contextlib
 from typing import Any
 
-from nova_pcicare.boundary.contract import LIBVIRT
 from lxml import etree
 from nova.virt.libvirt import driver as nova_driver
 
+from nova_pcicare.boundary.contract import LIBVIRT
 from nova_pcicare.cleaners.base import Device
-from nova_pcicare.devices.rules.facts import Domain
 from nova_pcicare.devices.nova_host import outage
+from nova_pcicare.devices.rules.facts import Domain
 from nova_pcicare.hardware import pci_address
 
 USES = (f"{LIBVIRT}._get_mediated_device_information(devname)", f"{LIBVIRT}._host")

@@ -3,8 +3,8 @@
 import os
 import pathlib
 
-from nova_pcicare.devices.rules.facts import Presence
 from nova_pcicare.devices.nova_host.libvirt_view import LibvirtView
+from nova_pcicare.devices.rules.facts import Presence
 
 DEVICES = pathlib.Path("/sys/bus/pci/devices")
 BOOT_ID = pathlib.Path("/proc/sys/kernel/random/boot_id")

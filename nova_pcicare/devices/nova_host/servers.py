@@ -5,10 +5,10 @@ from typing import Any
 from nova import exception, objects
 from nova.compute import vm_states
 import nova.conf
-from nova_pcicare.boundary.contract import MANAGER
 
-from nova_pcicare.devices.rules.facts import Server
+from nova_pcicare.boundary.contract import MANAGER
 from nova_pcicare.devices.nova_host import outage
+from nova_pcicare.devices.rules.facts import Server
 from nova_pcicare.devices.rules.states import Cause
 
 CONF = nova.conf.CONF

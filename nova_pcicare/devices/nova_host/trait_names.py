@@ -5,7 +5,6 @@ and nova then fails its resource update and every claim on the host.
 """
 
 from collections.abc import Iterable
-import contextlib
 import math
 import re
 import time
@@ -15,8 +14,6 @@ from oslo_log import log as logging
 
 from nova_pcicare import text
 from nova_pcicare.boundary.placement import NotFound, Placement, PlacementError
-from nova_pcicare.devices.host import Unreachable
-from nova_pcicare.devices.nova_host import outage
 
 LOG = logging.getLogger(__name__)
 
@@ -45,7 +42,7 @@ class TraitNames:
                 self._refused_at[name] = now
                 LOG.warning(
                     "Placement does not accept the trait %s (HTTP %d), so devices go "
-                    "without it. A standard trait needs a newer os-traits in placement.",
+                    "without it. A standard one needs a newer os-traits in placement.",
                     text.one_line(name),
                     error.status,
                 )

@@ -8,8 +8,8 @@ from collections.abc import Callable
 import dataclasses
 
 from nova_pcicare.devices.rules.record import Record
-from nova_pcicare.devices.rules.states import State
 from nova_pcicare.devices.rules.settings import Settings
+from nova_pcicare.devices.rules.states import State
 
 #: How much of a delay a restart may have to serve again.
 SAVE_INTERVAL = 60

@@ -3,13 +3,11 @@
 import collections
 import contextlib
 import dataclasses
-import enum
 import threading
 
 from nova_pcicare.cleaners.base import Device
 from nova_pcicare.cleaners.registry import Registry
-from nova_pcicare.devices.host import Host
-from nova_pcicare.devices.host import Unreachable
+from nova_pcicare.devices.host import Host, Unreachable
 from nova_pcicare.devices.rules.reading import Reading
 from nova_pcicare.devices.rules.record import Record
 

@@ -5,12 +5,9 @@ import dataclasses
 import functools
 import pathlib
 
+from nova_pcicare.devices.host import Host, Unreachable
+from nova_pcicare.devices.rules.facts import Domain, Listing, Server
 from nova_pcicare.hardware import writer_lock
-from nova_pcicare.devices.rules.facts import Domain
-from nova_pcicare.devices.host import Host
-from nova_pcicare.devices.rules.facts import Server
-from nova_pcicare.devices.rules.facts import Listing
-from nova_pcicare.devices.host import Unreachable
 
 
 class DomainListing:

@@ -6,12 +6,12 @@ import time
 
 from oslo_log import log as logging
 
-from nova_pcicare.hardware import writer_lock
 from nova_pcicare.devices.host import Unreachable
 from nova_pcicare.devices.ledger.database import Ledger, LedgerError
 from nova_pcicare.devices.reconciler.schedule import LATEST, Schedule
 from nova_pcicare.devices.reconciler.steps import Reconciler
 from nova_pcicare.devices.reconciler.workers import Workers
+from nova_pcicare.hardware import writer_lock
 
 LOG = logging.getLogger(__name__)
 
@@ -23,7 +23,13 @@ STOP_TIMEOUT = 3
 
 
 class Loop:
-    def __init__(self, reconciler: Reconciler, ledger: Ledger, schedule: Schedule, workers: Workers) -> None:
+    def __init__(
+        self,
+        reconciler: Reconciler,
+        ledger: Ledger,
+        schedule: Schedule,
+        workers: Workers,
+    ) -> None:
         self._workers = workers
         self._reconciler = reconciler
         self._ledger = ledger
@@ -94,9 +100,7 @@ class Loop:
             self._schedule.wake_all()
             return True
         # In trouble from the start, no device is on the schedule yet.
-        overdue = time.monotonic() - self._last_pass > min(
-            self._failures, LATEST
-        )
+        overdue = time.monotonic() - self._last_pass > min(self._failures, LATEST)
         return self._schedule.time_to_next() <= 0 or bool(self._failures and overdue)
 
     def _pass(self) -> None:

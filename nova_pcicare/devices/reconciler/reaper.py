@@ -5,8 +5,7 @@ import dataclasses
 
 from oslo_log import log as logging
 
-from nova_pcicare.devices.host import Host
-from nova_pcicare.devices.host import Unreachable
+from nova_pcicare.devices.host import Host, Unreachable
 from nova_pcicare.devices.reconciler.workers import Spawn
 from nova_pcicare.devices.rules.record import Record
 from nova_pcicare.devices.rules.settings import Settings

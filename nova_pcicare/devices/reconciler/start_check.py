@@ -6,16 +6,14 @@ import dataclasses
 
 from nova_pcicare import errors
 from nova_pcicare.cleaners.base import Device
-from nova_pcicare.devices.rules.facts import Claim
-from nova_pcicare.devices.host import Host, Unreachable
-from nova_pcicare.devices.reconciler.identifier import Identifier
+from nova_pcicare.devices.host import Host, Refused, Unreachable
 from nova_pcicare.devices.ledger.database import Ledger, LedgerError
-from nova_pcicare.devices.rules.drives import Drives
-from nova_pcicare.devices.host import Refused
 from nova_pcicare.devices.reconciler.discovery import Discovery
-from nova_pcicare.devices.rules.reading import Match
-from nova_pcicare.devices.rules.reading import Reading
+from nova_pcicare.devices.reconciler.identifier import Identifier
 from nova_pcicare.devices.rules import identity
+from nova_pcicare.devices.rules.drives import Drives
+from nova_pcicare.devices.rules.facts import Claim
+from nova_pcicare.devices.rules.reading import Match, Reading
 from nova_pcicare.devices.rules.record import Record
 from nova_pcicare.devices.rules.states import State
 
@@ -138,7 +136,11 @@ class StartCheck:
         )
         if not unique or set(serials) != set(slot_of):
             return False
-        with contextlib.suppress(LedgerError), self.ledger.writing() as tables, tables.changing() as drives:
+        with (
+            contextlib.suppress(LedgerError),
+            self.ledger.writing() as tables,
+            tables.changing() as drives,
+        ):
             for drive in drives.all():
                 if drive.serial in slot_of and drive.server_uuid == self.server_uuid:
                     address = slot_of[drive.serial]

@@ -10,18 +10,17 @@ import time
 from oslo_log import log as logging
 
 from nova_pcicare import errors, text
-from nova_pcicare.hardware import writer_lock
 from nova_pcicare.cleaners import base
 from nova_pcicare.cleaners.registry import Registry
 from nova_pcicare.devices.ledger.database import Ledger, LedgerError
 from nova_pcicare.devices.observer import Observer
 from nova_pcicare.devices.reconciler.identifier import Identifier
-from nova_pcicare.devices.rules.reading import Match
 from nova_pcicare.devices.rules import certificate, outcomes
 from nova_pcicare.devices.rules.decision import Action, Become
+from nova_pcicare.devices.rules.reading import Match
 from nova_pcicare.devices.rules.record import Inspect, Record
-from nova_pcicare.devices.rules.settings import HoldUnknown
-from nova_pcicare.devices.rules.settings import Settings
+from nova_pcicare.devices.rules.settings import HoldUnknown, Settings
+from nova_pcicare.hardware import writer_lock
 
 LOG = logging.getLogger(__name__)
 
@@ -108,6 +107,7 @@ class Task:
             self.identifier.establish(self.device)
         except errors.PciCareError as error:
             reason = self._describe(error)
+            self.host_at_fault = isinstance(error, base.HostFault)
             LOG.warning(
                 "Device %s cannot be identified: %s", self.device.address, reason
             )

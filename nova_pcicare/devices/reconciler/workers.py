@@ -9,8 +9,7 @@ from oslo_log import log as logging
 from nova_pcicare.devices.ledger.database import LedgerError
 from nova_pcicare.devices.reconciler.schedule import Schedule
 from nova_pcicare.devices.reconciler.tasks import Task
-from nova_pcicare.devices.rules.settings import LONGEST_WAIT_FOR_HOST
-from nova_pcicare.devices.rules.settings import Settings
+from nova_pcicare.devices.rules.settings import LONGEST_WAIT_FOR_HOST, Settings
 
 LOG = logging.getLogger(__name__)
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from nova_pcicare.devices.rules.facts import Claim
-from nova_pcicare.devices.rules.drives import Drives
 from nova_pcicare.devices.rules import identity
+from nova_pcicare.devices.rules.drives import Drives
+from nova_pcicare.devices.rules.facts import Claim
 from nova_pcicare.devices.rules.record import Inspect, Record
 from nova_pcicare.devices.rules.states import State
 
@@ -82,7 +82,10 @@ def _replace(drives: Drives, record: Record, claim: Claim | None) -> None:
 def _mark(drives: Drives, record: Record, claim: Claim | None) -> None:
     address, other, message = record.address, None, None
     if claim and not record.belongs_to(claim.server_uuid, address):
-        other, expected = claim.server_uuid, drives.of_server(claim.server_uuid, address)
+        other, expected = (
+            claim.server_uuid,
+            drives.of_server(claim.server_uuid, address),
+        )
         now_at = expected.address if expected and expected.present else None
         message = identity.misplaced(address, expected, now_at)
     elif claim and not record.present:

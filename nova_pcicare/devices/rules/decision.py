@@ -3,13 +3,11 @@
 import dataclasses
 import enum
 import math
-from typing import Protocol
 
-from nova_pcicare.devices.rules.facts import Domain, Facts
-from nova_pcicare.devices.rules.facts import Server
+from nova_pcicare.devices.rules.facts import Domain, Facts, Server
 from nova_pcicare.devices.rules.record import Record
-from nova_pcicare.devices.rules.states import Cause, State
 from nova_pcicare.devices.rules.settings import Settings
+from nova_pcicare.devices.rules.states import Cause, State
 
 RELEASE = "'nova-pcicare device release'"
 ABSENT = "it to be back on this host, with one_time_use in [pci] device_spec"

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 import dataclasses
 
 from nova_pcicare.devices.rules.drives import Drives
-from nova_pcicare.devices.rules.reading import Match
-from nova_pcicare.devices.rules.reading import Reading
+from nova_pcicare.devices.rules.reading import Match, Reading
 from nova_pcicare.devices.rules.record import Record
 from nova_pcicare.devices.rules.states import State
 

@@ -2,11 +2,10 @@
 
 from nova_pcicare import text
 from nova_pcicare.cleaners import base
-from nova_pcicare.devices.ledger.database import LedgerError
 from nova_pcicare.devices.rules.decision import Become
 from nova_pcicare.devices.rules.record import Record
-from nova_pcicare.devices.rules.states import State
 from nova_pcicare.devices.rules.settings import Settings
+from nova_pcicare.devices.rules.states import State
 
 
 def cleaned(record: Record, report: base.Report, learn_serial: bool) -> Become:
@@ -28,7 +27,9 @@ def inspected(record: Record, found: base.Inspection, data: str | None) -> Becom
     """``data`` names what is on the drive, if that must be kept."""
     learn = record.relearning or (record.pristine and not (data or found.signature))
     seen = record.changed(
-        **dict.fromkeys(("inspect", "failure", "host_fault", "waiting_for", "progress")),
+        **dict.fromkeys(
+            ("inspect", "failure", "host_fault", "waiting_for", "progress")
+        ),
         attempts=0,
         traits=tuple(sorted(found.traits)) or record.traits,
         baseline=dict(found.layout) if learn and found.layout else record.baseline,
@@ -59,7 +60,9 @@ def forecast(
 
 def failed(record: Record, error: Exception, reason: str, settings: Settings) -> Become:
     resting = State.DIRTY if record.state is State.CLEANING else record.state
-    record = record.changed(host_fault=error.cause if isinstance(error, base.HostFault) else None)
+    record = record.changed(
+        host_fault=error.cause if isinstance(error, base.HostFault) else None
+    )
     if record.state is State.HELD:
         return Become(
             record.changed(inspect=None, failure=reason, host_fault=None), reason

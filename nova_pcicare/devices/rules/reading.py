@@ -35,5 +35,3 @@ class Reading:
             return Match.SAME
         nothing_to_compare = self.final and self.serial == record.serial
         return Match.SAME if nothing_to_compare else Match.UNKNOWN
-
-

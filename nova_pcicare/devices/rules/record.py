@@ -2,7 +2,6 @@
 
 import dataclasses
 import enum
-import json
 import time
 from typing import Any
 import uuid

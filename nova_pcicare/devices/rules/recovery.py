@@ -5,9 +5,8 @@ Placement's traits and nova's rows show what it missed.
 """
 
 from nova_pcicare.devices import traits
-from nova_pcicare.devices.rules.facts import Provider
-from nova_pcicare.devices.rules.facts import Listing
 from nova_pcicare.devices.rules.decision import Become
+from nova_pcicare.devices.rules.facts import Listing, Provider
 from nova_pcicare.devices.rules.record import Inspect, Record
 from nova_pcicare.devices.rules.states import State
 

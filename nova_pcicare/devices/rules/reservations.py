@@ -3,12 +3,11 @@
 from collections.abc import Set
 
 from nova_pcicare.devices import traits
-from nova_pcicare.devices.rules.facts import Listing, Offer
-from nova_pcicare.devices.rules.facts import Provider
 from nova_pcicare.devices.rules.decision import Become
+from nova_pcicare.devices.rules.facts import Listing, Offer, Provider
 from nova_pcicare.devices.rules.record import Inspect, Record
-from nova_pcicare.devices.rules.states import State
 from nova_pcicare.devices.rules.settings import Settings
+from nova_pcicare.devices.rules.states import State
 
 #: Nova sets a new provider's inventory and then its traits. Anything more, such
 #: as an allocation, takes the generation past this.
@@ -105,7 +104,9 @@ def with_listing(record: Record, listing: Listing, settings: Settings) -> Become
     return Become(record, held.note if held else "")
 
 
-def with_provider(record: Record, provider: Provider | None, settings: Settings) -> Record:
+def with_provider(
+    record: Record, provider: Provider | None, settings: Settings
+) -> Record:
     """Return the record with what placement shows of its slot."""
     if not record.available and not settings.observe_only:
         # On disk before we reserve it, or we would take that for a stranger's.

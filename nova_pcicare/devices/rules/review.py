@@ -8,15 +8,8 @@ from collections.abc import Mapping, Set
 import dataclasses
 import time
 
-
 from nova_pcicare.cleaners.registry import Registry
 from nova_pcicare.devices import traits
-from nova_pcicare.devices.rules.facts import Claim
-from nova_pcicare.devices.rules.facts import Domain
-from nova_pcicare.devices.rules.facts import Listing
-from nova_pcicare.devices.rules.drives import Drives
-from nova_pcicare.devices.rules.reading import Match
-from nova_pcicare.devices.rules.reading import Reading
 from nova_pcicare.devices.rules import (
     assignment,
     decision,
@@ -25,11 +18,12 @@ from nova_pcicare.devices.rules import (
     reservations,
 )
 from nova_pcicare.devices.rules.decision import Become
+from nova_pcicare.devices.rules.drives import Drives
+from nova_pcicare.devices.rules.facts import Claim, Domain, Listing
+from nova_pcicare.devices.rules.reading import Match, Reading
 from nova_pcicare.devices.rules.record import Inspect, Record
+from nova_pcicare.devices.rules.settings import HoldUnknown, Settings
 from nova_pcicare.devices.rules.states import State
-from nova_pcicare.devices.rules.settings import HoldUnknown
-from nova_pcicare.devices.rules.settings import Settings
-
 
 
 @dataclasses.dataclass
@@ -50,7 +44,9 @@ class Review:
         before = self._list_slots()
         managed = [address for address in self.seen if before[address].cleaner]
         checking = [address for address in managed if address in self.unchecked]
-        reasons = [recovery.missed_tenants(before[at], self.seen[at]) for at in checking]
+        reasons = [
+            recovery.missed_tenants(before[at], self.seen[at]) for at in checking
+        ]
         missed = next(filter(None, reasons), None)
         found = {at: self._missed_traits(before[at]) for at in managed}
 
@@ -112,7 +108,9 @@ class Review:
     def _enter_decisions(self, found: Mapping[str, Set[str]]) -> None:
         for address, names in found.items():
             if names:
-                self._take(reservations.hold_from_traits(self.drives.in_slots[address], names))
+                self._take(
+                    reservations.hold_from_traits(self.drives.in_slots[address], names)
+                )
             if traits.PAUSED in names and not self.drives.paused:
                 self.drives.paused = True
 
@@ -154,7 +152,9 @@ class Review:
             inspects=self.cleaners.inspects(listing.device),
         )
 
-    def _recheck(self, record: Record, was_away: bool, missed: str | None) -> Become | None:
+    def _recheck(
+        self, record: Record, was_away: bool, missed: str | None
+    ) -> Become | None:
         listing = self.seen[record.address]
         provider, claim = listing.provider, self.claims.get(record.claimed_at or "")
         if record.replacing and listing.claim:

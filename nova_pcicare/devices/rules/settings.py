@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Mapping
 import dataclasses
 import enum
-import os
 import pathlib
 
 from oslo_config import cfg
 
 from nova_pcicare import errors
-from nova_pcicare.hardware import writer_lock
 from nova_pcicare.devices.rules.states import Cause
+from nova_pcicare.hardware import writer_lock
 
 LONGEST_RETRY_WAIT = 3600
 #: A host's fault is mended for all its drives at once, and nobody tells us when.
@@ -40,7 +39,7 @@ class Settings:
     history_per_device: int
 
     @classmethod
-    def from_conf(cls, conf: cfg.ConfigOpts, host: str) -> "Policy":
+    def from_conf(cls, conf: cfg.ConfigOpts, host: str) -> "Settings":
         options = conf.pcicare
         state_dir = pathlib.Path(options.state_dir)
         if not state_dir.is_absolute():

@@ -11,8 +11,8 @@ from nova import objects
 from nova.scheduler.filters import image_props_filter
 import sqlalchemy as sa
 
+from nova_pcicare.images.filter import CompatImagePropertiesFilter
 from nova_pcicare.images.hv_type.servers import Cell
-from nova_pcicare.scheduler import filters
 
 ENABLED_HOSTS = sa.text(
     "SELECT n.supported_instances, n.hypervisor_version, n.cpu_info "
@@ -40,7 +40,7 @@ class Hosts:
         self._kinds: collections.Counter[str] = collections.Counter()
         self._filters = (
             image_props_filter.ImagePropertiesFilter(),
-            filters.CompatImagePropertiesFilter(),
+            CompatImagePropertiesFilter(),
         )
         self._count = functools.lru_cache(1024)(self._judge)
 

@@ -16,21 +16,21 @@ COLUMNS = ("uuid", "name", "resource_class", "shard", "state", "reason")
 
 
 @contextlib.contextmanager
-def _survey(conf: Any) -> Iterator[Any]:
+def _report(conf: Any) -> Iterator[Any]:
     with warnings.catch_warnings():
         # Nova's libraries would bury the table under their deprecations.
         warnings.simplefilter("ignore")
-        from nova.conf import ironic as nova_ironic
-
+        from nova_pcicare.boundary.connection import placement_client
+        from nova_pcicare.boundary.placement import Placement
         from nova_pcicare.ironic import reader
         from nova_pcicare.ironic.commands import connection, node_report
 
-        conf.register_opts(nova_ironic.ironic_options, "ironic")
-        ironic = connection.connect(conf, "ironic", "baremetal")
-        placement = connection.connect(conf, "placement", "placement")
+        ironic, placement = connection.ironic(conf), Placement(placement_client(conf))
         scope = conf.ironic.shard, conf.ironic.conductor_group
         try:
-            yield node_report.Survey(reader.Reader(lambda: ironic, *scope), placement)
+            yield node_report.NodeReport(
+                reader.Reader(lambda: ironic, *scope), placement
+            )
         except reader.NoAnswer as error:
             raise errors.PciCareError(
                 f"Ironic does not answer: {error}. Check that it is up, and the "
@@ -64,8 +64,8 @@ class List(lister.Lister):
         self, parsed_args: argparse.Namespace
     ) -> tuple[Sequence[str], Sequence[Any]]:
         states = parsed_args.state or STATES
-        with _survey(self.app.conf) as survey:  # type: ignore[attr-defined]
-            rows = [row for row in node_report.all() if row["state"] in states]
+        with _report(self.app.conf) as report:  # type: ignore[attr-defined]
+            rows = [row for row in report.all() if row["state"] in states]
         return output.table(COLUMNS, rows, parsed_args.formatter)
 
 
@@ -80,5 +80,5 @@ class Show(show.ShowOne):
     def take_action(
         self, parsed_args: argparse.Namespace
     ) -> tuple[Sequence[str], Sequence[Any]]:
-        with _survey(self.app.conf) as survey:  # type: ignore[attr-defined]
-            return output.one(node_report.one(parsed_args.node), parsed_args.formatter)
+        with _report(self.app.conf) as report:  # type: ignore[attr-defined]
+            return output.one(report.one(parsed_args.node), parsed_args.formatter)

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 import functools
 from typing import Any
 
-from keystoneauth1 import exceptions as keystone_errors
-from openstack import exceptions as sdk_errors
 from oslo_utils import uuidutils
 
 from nova_pcicare import errors, text
-from nova_pcicare.ironic import inventory, nodes, reader
+from nova_pcicare.boundary.placement import NotFound, Placement
+from nova_pcicare.ironic import nodes, reader
 
 _FIELDS = f"{reader.FIELDS},name,conductor_group,maintenance_reason,last_error"
 _DETAILS = (
@@ -30,14 +29,14 @@ _WAITING = "If that lasts, check that its nova-compute is up, and read its log"
 Row = dict[str, Any]
 
 
-class Survey:
-    def __init__(self, ironic: reader.Reader, placement: Any) -> None:
+class NodeReport:
+    def __init__(self, ironic: reader.Reader, placement: Placement) -> None:
         self._ironic = ironic
         self._placement = placement
         self._offered = functools.cache(self._with_room)
 
     def all(self) -> Iterator[Row]:
-        providers = {each["uuid"]: each["name"] for each in self._providers()}
+        providers = {each.uuid: each.name for each in self._placement.providers()}
         fields, version = self._fields
         for found in self._ironic.rows({"fields": fields}, version):
             registered = providers.pop(found["uuid"], None) is not None
@@ -52,7 +51,9 @@ class Survey:
             given = given.lower()
         found = self._ironic.row(given, *self._fields)
         node = found.get("uuid") or given
-        providers = self._providers(name=node) if uuidutils.is_uuid_like(node) else []
+        providers = (
+            self._placement.providers(name=node) if uuidutils.is_uuid_like(node) else []
+        )
         if "uuid" not in found and not providers:
             raise errors.PciCareError(
                 f"There is no node '{text.one_line(given)}'. Give a name or UUID from "
@@ -103,39 +104,21 @@ class Survey:
 
     def _with_room(self, resource_class: str) -> set[str]:
         """Two requests for each resource class, in place of two for each node."""
-        if not self._get(f"/resource_classes/{resource_class}"):
+        try:
+            self._placement.send("get", f"/resource_classes/{resource_class}")
+        except NotFound:
             return set()
-        found = self._providers(resources=f"{resource_class}:1")
-        return {each["uuid"] for each in found}
-
-    def _providers(self, **query: str) -> list[Row]:
-        found = self._get("/resource_providers", **query)
-        if "resource_providers" not in found:
-            raise errors.PciCareError(
-                "Placement's answer holds no providers. Check [placement] "
-                "endpoint_override, or the service catalog."
-            )
-        return list(found["resource_providers"])
+        found = self._placement.providers(resources=f"{resource_class}:1")
+        return {each.uuid for each in found}
 
     def _consumers(self, node: str) -> list[str]:
         return sorted(self._of(node, "allocations"))
 
     def _of(self, node: str, part: str) -> Row:
-        return dict(self._get(f"/resource_providers/{node}/{part}").get(part, {}))
-
-    def _get(self, path: str, **query: str) -> Row:
         try:
-            response = self._placement.get(
-                path, params=query, microversion=inventory.VERSION
-            )
-            if response.status_code >= 400 and response.status_code != 404:
-                raise keystone_errors.from_response(response, "GET", path)
-        except (keystone_errors.ClientException, sdk_errors.SDKException) as error:
-            raise errors.PciCareError(
-                f"Placement does not answer: {text.one_line(error)}. Check that it "
-                "is up, and the credentials in [placement]."
-            ) from error
-        return dict(response.json()) if response.ok else {}
+            return dict(self._placement.part(node, part))
+        except NotFound:
+            return {}
 
 
 def _cause(found: Row) -> str | None:

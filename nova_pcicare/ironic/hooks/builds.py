@@ -1,6 +1,6 @@
 """Follows a build from its landing, and sends it on if its node is unfit."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 import contextlib
 import dataclasses
 import inspect
@@ -13,15 +13,29 @@ from nova.virt.ironic import driver as nova_driver
 from oslo_log import log as logging
 
 from nova_pcicare import text
+from nova_pcicare.boundary import tracker
+from nova_pcicare.boundary.contract import (
+    MANAGER,
+    Original,
+    hook,
+)
 from nova_pcicare.ironic import nodes
 from nova_pcicare.ironic.hooks import conflicts, next_node
 from nova_pcicare.ironic.landings import Landing, Landings
-from nova_pcicare.ironic.node_cleanup import Leftovers, Marks
+from nova_pcicare.ironic.node_cleanup import Attachments, NodeCleanup
 from nova_pcicare.ironic.reader import NoAnswer, Reader
 from nova_pcicare.ironic.reservations import Reservations
 
 CONF = nova.conf.CONF
 LOG = logging.getLogger(__name__)
+
+
+USES = (
+    "nova.virt.ironic.driver:_UNPROVISION_STATES",
+    f"{MANAGER}._do_build_and_run_instance(context, instance, image, request_spec, "
+    "filter_properties, admin_password, injected_files, requested_networks, "
+    "security_groups, block_device_mapping, node, ...)",
+)
 
 
 class _Unfit(Exception):
@@ -48,20 +62,21 @@ class Builds:
     reader: Reader
     landings: Landings
     reservations: Reservations
-    leftovers: Leftovers
+    cleanup: NodeCleanup
 
-    def follow(self, build: Callable[..., str], *args: Any, **kwargs: Any) -> str:
-        """Around ``_do_build_and_run_instance``: one attempt, on one node."""
-        given = inspect.signature(build).bind(*args, **kwargs).arguments
+    @hook(f"{MANAGER}._do_build_and_run_instance")
+    def _follow(self, original: Original, *args: Any, **kwargs: Any) -> Any:
+        """One attempt, on one node."""
+        given = inspect.signature(original).bind(*args, **kwargs).arguments
         if not (node := given.get("node")):
-            return build(*args, **kwargs)
+            return original(*args, **kwargs)
         landing = Landing(node, given["request_spec"], given["filter_properties"])
         next_node.keep_spec(landing.filter_properties, landing.request_spec)
         # The claim writes nothing if nova's copy has the node reserved already.
-        self.placement.invalidate_resource_provider(node, cacheonly=True)
+        tracker.expire(self.placement, node)
         with self.landings.during(given["instance"].uuid, landing):
             try:
-                result = build(*args, **kwargs)
+                result = original(*args, **kwargs)
             finally:
                 self.reservations.outdate_answers(node)
         if result != build_results.ACTIVE and not landing.lost:
@@ -104,8 +119,8 @@ class Builds:
             if not (cause := self._cause(error, landing, instance.uuid)):
                 raise
             ports = tuple(str(vif["id"]) for vif in network_info or ())
-            marks = Marks(landing.node, instance.uuid, ports)
-            reason = self._leave(landing, marks, cause)
+            attachments = Attachments(landing.node, instance.uuid, ports)
+            reason = self._leave(landing, attachments, cause)
             raise exception.ComputeResourcesUnavailable(reason=reason) from error
         if landing:
             landing.marked = True
@@ -128,20 +143,20 @@ class Builds:
                 return cause
         return "was not available" if nova_refused else conflicts.cause(error)
 
-    def _leave(self, landing: Landing, marks: Marks, cause: str) -> str:
+    def _leave(self, landing: Landing, attachments: Attachments, cause: str) -> str:
         """Give the node up, and return the reason for the reschedule or fault."""
         landing.lost = reason = f"bare-metal node {landing.node} {cause}"
         pause = CONF.ironic.api_retry_interval
         patience = CONF.ironic.api_max_retries * pause
-        if landing.marked and not self.leftovers.remove(marks, patience, pause):
+        if landing.marked and not self.cleanup.remove(attachments, patience, pause):
             # Ironic lets an instance be on one node only, so no other would do.
             reason += ", and Ironic does not let the build leave it"
         elif landing.filter_properties.get("retry"):
-            LOG.info("Rescheduling: %s.", reason, instance_uuid=marks.instance)
+            LOG.info("Rescheduling: %s.", reason, instance_uuid=attachments.instance)
             return reason
         else:
             reason += next_node.NONE_LEFT
-        LOG.warning("The build fails: %s.", reason, instance_uuid=marks.instance)
+        LOG.warning("The build fails: %s.", reason, instance_uuid=attachments.instance)
         # Without this entry nova does not reschedule, and reports our reason.
         landing.filter_properties.pop("retry", None)
         return reason

@@ -1,6 +1,5 @@
 """Lets a bare-metal build wait for a node that is about to be offered."""
 
-from collections.abc import Callable
 import functools
 from typing import Any
 
@@ -8,24 +7,34 @@ from nova import exception
 import nova.conf
 from oslo_log import log as logging
 
-from nova_pcicare.controller import nova_contract
+from nova_pcicare.boundary.contract import (
+    CONDUCTOR,
+    Original,
+    hook,
+)
 from nova_pcicare.ironic.hooks import node_wait
 
 CONF = nova.conf.CONF
 LOG = logging.getLogger(__name__)
 
 
+@hook(f"{CONDUCTOR}._schedule_instances")
 def _schedule(
-    nova_schedule: Callable[..., Any],
-    manager: Any,
+    original: Original,
     context: Any,
-    spec: Any,
-    *args: Any,
-    **kwargs: Any,
+    request_spec: Any,
+    instance_uuids: Any = None,
+    return_alternates: bool = False,
 ) -> Any:
-    select = functools.partial(nova_schedule, manager, context, spec, *args, **kwargs)
+    select = functools.partial(
+        original,
+        context,
+        request_spec,
+        instance_uuids,
+        return_alternates=return_alternates,
+    )
     # Only a build asks for alternates.
-    if not (kwargs.get("return_alternates") and _is_bare_metal(spec.flavor)):
+    if not (return_alternates and _is_bare_metal(request_spec.flavor)):
         return select()
     if not CONF.pcicare.observe_only:
         return node_wait.wait_for_node(select)
@@ -35,7 +44,7 @@ def _schedule(
         LOG.info(
             "observe_only is set. Would wait up to %g s for a bare-metal node.",
             CONF.pcicare.ironic_node_wait,
-            instance_uuid=spec.instance_uuid,
+            instance_uuid=request_spec.instance_uuid,
         )
         raise
 
@@ -43,6 +52,3 @@ def _schedule(
 def _is_bare_metal(flavor: Any) -> bool:
     """A node has no memory in placement, so its flavors must ask for none."""
     return bool(flavor.extra_specs.get("resources:MEMORY_MB") == "0")
-
-
-HOOKS = {nova_contract.SCHEDULE: _schedule}

@@ -1,6 +1,5 @@
 """Finds and claims another node for a build that has lost its own."""
 
-from collections.abc import Callable
 import contextlib
 import copy
 import dataclasses
@@ -15,11 +14,28 @@ from nova.scheduler import utils as scheduler_utils
 from oslo_log import log as logging
 
 from nova_pcicare import text
+from nova_pcicare.boundary.contract import (
+    CLIENT,
+    MANAGER,
+    Original,
+    hook,
+)
 from nova_pcicare.ironic.hooks import node_wait
 from nova_pcicare.ironic.landings import Landing, Landings
 
 CONF = nova.conf.CONF
 LOG = logging.getLogger(__name__)
+
+USES = (
+    "nova.scheduler.client.query:SchedulerQueryClient.select_destinations(context, "
+    "spec_obj, instance_uuids, return_objects, return_alternates)",
+    "nova.scheduler.utils:claim_resources(ctx, client, spec_obj, instance_uuid, "
+    "alloc_req, allocation_request_version)",
+    "nova.scheduler.utils:fill_provider_mapping(request_spec, host_selection)",
+    f"{CLIENT}.delete_allocation_for_instance(context, uuid, consumer_type, force)",
+    f"{MANAGER}._set_instance_obj_error_state(instance, clean_task_state)",
+    f"{MANAGER}.query_client",
+)
 
 #: Nodes that a build may try before a lost one counts as a failed attempt.
 MOST_NODES = 10
@@ -41,14 +57,20 @@ class NextNode:
     manager: Any
     landings: Landings
 
-    def reschedule(
-        self, send: Callable[..., None], context: Any, *args: Any, **kwargs: Any
+    @hook("nova.conductor.api:ComputeTaskAPI.build_instances")
+    def _reschedule(
+        self,
+        original: Original,
+        context: Any,
+        instances: Any,
+        *args: Any,
+        **kwargs: Any,
     ) -> None:
         """Around the cast to the conductor, which knows only the old alternates.
 
         Nova has given up the lost node's allocation by now.
         """
-        (instance,) = args[0]
+        (instance,) = instances
         landing = self.landings.of(instance.uuid)
         if landing and landing.lost and _may_discount(landing):
             (alternates,) = kwargs["host_lists"]
@@ -66,7 +88,7 @@ class NextNode:
             # build that still has its build request.
             retry = landing.filter_properties["retry"]
             retry["num_attempts"] = max(retry["num_attempts"] - 1, 1)
-        send(context, *args, **kwargs)
+        original(context, instances, *args, **kwargs)
 
     def _claim(
         self, context: Any, landing: Landing, instance: Any, alternates: list[Any]

@@ -5,14 +5,15 @@ import dataclasses
 from typing import Any
 
 from nova_pcicare import errors, text
+from nova_pcicare.boundary.placement import Provider
 from nova_pcicare.pools import lookup, pool_traits, sizing
 from nova_pcicare.pools.backing import Backing
 from nova_pcicare.pools.consumers import DISK_GB
-from nova_pcicare.pools.placement import Placement, Provider, capacity
+from nova_pcicare.pools.placement import Placement, capacity
 
 
 @dataclasses.dataclass(frozen=True)
-class Wish:
+class PoolRequest:
     """None keeps what an existing pool has."""
 
     name: str
@@ -27,29 +28,31 @@ class Wish:
     new_storage: bool = False
 
 
-def create(placement: Placement, wish: Wish, storage: Backing | None) -> Provider:
+def create(
+    placement: Placement, request: PoolRequest, storage: Backing | None
+) -> Provider:
     """Check everything, and only then write."""
-    hosts = [lookup.host(placement, name) for name in wish.hosts]
-    for aggregate in wish.aggregates:
+    hosts = [lookup.host(placement, name) for name in request.hosts]
+    for aggregate in request.aggregates:
         if not placement.members([aggregate]):
             raise errors.PciCareError(
                 f"Aggregate {aggregate} has no members in placement. Check the UUID, "
                 "or run `nova-manage placement sync_aggregates`."
             )
-    pool = lookup.provider(placement, wish.name)
+    pool = lookup.provider(placement, request.name)
     inventories = placement.inventories(pool.uuid) if pool else {}
     if set(inventories) - {DISK_GB}:
         raise errors.PciCareError(
             f"Provider {pool} exists, and is not a disk pool. Choose another name."
         )
-    if not pool and not hosts and not wish.aggregates:
+    if not pool and not hosts and not request.aggregates:
         raise errors.PciCareError("A new pool needs --host or --aggregate.")
     old = inventories.get(DISK_GB, {})
     old_traits = placement.traits(pool.uuid) if pool else set()
-    fixed = wish.size is not None or bool(
-        old and not wish.measure and not pool_traits.is_measured(old_traits)
+    fixed = request.size is not None or bool(
+        old and not request.measure and not pool_traits.is_measured(old_traits)
     )
-    if not storage and (wish.measure or wish.new_storage or not (fixed or old)):
+    if not storage and (request.measure or request.new_storage or not (fixed or old)):
         raise errors.PciCareError(
             "This configuration has no compute_driver, so there is no storage to "
             "measure. Run this on a compute host of the pool, or give --size."
@@ -60,18 +63,18 @@ def create(placement: Placement, wish: Wish, storage: Backing | None) -> Provide
         else [pool_traits.SHARING]
     )
     outdated: tuple[str, ...] = (pool_traits.FIXED_SIZE,)
-    size = wish.size
+    size = request.size
     if storage and not fixed:
         size = storage.space().total_gb
-    if storage and (wish.new_storage or not fixed):
-        traits.append(_storage_trait(wish, old_traits, storage))
+    if storage and (request.new_storage or not fixed):
+        traits.append(_storage_trait(request, old_traits, storage))
         outdated += (pool_traits.STORAGE,)
-    if wish.reserved is not None:
+    if request.reserved is not None:
         # Hosts add their image cache to the new figure again.
         outdated += (pool_traits.RESERVED, pool_traits.IMAGE_CACHE)
         if pool_traits.sizes_in(pool_traits.RESERVED, old_traits):
-            traits.append(f"{pool_traits.RESERVED}{wish.reserved}")
-    inventory = _inventory(wish, size, old, old_traits)
+            traits.append(f"{pool_traits.RESERVED}{request.reserved}")
+    inventory = _inventory(request, size, old, old_traits)
     if pool and old and capacity(inventory) < capacity(old):
         used = placement.disk_used(pool.uuid)
         if used > capacity(inventory):
@@ -80,11 +83,11 @@ def create(placement: Placement, wish: Wish, storage: Backing | None) -> Provide
                 "allocated. Give a larger --size or --allocation-ratio."
             )
 
-    pool = pool or placement.create_provider(wish.name)
+    pool = pool or placement.create_provider(request.name)
     # The traits first, or a host would undo a given size.
     placement.set_traits(pool.uuid, traits, outdated)
     placement.set_disk_inventory(pool.uuid, inventory)
-    for aggregate in wish.aggregates:
+    for aggregate in request.aggregates:
         placement.add_to_aggregate(pool.uuid, aggregate)
     # An aggregate of the pool's own, named by its UUID, means nothing else to nova.
     for member in [pool, *hosts] if hosts else ():
@@ -92,12 +95,12 @@ def create(placement: Placement, wish: Wish, storage: Backing | None) -> Provide
     return pool
 
 
-def _storage_trait(wish: Wish, old_traits: set[str], storage: Backing) -> str:
-    recorded = None if wish.new_storage else pool_traits.storage_in(old_traits)
+def _storage_trait(request: PoolRequest, old_traits: set[str], storage: Backing) -> str:
+    recorded = None if request.new_storage else pool_traits.storage_in(old_traits)
     identity = str(storage.identity(create=not recorded))
     if recorded not in (None, identity):
         raise errors.PciCareError(
-            f"Pool {text.one_line(wish.name)} was made for other storage than "
+            f"Pool {text.one_line(request.name)} was made for other storage than "
             f"{storage}. Run this on one of its hosts or on a controller. If its "
             "storage was replaced, give --new-storage."
         )
@@ -105,15 +108,15 @@ def _storage_trait(wish: Wish, old_traits: set[str], storage: Backing) -> str:
 
 
 def _inventory(
-    wish: Wish, size: int | None, old: dict[str, Any], old_traits: set[str]
+    request: PoolRequest, size: int | None, old: dict[str, Any], old_traits: set[str]
 ) -> dict[str, Any]:
     inventory = {"reserved": 0, "allocation_ratio": 1.0} | old
     if size is not None:
         inventory = sizing.with_total(inventory, size)
-    if wish.allocation_ratio is not None:
-        inventory["allocation_ratio"] = wish.allocation_ratio
-    if wish.reserved is not None:
-        inventory["reserved"] = wish.reserved
+    if request.allocation_ratio is not None:
+        inventory["allocation_ratio"] = request.allocation_ratio
+    if request.reserved is not None:
+        inventory["reserved"] = request.reserved
     elif pool_traits.sizes_in(pool_traits.RESERVED, old_traits):
         inventory["reserved"] = sizing.reserved(inventory, old_traits)
     if inventory["reserved"] >= inventory["total"]:

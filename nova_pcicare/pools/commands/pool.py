@@ -90,7 +90,7 @@ class _PoolCommand(show.ShowOne):
         conf = self.app.conf  # type: ignore[attr-defined]
         placement, storage = connection.placement(conf), connection.storage(conf)
         pool = self._pool(parsed_args, placement, storage)
-        report = pool_report.Survey(placement, pool, storage).report()
+        report = pool_report.PoolReport(placement, pool, storage).report()
         names, values = output.one(report, parsed_args.formatter)
         if parsed_args.formatter == "table":
             lines = [output.cell(problem, "table") for problem in report["problems"]]
@@ -170,7 +170,7 @@ class Create(_PoolCommand):
     def _pool(self, arguments: argparse.Namespace, placement: Any, storage: Any) -> Any:
         from nova_pcicare.pools.commands import creation
 
-        wish = creation.Wish(
+        request = creation.PoolRequest(
             arguments.name,
             arguments.host,
             arguments.aggregate,
@@ -180,7 +180,7 @@ class Create(_PoolCommand):
             measure=arguments.size == _AUTO,
             new_storage=arguments.new_storage,
         )
-        return creation.create(placement, wish, storage)
+        return creation.create(placement, request, storage)
 
 
 class RemoveHost(_PoolCommand):
@@ -231,7 +231,7 @@ class List(lister.Lister):
         placement, storage = connection.placement(conf), connection.storage(conf)
         rows = []
         for pool in sorted(lookup.pools(placement), key=lambda pool: pool.name):
-            row = pool_report.Survey(placement, pool, storage).report()
+            row = pool_report.PoolReport(placement, pool, storage).report()
             row["host_count"] = len(row["hosts"])
             row["problem_count"] = len(row["problems"])
             rows.append(row)

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 import dataclasses
 from typing import Any
 
+from nova_pcicare.boundary.placement import Provider
 from nova_pcicare.pools import choice, lookup, pool_traits
 from nova_pcicare.pools.backing import Backing, Space, StorageError
 from nova_pcicare.pools.consumers import DISK_GB
-from nova_pcicare.pools.placement import Placement, Provider, capacity
+from nova_pcicare.pools.placement import Placement, capacity
+from nova_pcicare.pools.problems import wrong_size
 
 _EXAMPLES = 3
 
@@ -26,7 +28,7 @@ class _Member:
         return pool_traits.storage_in(self.traits)
 
 
-class Survey:
+class PoolReport:
     def __init__(
         self, placement: Placement, pool: Provider, storage: Backing | None
     ) -> None:
@@ -59,9 +61,7 @@ class Survey:
         except StorageError as error:
             problems.append(str(error))
         if space and self._storage:
-            problems += problems.wrong_size(
-                self._pool, self._inventory, self._storage, space
-            )
+            problems += wrong_size(self._pool, self._inventory, self._storage, space)
         return {
             "name": self._pool.name,
             "uuid": self._pool.uuid,

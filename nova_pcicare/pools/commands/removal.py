@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from nova_pcicare import errors, text
+from nova_pcicare.boundary.placement import Provider
 from nova_pcicare.pools import lookup, pool_traits
-from nova_pcicare.pools.placement import Placement, Provider
+from nova_pcicare.pools.placement import Placement
 
 
 def remove_hosts(placement: Placement, pool: Provider, names: Sequence[str]) -> None:

@@ -7,24 +7,31 @@ from typing import Any
 
 from oslo_log import log as logging
 
+from nova_pcicare.boundary.contract import (
+    CLIENT,
+    Original,
+    hook,
+)
+from nova_pcicare.boundary.placement import PlacementError
 from nova_pcicare.pools import pool_traits
 from nova_pcicare.pools.consumers import DISK_GB, MEMORY_MB, Consumer
 from nova_pcicare.pools.hooks import request_groups
-from nova_pcicare.pools.placement import Placement, PlacementError
-from nova_pcicare.storage import nova_contract
+from nova_pcicare.pools.placement import Placement
 
 LOG = logging.getLogger(__name__)
 
 Summaries = Mapping[str, Any]
 
 
-def _get_candidates(
-    nova_get: Callable[..., Any], client: Any, context: Any, resources: Any
-) -> Any:
-    ask = functools.partial(_ask, functools.partial(nova_get, client, context))
+USES = ("nova.scheduler.utils:ResourceRequest._limit",)
+
+
+@hook(f"{CLIENT}.get_allocation_candidates")
+def _get_candidates(original: Original, context: Any, resources: Any) -> Any:
+    ask = functools.partial(_ask, functools.partial(original, context))
     if request_groups.needs_query_per_pool(resources):
         try:
-            return _pool_by_pool(Placement(client), ask, resources)
+            return _pool_by_pool(Placement(original.__self__), ask, resources)
         except PlacementError as error:
             LOG.warning("Hosts on a disk pool may be left out: %s", error)
     elif request_groups.names_hosts(resources):
@@ -140,6 +147,3 @@ def _is_pooled(offered: Consumer, summaries: Summaries) -> bool:
 
 def _has_disk(summary: Mapping[str, Any]) -> bool:
     return DISK_GB in summary["resources"]
-
-
-HOOKS = {nova_contract.GET_CANDIDATES: _get_candidates}

@@ -1,6 +1,6 @@
 """Hooks on the allocations that the API, conductor and scheduler write to a pool."""
 
-from collections.abc import Callable
+import contextlib
 import dataclasses
 import functools
 import types
@@ -9,23 +9,27 @@ from typing import Any
 from nova import exception
 from oslo_log import log as logging
 
+from nova_pcicare.boundary.contract import (
+    CLIENT,
+    Original,
+    hook,
+)
+from nova_pcicare.boundary.placement import (
+    Conflict,
+    PlacementError,
+    retry_conflicts,
+)
 from nova_pcicare.pools import lookup, pool_traits
 from nova_pcicare.pools.consumers import DISK_GB, Consumer
-from nova_pcicare.pools.hooks import conflicts
-from nova_pcicare.pools.placement import ATTEMPTS, Placement, PlacementError, capacity
+from nova_pcicare.pools.placement import Placement, capacity
 from nova_pcicare.pools.transfer import Transfer
-from nova_pcicare.storage import nova_contract
 
 LOG = logging.getLogger(__name__)
 
 
-def _send(nova_send: Callable[..., Any], client: Any, *args: Any, **kwargs: Any) -> Any:
-    return conflicts.send(functools.partial(nova_send, client), *args, **kwargs)
-
-
+@hook(f"{CLIENT}.claim_resources")
 def _claim(
-    nova_claim: Callable[..., Any],
-    client: Any,
+    original: Original,
     context: Any,
     consumer_uuid: str,
     alloc_request: Any,
@@ -38,23 +42,29 @@ def _claim(
     from before the first.
     """
     claim = functools.partial(
-        nova_claim, client, context, consumer_uuid, alloc_request, *args, **kwargs
+        original, context, consumer_uuid, alloc_request, *args, **kwargs
     )
     wanted = Consumer.parse(consumer_uuid, alloc_request)
     if not wanted.pools:
         return claim()
-    placement = Placement(client)
+    placement = Placement(original.__self__)
     try:
         before = placement.consumer(consumer_uuid)
     except PlacementError:
         return claim()
-    for last in conflicts.attempts(ATTEMPTS):
+
+    @retry_conflicts
+    def claim_within_the_pool() -> Any:
         claimed = claim()
         if not claimed or not _withdrawn(placement, before, wanted):
             return claimed
         # A generation that the caller read is out of date now.
-        if last or kwargs.get("consumer_generation") is not None:
-            break
+        if kwargs.get("consumer_generation") is not None:
+            return False
+        raise Conflict("Another claim took the same room.")
+
+    with contextlib.suppress(Conflict):
+        return claim_within_the_pool()
     return False
 
 
@@ -76,8 +86,9 @@ def _withdrawn(placement: Placement, before: Consumer, wanted: Consumer) -> bool
     return True
 
 
+@hook("nova.scheduler.utils:claim_resources_on_destination")
 def _claim_forced(
-    nova_claim: Callable[..., Any],
+    original: Original,
     context: Any,
     reportclient: Any,
     instance: Any,
@@ -87,7 +98,7 @@ def _claim_forced(
     consumer_generation: Any = None,
 ) -> Any:
     """Nova copies a forced move's allocation, and refuses one on two providers."""
-    claim = functools.partial(nova_claim, context)
+    claim = functools.partial(original, context)
     nodes = instance, source_node, dest_node
     placement = Placement(reportclient)
     try:
@@ -127,12 +138,3 @@ def _claim_forced(
     client = types.SimpleNamespace(claim_resources=claim_with_disk)
     diskless = held.without_disk_on(held.disks).body()["allocations"]
     return claim(client, *nodes, diskless, generation)
-
-
-HOOKS = {
-    nova_contract.PUT: _send,
-    nova_contract.POST: _send,
-    nova_contract.DELETE: _send,
-    nova_contract.CLAIM: _claim,
-    nova_contract.FORCED_CLAIM: _claim_forced,
-}

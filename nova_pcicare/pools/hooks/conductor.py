@@ -9,52 +9,68 @@ from typing import Any
 from nova import exception, objects, utils
 from nova.scheduler.client import report
 
-from nova_pcicare.controller.nova_contract import SCHEDULE
-from nova_pcicare.pools import moves, pool_traits
+from nova_pcicare.boundary.contract import (
+    CONDUCTOR,
+    Original,
+    hook,
+)
+from nova_pcicare.boundary.placement import PlacementError
+from nova_pcicare.pools import pool_traits
 from nova_pcicare.pools.consumers import DISK_GB, Consumer
 from nova_pcicare.pools.host import healing
-from nova_pcicare.pools.placement import Placement, PlacementError
-from nova_pcicare.storage import nova_contract
+from nova_pcicare.pools.placement import Placement
+
+_LIVE = "nova.conductor.tasks.live_migrate:LiveMigrationTask"
+_COLD = "nova.conductor.tasks.migrate:MigrationTask"
+USES = tuple(
+    f"{task}.{name}"
+    for task in (_LIVE, _COLD)
+    for name in ("_held_allocations", "query_client")
+)
 
 
-def _find_live_destination(nova_find: Callable[..., Any], task: Any) -> Any:
+@hook(f"{_LIVE}._find_destination")
+def _find_live_destination(original: Original) -> Any:
     # The migration keeps the disk, so a rollback needs nothing of ours. The source
     # host hands it to the server at the end.
+    task = original.__self__
     pool, _ = _source_pool(task)
     if pool is None:
-        return nova_find(task)
+        return original()
     with _preferring(task, {pool_traits.for_pool(pool)}, 0):
-        return nova_find(task)
+        return original()
 
 
-def _schedule_resize(nova_schedule: Callable[..., Any], task: Any) -> Any:
+@hook(f"{_COLD}._schedule")
+def _schedule_resize(original: Original) -> Any:
     # An RBD image grows in place, so the server claims only the growth until the
     # source host hands it the rest.
+    task = original.__self__
     pool, source_traits = _source_pool(task)
     if pool is None or pool_traits.RBD not in source_traits:
-        return nova_schedule(task)
+        return original()
     size = healing.disk_gb(task.request_spec.flavor, task.request_spec.is_bfv)
     held = task._held_allocations[pool]["resources"][DISK_GB]
     inventory = None
     with contextlib.suppress(PlacementError):
         inventory = _placement().disk_inventory(pool)
     if not inventory or size > inventory["max_unit"]:
-        return nova_schedule(task)
+        return original()
     with _preferring(
         task, {pool_traits.for_pool(pool), pool_traits.RBD}, max(size - held, 0)
     ):
-        return nova_schedule(task)
+        return original()
 
 
+@hook(f"{CONDUCTOR}._schedule_instances")
 def _schedule(
-    nova_schedule: Callable[..., Any],
-    manager: Any,
+    original: Original,
     context: Any,
     request_spec: Any,
     instance_uuids: Any = None,
     **kwargs: Any,
 ) -> Any:
-    schedule = functools.partial(nova_schedule, manager)
+    schedule: Callable[..., Any] = original
     # Of the callers, only an evacuation has a host to avoid. Its server keeps its
     # allocation, to which the scheduler adds the new host.
     if instance_uuids and "ignore_hosts" in request_spec and request_spec.ignore_hosts:
@@ -120,18 +136,3 @@ def _in_pool_first(
         return select(context, in_pool, *args, **kwargs)
     except exception.NoValidHost:
         return select(context, spec, *args, **kwargs)
-
-
-def _remove_host(
-    nova_remove: Callable[..., Any], client: Any, *args: Any, **kwargs: Any
-) -> Any:
-    remove = functools.partial(nova_remove, client)
-    return moves.remove_host_and_its_pool(remove, client, *args, **kwargs)
-
-
-HOOKS = {
-    nova_contract.FIND_LIVE_DESTINATION: _find_live_destination,
-    nova_contract.SCHEDULE_RESIZE: _schedule_resize,
-    SCHEDULE: _schedule,
-    nova_contract.REMOVE_HOST: _remove_host,
-}

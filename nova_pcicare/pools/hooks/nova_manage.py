@@ -1,6 +1,6 @@
 """Hooks that teach `nova-manage placement heal_allocations` and `audit` of pools."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 import dataclasses
 from typing import Any
 
@@ -8,24 +8,24 @@ from nova import context as nova_context
 from nova import exception, objects
 from nova.scheduler.client import report
 
+from nova_pcicare.boundary.contract import (
+    Original,
+    hook,
+)
+from nova_pcicare.boundary.placement import PlacementError
 from nova_pcicare.pools import lookup, moves, pool_traits
 from nova_pcicare.pools.consumers import Consumer
 from nova_pcicare.pools.host import healing
-from nova_pcicare.pools.placement import Placement, PlacementError
-from nova_pcicare.storage import nova_contract
+from nova_pcicare.pools.placement import Placement
 
+_COMMANDS = "nova.cmd.manage:PlacementCommands"
 _UUIDS_IN_A_QUERY = 500
 
 
-def _heal(
-    nova_heal: Callable[..., Any],
-    commands: Any,
-    context: Any,
-    instance: Any,
-    *args: Any,
-) -> Any:
+@hook(f"{_COMMANDS}._heal_missing_alloc")
+def _heal(original: Original, ctxt: Any, instance: Any, node_cache: Any) -> Any:
     """Nova asks the host for the disk, fails, and heals no further server."""
-    payload = nova_heal(commands, context, instance, *args)
+    payload = original(ctxt, instance, node_cache)
     wanted = Consumer.parse(instance.uuid, payload)
     for host, size in wanted.disks.items():
         try:
@@ -50,22 +50,21 @@ class _AllBut:
         return consumer_uuid not in self.orphans
 
 
-def _rightful_consumers(
-    nova_find: Callable[..., Any], commands: Any, context: Any, root_uuid: str
-) -> Any:
+@hook(f"{_COMMANDS}._get_instances_and_current_migrations")
+def _rightful_consumers(original: Original, ctxt: Any, cn_uuid: str) -> Any:
     """A pool is no compute node, so nova takes all of its consumers for orphans."""
-    found = nova_find(commands, context, root_uuid)
+    found = original(ctxt, cn_uuid)
     placement = Placement(report.report_client_singleton())
-    if found is not False or pool_traits.SHARING not in placement.traits(root_uuid):
+    if found is not False or pool_traits.SHARING not in placement.traits(cn_uuid):
         return found
-    consumers = set(placement.disks_on(root_uuid))
-    nodes = {host.name for host in lookup.hosts_of(placement, root_uuid)}
+    consumers = set(placement.disks_on(cn_uuid))
+    nodes = {host.name for host in lookup.hosts_of(placement, cn_uuid)}
     # First, since a server is in its cell before its build request goes.
-    builds = objects.BuildRequestList.get_all(context)
+    builds = objects.BuildRequestList.get_all(ctxt)
     orphans = consumers - {build.instance_uuid for build in builds}
     # A cell that is down raises here, which is better than deleting its disks.
-    for cell in objects.CellMappingList.get_all(context):
-        with nova_context.target_cell(context, cell) as cell_context:
+    for cell in objects.CellMappingList.get_all(ctxt):
+        with nova_context.target_cell(ctxt, cell) as cell_context:
             orphans -= _in_use(cell_context, sorted(orphans), nodes)
     return _AllBut(orphans), []
 
@@ -91,23 +90,16 @@ def _in_use(context: Any, uuids: list[str], nodes: Collection[str]) -> set[str]:
     return used
 
 
+@hook(f"{_COMMANDS}._delete_allocations_from_consumer")
 def _delete_orphan(
-    nova_delete: Callable[..., Any],
-    commands: Any,
-    context: Any,
-    client: Any,
+    original: Original,
+    ctxt: Any,
+    placement: Any,
     provider: Any,
     consumer_uuid: str,
     *args: Any,
 ) -> Any:
     """As with a local disk, the disk goes with the host's part of an allocation."""
     if provider["uuid"] == provider.get("root_provider_uuid"):
-        moves.release_pool(Placement(client), consumer_uuid, provider["uuid"])
-    return nova_delete(commands, context, client, provider, consumer_uuid, *args)
-
-
-HOOKS = {
-    nova_contract.HEAL_ALLOCATION: _heal,
-    nova_contract.AUDIT_CONSUMERS: _rightful_consumers,
-    nova_contract.AUDIT_DELETE: _delete_orphan,
-}
+        moves.release_pool(Placement(placement), consumer_uuid, provider["uuid"])
+    return original(ctxt, placement, provider, consumer_uuid, *args)

@@ -4,7 +4,11 @@ from collections.abc import Collection
 import copy
 from typing import Any
 
+from nova_pcicare.pools import pool_traits
 from nova_pcicare.pools.consumers import DISK_GB, MEMORY_MB, OF_A_HOST
+
+_REQUEST = "nova.scheduler.utils:ResourceRequest"
+USES = (f"{_REQUEST}._rg_by_id", f"{_REQUEST}._root_required")
 
 DISK_GROUP = "_pcicare_disk"
 #: Traits that never describe storage.
@@ -47,15 +51,15 @@ def with_disk_apart(request: Any) -> Any:
     return apart
 
 
-def for_hosts_of(request: Any, pool: str, pool_traits: Collection[str]) -> Any:
+def for_hosts_of(request: Any, pool: str, of_pool: Collection[str]) -> Any:
     """What is left to ask of a pool's hosts; None if the request rules the pool out."""
     rest = copy.deepcopy(request)
     rest._root_required = {*rest._root_required, pool_traits.for_pool(pool)}
     groups = _host_groups(rest)
     for group in groups:
-        if not group.forbidden_traits.isdisjoint(pool_traits):
+        if not group.forbidden_traits.isdisjoint(of_pool):
             return None
-        group.required_traits = group.required_traits.difference(pool_traits)
+        group.required_traits = group.required_traits.difference(of_pool)
     for group in disk_groups(rest).values():
         del group.resources[DISK_GB]
         if OF_A_HOST.isdisjoint(group.resources):

@@ -11,8 +11,9 @@ from nova.compute import utils as compute_utils
 from nova.scheduler import utils as scheduler_utils
 from oslo_log import log as logging
 
+from nova_pcicare.boundary.placement import Conflict, Refused
 from nova_pcicare.pools.consumers import Consumer
-from nova_pcicare.pools.placement import Placement, Raced, Refused
+from nova_pcicare.pools.placement import Placement
 
 LOG = logging.getLogger(__name__)
 
@@ -58,7 +59,7 @@ class Healer:
                 continue
             try:
                 self._heal(server.uuid)
-            except (Raced, exception.InstanceNotFound):
+            except (Conflict, exception.InstanceNotFound):
                 LOG.debug("Server %s changed while it was being healed.", server.uuid)
             except Refused:
                 yield (

@@ -13,12 +13,19 @@ from typing import Any
 
 from oslo_log import log as logging
 
+from nova_pcicare.boundary import tracker
+from nova_pcicare.boundary.placement import (
+    Conflict,
+    Provider,
+    Refused,
+    retry_conflicts,
+)
 from nova_pcicare.pools import choice, pool_traits
 from nova_pcicare.pools.backing import Backing, Ceph
 from nova_pcicare.pools.consumers import DISK_GB, Consumer
 from nova_pcicare.pools.host import provider_cache
-from nova_pcicare.pools.placement import ATTEMPTS, Placement, Provider, Refused
-from nova_pcicare.pools.transfer import Transfer
+from nova_pcicare.pools.placement import Placement
+from nova_pcicare.pools.transfer import Change, Transfer
 
 LOG = logging.getLogger(__name__)
 
@@ -46,7 +53,7 @@ class Membership:
     def __init__(
         self,
         placement: Placement,
-        cache: provider_cache.NovaCache,
+        cache: provider_cache.ProviderCache,
         transfer: Transfer,
         host: Any,
     ) -> None:
@@ -92,20 +99,21 @@ class Membership:
         self._require_room(pool, consumers)
         self._transfer.run(consumers, change)
         self._mark(member_traits(pool.uuid, identity, backing))
-        for attempt in range(1, ATTEMPTS + 1):
-            try:
-                with self._writing_host():
-                    self._placement.set_disk_inventory(self._host.uuid, None)
-                break
-            except Refused:
-                if attempt == ATTEMPTS:
-                    raise
+        self._drop_own_inventory(change)
+        self.home, self.storage = pool.uuid, identity
+        LOG.info("This host's disks are now counted on pool %s.", pool)
+
+    @retry_conflicts
+    def _drop_own_inventory(self, change: Change) -> None:
+        try:
+            with self._writing_host():
+                self._placement.set_disk_inventory(self._host.uuid, None)
+        except Refused as error:
             # The scheduler has gone on placing servers here.
             disks = self._placement.disks_on(self._host.uuid)
             late = [self._placement.consumer(uuid) for uuid in disks if disks[uuid]]
             self._transfer.run(late, change)
-        self.home, self.storage = pool.uuid, identity
-        LOG.info("This host's disks are now counted on pool %s.", pool)
+            raise Conflict(str(error)) from error
 
     def leave(
         self, consumers: Sequence[Consumer], inventory: Mapping[str, Any] | None
@@ -134,7 +142,7 @@ class Membership:
 
     def refresh(self) -> None:
         """Have nova's next update read the host and its pools again."""
-        with provider_cache.locked():
+        with tracker.locked():
             self._cache.expire(self._host.uuid)
 
     def _shared_pools(self) -> list[Provider]:
@@ -187,7 +195,7 @@ class Membership:
 
     @contextlib.contextmanager
     def _writing_host(self) -> Iterator[None]:
-        with provider_cache.locked():
+        with tracker.locked():
             try:
                 yield
             finally:

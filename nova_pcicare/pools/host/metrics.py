@@ -8,8 +8,9 @@ from oslo_log import log as logging
 from oslo_utils import units
 import prometheus_client as prometheus
 
+from nova_pcicare.boundary.placement import Provider
 from nova_pcicare.pools.backing import Space
-from nova_pcicare.pools.placement import Placement, Provider, capacity
+from nova_pcicare.pools.placement import Placement, capacity
 
 LOG = logging.getLogger(__name__)
 

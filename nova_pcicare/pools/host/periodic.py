@@ -8,27 +8,28 @@ from typing import Any
 from oslo_log import log as logging
 
 from nova_pcicare import errors
+from nova_pcicare.boundary.placement import PlacementError, Provider
 from nova_pcicare.pools import backing, choice
 from nova_pcicare.pools.consumers import Consumer
 from nova_pcicare.pools.host import metrics
 from nova_pcicare.pools.host.healing import Healer
 from nova_pcicare.pools.host.membership import Membership
-from nova_pcicare.pools.host.provider_cache import NovaCache
+from nova_pcicare.pools.host.provider_cache import ProviderCache
 from nova_pcicare.pools.host.storage_monitor import StorageMonitor
-from nova_pcicare.pools.placement import Placement, PlacementError, Provider
+from nova_pcicare.pools.placement import Placement
 from nova_pcicare.pools.transfer import Transfer
 
 LOG = logging.getLogger(__name__)
 
 
-class Keeper:
+class PoolMember:
     def __init__(
         self, conf: Any, tracker: Any, image_cache_gb: Callable[[], int]
     ) -> None:
         self._conf = conf
         self._tracker = tracker
         self._metrics = metrics.MetricsFile(conf.pcicare.metrics_file)
-        self._cache = NovaCache(tracker.reportclient)
+        self._cache = ProviderCache(tracker.reportclient)
         self._one_at_a_time = threading.Lock()
         self.placement = Placement(tracker.reportclient)
         self.transfer = Transfer(self.placement)
@@ -43,7 +44,7 @@ class Keeper:
         self.problems: list[str] = []
         self.resizes_in_place = isinstance(self.monitor.storage, backing.Ceph)
 
-    def look(self, context: Any, node: Any, updated: bool = True) -> None:
+    def check(self, context: Any, node: Any, updated: bool = True) -> None:
         """Unless nova's update has ``updated`` what it read, no allocation moves."""
         if not updated and not (
             self.has_been_pooled and self._cache.refill(context, node)
@@ -52,7 +53,7 @@ class Keeper:
         with self._one_at_a_time:
             state = metrics.HostState()
             try:
-                self._look(context, node, updated, state)
+                self._check(context, node, updated, state)
                 self._metrics.add_usage(state, self.placement)
             except PlacementError as error:
                 state.problems.append(f"The next periodic task tries again. {error}")
@@ -79,7 +80,7 @@ class Keeper:
 
         self.transfer.run([self.placement.consumer(server_uuid)], change)
 
-    def _look(
+    def _check(
         self, context: Any, node: Any, updated: bool, state: metrics.HostState
     ) -> None:
         host = self._cache.get(node.uuid)

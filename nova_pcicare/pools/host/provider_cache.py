@@ -1,36 +1,38 @@
 """What nova's provider cache knows of a host and its pools, at no request."""
 
 from collections.abc import Iterable
-import copy
 from typing import Any
 
 from keystoneauth1 import exceptions as keystone_errors
 from nova import exception
-from nova.compute import resource_tracker
-from oslo_concurrency import lockutils
 
+from nova_pcicare.boundary import tracker
+from nova_pcicare.boundary.contract import (
+    CLIENT,
+)
 from nova_pcicare.pools import pool_traits
 from nova_pcicare.pools.consumers import DISK_GB
 
+USES = (
+    "nova.compute.provider_tree:ProviderTree.roots",
+    f"{CLIENT}.get_provider_tree_and_ensure_root(context, rp_uuid, name, ...)",
+)
 
-def locked() -> Any:
-    """Off this lock, an update under way would write its old copy back."""
-    name = resource_tracker.COMPUTE_RESOURCE_SEMAPHORE
-    return lockutils.lock(name, fair=True, do_log=False)
 
-
-class NovaCache:
+class ProviderCache:
     def __init__(self, client: Any) -> None:
         self._client = client
 
     def get(self, uuid: str) -> Any:
         try:
-            return self._client._provider_tree.data(uuid)
+            return tracker.cached_providers(self._client).data(uuid)
         except ValueError:
             return None
 
     def pools_in(self, aggregates: Iterable[str]) -> set[str]:
-        roots = [root.uuid for root in list(self._client._provider_tree.roots)]
+        roots = [
+            root.uuid for root in list(tracker.cached_providers(self._client).roots)
+        ]
         return {
             found.uuid
             for found in filter(None, map(self.get, roots))
@@ -42,7 +44,7 @@ class NovaCache:
     def refill(self, context: Any, node: Any) -> bool:
         """What nova's update begins with. False if placement does not answer."""
         try:
-            with locked():
+            with tracker.locked():
                 self._client.get_provider_tree_and_ensure_root(
                     context, node.uuid, name=node.hypervisor_hostname
                 )
@@ -51,30 +53,7 @@ class NovaCache:
         return True
 
     def expire(self, uuid: str) -> None:
-        self._client.invalidate_resource_provider(uuid, cacheonly=True)
+        tracker.expire(self._client, uuid)
 
     def forget(self, uuid: str) -> None:
-        self._client.invalidate_resource_provider(uuid)
-
-
-def reshape_own_trees(
-    original: Any, context: Any, old_tree: Any, new_tree: Any, allocations: Any
-) -> None:
-    """Keep pools out of a reshape.
-
-    Nova 34 empties every cached provider outside the host's tree. Older releases
-    write a pool back with a generation that any other host's boot outdates.
-    """
-    own = {
-        root.uuid
-        for root in new_tree.roots
-        if pool_traits.SHARING not in root.traits or "MEMORY_MB" in root.inventory
-    }
-    original(context, _only(old_tree, own), _only(new_tree, own), allocations)
-
-
-def _only(tree: Any, roots: set[str]) -> Any:
-    narrowed = copy.deepcopy(tree)
-    for uuid in {root.uuid for root in narrowed.roots} - roots:
-        narrowed.remove(uuid)
-    return narrowed
+        tracker.forget(self._client, uuid)

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+from nova_pcicare.boundary.placement import Provider
 from nova_pcicare.pools import backing, lookup, pool_traits, problems, sizing
 from nova_pcicare.pools.consumers import DISK_GB
 from nova_pcicare.pools.host.membership import Membership, member_traits
 from nova_pcicare.pools.host.metrics import HostState
-from nova_pcicare.pools.host.provider_cache import NovaCache
-from nova_pcicare.pools.placement import Placement, Provider
+from nova_pcicare.pools.host.provider_cache import ProviderCache
+from nova_pcicare.pools.placement import Placement
 
 
 class StorageMonitor:
@@ -16,7 +17,7 @@ class StorageMonitor:
         self,
         conf: Any,
         placement: Placement,
-        cache: NovaCache,
+        cache: ProviderCache,
         image_cache_gb: Callable[[], int],
     ) -> None:
         self._conf = conf

@@ -10,8 +10,8 @@ import struct
 import threading
 from typing import Any, TypeVar
 
-from nova_pcicare.hardware import writer_lock
 from nova_pcicare import errors
+from nova_pcicare.hardware import writer_lock
 from nova_pcicare.hardware.nvme import pages, port
 from nova_pcicare.privsep import signatures
 from nova_pcicare.privsep.nvme import blocks

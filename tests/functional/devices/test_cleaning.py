@@ -7,7 +7,7 @@ from prometheus_client import parser
 
 from nova_pcicare.cleaners import writer_lock
 from nova_pcicare.devices import traits
-from tests.embedded import cloud, faults
+from testbed.embedded import cloud, faults
 
 
 class CleaningTest(cloud.JudgedCloud):

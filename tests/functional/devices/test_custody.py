@@ -3,7 +3,7 @@
 import json
 from unittest import mock
 
-from tests.embedded import cloud
+from testbed.embedded import cloud
 
 SPARE_SLOT = "0000:81:07.0"
 

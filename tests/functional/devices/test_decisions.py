@@ -3,7 +3,7 @@
 import threading
 
 from nova_pcicare.devices import traits
-from tests.embedded import cloud, faults
+from testbed.embedded import cloud, faults
 
 
 class LostRecordsTest(cloud.JudgedCloud):

@@ -5,7 +5,7 @@ import time
 from nova.objects import host_mapping
 import testscenarios
 
-from tests.embedded import cloud, faults
+from testbed.embedded import cloud, faults
 
 load_tests = testscenarios.load_tests_apply_scenarios
 

@@ -6,8 +6,8 @@ import types
 from unittest import mock
 
 from nova_pcicare import errors
-from nova_pcicare.devices.commands import openstack
-from tests.embedded import cloud
+from nova_pcicare.devices.commands import fleet, openstack
+from testbed.embedded import cloud
 
 
 class FleetTest(cloud.JudgedCloud):
@@ -44,7 +44,7 @@ class FleetTest(cloud.JudgedCloud):
         }
         self.wait_until(lambda: self.listed() == expected, self.listed)
         # As in a large fleet, where one request stands in for one for each device.
-        with mock.patch.object(devices, "_PARALLEL_REQUESTS", 1):
+        with mock.patch.object(fleet, "_PARALLEL_REQUESTS", 1):
             self.assertEqual(expected, self.listed())
         self.assertEqual(["clean"], list(self.listed("--host", "NODE_1").values()))
         for state in ("held", "quarantined", "dirty"):

@@ -3,7 +3,7 @@
 import json
 
 from nova_pcicare.devices import traits
-from tests.embedded import cloud, faults
+from testbed.embedded import cloud, faults
 
 
 class FirstStartTest(cloud.JudgedCloud):

@@ -11,7 +11,8 @@ from oslo_privsep import daemon
 from nova_pcicare import errors, privsep
 from nova_pcicare.cleaners import command
 from nova_pcicare.devices.nova_host import libvirt_view
-from tests.embedded import cloud, faults
+from nova_pcicare.hardware import disk_users
+from testbed.embedded import cloud, faults
 
 
 class HostFaultTest(cloud.JudgedCloud):
@@ -38,13 +39,13 @@ class HostFaultTest(cloud.JudgedCloud):
         self.flags(group="pcicare", metrics_file=str(metrics), cleaners=["command"])
         (drive,) = self.add_host()
         server = self.boot()
-        host = self.reconciler()._host
+        host = self.reconciler().host
         host._devices[drive.address] = dataclasses.replace(
             host._devices[drive.address], pci_class="010601"
         )
         broken = daemon.FailedToDropPrivileges("sudo: a password is required")
         with (
-            mock.patch.object(host_use, "disks", return_value=["sda"]),
+            mock.patch.object(disk_users, "disks", return_value=["sda"]),
             mock.patch.object(privsep.context, "start", side_effect=broken) as start,
         ):
             self.delete(server)

@@ -8,7 +8,7 @@ import testtools
 
 from nova_pcicare.devices import host
 from nova_pcicare.devices.nova_host import libvirt_view
-from tests.embedded import faults
+from testbed.embedded import faults
 
 
 def address(bus, extra=""):

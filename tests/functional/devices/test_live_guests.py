@@ -9,7 +9,7 @@ from nova.db.main import api as db
 from nova.tests.fixtures import libvirt as fakelibvirt
 from oslo_utils import timeutils
 
-from tests.embedded import cloud, faults
+from testbed.embedded import cloud, faults
 
 
 class LeftoverGuestTest(cloud.JudgedCloud):

@@ -6,7 +6,7 @@ from unittest import mock
 from nova import exception
 from nova.pci import request as pci_request
 
-from tests.embedded import cloud, faults
+from testbed.embedded import cloud, faults
 
 
 class Moves(cloud.JudgedCloud):
@@ -120,18 +120,13 @@ class RefusalTest(Moves):
             (1, 1), (requests.count(("PUT", url)), self.reserved(self.dirty))
         )
 
-    def test_the_backstop_refuses_a_drive_that_the_claim_did_not_mark(self):
+    def test_the_start_check_refuses_a_drive_that_the_claim_did_not_mark(self):
         self.set_inventory(self.dirty, reserved=0)
+        service = self.service()
         with (
-            mock.patch("nova_pcicare.devices.reconciler.claim_check.Gate.take"),
-            mock.patch(
-                "nova_pcicare.devices.reconciler.claim_check.Gate.unavailable",
-                return_value={},
-            ),
-            mock.patch(
-                "nova_pcicare.devices.reconciler.discovery.Register.offers",
-                return_value={},
-            ),
+            mock.patch.object(service, "claim"),
+            mock.patch.object(service, "unavailable", return_value={}),
+            mock.patch.object(service, "offers", return_value={}),
             mock.patch.object(self.reconciler(), "run_pass"),
         ):
             self.boot("host1", expect="ERROR")

@@ -2,8 +2,8 @@
 
 import json
 
-from tests import simulated_drives
-from tests.embedded import cloud
+from testbed.embedded import cloud
+from testbed.simulator import simulated_drives
 
 FIRST, SECOND = "0000:81:00.0", "0000:81:01.0"
 

@@ -8,7 +8,7 @@ from nova import objects
 import oslo_messaging
 
 from nova_pcicare.devices.ledger import database
-from tests.embedded import cloud, faults
+from testbed.embedded import cloud, faults
 
 
 class OutageTest(cloud.JudgedCloud):
@@ -90,7 +90,7 @@ class OutageTest(cloud.JudgedCloud):
         for problem in ("database or disk is full", "readonly database"):
             error = sqlite3.OperationalError(problem)
             with mock.patch(
-                "nova_pcicare.devices.ledger.tables.Book.put", side_effect=error
+                "nova_pcicare.devices.ledger.tables.Tables._store", side_effect=error
             ):
                 self.boot(expect="ERROR")
                 self.boot(flavor=self.flavor(drives=0))

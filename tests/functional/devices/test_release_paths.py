@@ -1,7 +1,6 @@
 import testscenarios
 
-from tests.embedded import cloud
-from tests.functional.devices import release_paths
+from testbed.embedded import cloud, release_paths
 
 load_tests = testscenarios.load_tests_apply_scenarios
 

@@ -1,4 +1,4 @@
-from tests.embedded import cloud, soak
+from testbed.embedded import cloud, soak
 
 
 class SoakTest(soak.Soak):

@@ -3,7 +3,7 @@
 import fixtures
 
 from nova_pcicare import errors
-from tests.embedded import cloud
+from testbed.embedded import cloud
 
 
 class StartupTest(cloud.Cloud):

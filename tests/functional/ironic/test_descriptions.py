@@ -4,7 +4,7 @@ from unittest import mock
 
 from nova import exception, objects
 
-from tests.functional.ironic import cloud
+from testbed.embedded.ironic import cloud
 
 
 class Stories:

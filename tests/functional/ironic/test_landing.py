@@ -5,7 +5,7 @@ from unittest import mock
 from nova import exception
 
 from nova_pcicare.ironic import reservations
-from tests.functional.ironic import cloud
+from testbed.embedded.ironic import cloud
 
 
 class LandingTest(cloud.Cloud):
@@ -51,7 +51,7 @@ class LandingTest(cloud.Cloud):
     def test_answer_older_than_a_build_or_too_old_releases_nothing(self):
         (node,) = self.begin(1)
         self.ironic.stall_cleaning(node)
-        mirror = self.driver.mirror
+        mirror = self.driver.pcicare.cache
         before_the_build = mirror.read(node)
         self.delete(self.boot())
         with (

@@ -4,8 +4,9 @@ from unittest import mock
 
 import oslo_messaging
 
+from nova_pcicare.boundary import patching
 from nova_pcicare.services import controller
-from tests.functional.ironic import cloud, service
+from testbed.embedded.ironic import cloud, service
 
 
 class NextNodeTest(cloud.Cloud):
@@ -38,7 +39,7 @@ class NextNodeTest(cloud.Cloud):
     def test_a_node_that_is_offered_while_the_build_waits(self):
         *lost, late = self.lose_all(3, ironic_node_wait=60)
         self.order = lost
-        self.driver.builds.reservations.recheck(late)
+        self.driver.pcicare.builds.reservations.recheck(late)
 
         def free_it():
             self.ironic.maintain(late, False)
@@ -77,7 +78,7 @@ class NextNodeTest(cloud.Cloud):
 
     def test_a_server_deleted_meanwhile_leaves_no_allocation(self):
         first, free = self.lose_all(2, ironic_node_wait=60)
-        self.driver.builds.reservations.recheck(free)
+        self.driver.pcicare.builds.reservations.recheck(free)
         server = {}
 
         def delete_and_free():
@@ -88,7 +89,7 @@ class NextNodeTest(cloud.Cloud):
 
         asked = self.on_asking(delete_and_free)
         server.update(self.create())
-        landings = self.driver.builds.landings
+        landings = self.driver.pcicare.builds.landings
         service.wait_until(
             lambda: asked.call_count == 2 and not landings.on(first), "the build"
         )
@@ -123,7 +124,7 @@ class FirstChoiceTest(cloud.Cloud):
     def setUp(self):
         super().setUp()
         self.flags(group="pcicare", ironic_node_wait=60)
-        self.addCleanup(controller.uninstall)
+        self.addCleanup(patching.restore_classes)
         (self.node,) = self.begin(1)
         self.ironic.start_cleaning(self.node)
         self.poll()

@@ -9,7 +9,7 @@ from unittest import mock
 import fixtures
 
 from nova_pcicare.cli import main
-from tests.functional.ironic import cloud
+from testbed.embedded.ironic import cloud
 
 
 class NodeCommandsTest(cloud.Cloud):

@@ -3,8 +3,10 @@
 import re
 import uuid
 
+from nova_pcicare.boundary import patching
 from nova_pcicare.services import controller
-from tests.functional.ironic import cloud, test_seven_cases
+from testbed.embedded.ironic import cloud
+from tests.functional.ironic import test_seven_cases
 
 
 class Observing(cloud.Cloud):
@@ -64,7 +66,7 @@ class ObserveOnlyTest(Observing):
     def test_the_conductor_does_not_wait(self):
         self.flags(group="pcicare", ironic_node_wait=600)
         controller.install()
-        self.addCleanup(controller.uninstall)
+        self.addCleanup(patching.restore_classes)
         self.start()
         self.assertIn("No valid host", self.fault())
         self.assertIn("Would wait up to 600 s", self.stdlog.logger.output)

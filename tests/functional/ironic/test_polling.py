@@ -4,8 +4,8 @@ import datetime
 from unittest import mock
 from urllib import parse
 
-from nova_pcicare.ironic import poller
-from tests.functional.ironic import cloud
+from nova_pcicare.ironic import node_cache, poller
+from testbed.embedded.ironic import cloud
 
 
 def ago(seconds):
@@ -46,7 +46,7 @@ class PollingTest(cloud.Cloud):
     def test_stamps_that_tie_come_late_or_are_far_off(self):
         late, tied, first, ahead, behind = nodes = self.idle(5)
         # The test's own pace must not matter.
-        self.patch(mirror, "OVERLAP", 600)
+        self.patch(node_cache, "OVERLAP", 600)
         now = ago(0)
         for node, stamp in (
             (behind, ago(1800)),
@@ -62,7 +62,7 @@ class PollingTest(cloud.Cloud):
 
     def test_more_changes_than_a_page_holds(self):
         nodes = self.idle(4)
-        self.patch(mirror, "MOST_UPDATES", 2)
+        self.patch(node_cache, "MOST_UPDATES", 2)
         for node in nodes:
             self.ironic.maintain(node)
         self.poll()
@@ -122,10 +122,10 @@ class PollingTest(cloud.Cloud):
         self.flags(group="pcicare", ironic_idle_watch_interval=3600)
         (node,) = self.idle(1)
         self.patch(poller, "IDLE_AFTER", 600)
-        self.assertEqual(3000, self.driver.poller.interval)
-        self.driver.poller._changed_at -= 600
+        self.assertEqual(3000, self.driver.pcicare.poller.interval)
+        self.driver.pcicare.poller._changed_at -= 600
         self.poll()
-        self.assertEqual(3600, self.driver.poller.interval)
+        self.assertEqual(3600, self.driver.pcicare.poller.interval)
         self.ironic.maintain(node)
         self.poll()
-        self.assertEqual(3000, self.driver.poller.interval)
+        self.assertEqual(3000, self.driver.pcicare.poller.interval)

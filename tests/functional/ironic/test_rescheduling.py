@@ -2,7 +2,7 @@
 
 import uuid
 
-from tests.functional.ironic import cloud
+from testbed.embedded.ironic import cloud
 
 DEPLOY = '"target": "active"'
 
@@ -57,7 +57,7 @@ class ReschedulingTest(CloudWithPort):
 
     def test_lock_while_plugging_and_lock_at_the_deploy(self):
         plugging, deploying, free = self.begin(3)
-        leftovers = self.driver.builds.leftovers
+        leftovers = self.driver.pcicare.builds.cleanup
         remove = leftovers.remove
 
         def unlock_and_remove(marks, *patience):

@@ -5,8 +5,8 @@ import uuid
 
 from nova import exception
 
-from nova_pcicare.ironic import inventory
-from tests.functional.ironic import cloud
+from nova_pcicare.boundary.placement import Outage, Placement
+from testbed.embedded.ironic import cloud
 
 
 class Stories:
@@ -52,14 +52,8 @@ class PluginTest(Stories, cloud.Cloud):
         (node,) = self.begin(1)
         self.compute.stop()
         self.ironic.set(node, instance_uuid=str(uuid.uuid4()))
-        set_reserved = inventory.set_reserved
-
-        def refuse_once(*args):
-            self.patch(inventory, "set_reserved", set_reserved)
-            raise inventory.PlacementRefused("busy")
-
-        self.patch(inventory, "set_reserved", refuse_once)
-        self.start()
+        with mock.patch.object(Placement, "change", side_effect=Outage("busy", 503)):
+            self.start()
         self.assertEqual({node}, self.offered())
         self.poll()
         self.assertEqual(set(), self.offered())

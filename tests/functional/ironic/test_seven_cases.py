@@ -3,7 +3,7 @@
 from unittest import mock
 import uuid
 
-from tests.functional.ironic import cloud, service
+from testbed.embedded.ironic import cloud, service
 
 
 class Stories:

@@ -6,8 +6,9 @@ from unittest import mock
 from nova.compute import resource_tracker
 from oslo_concurrency import lockutils
 
-from nova_pcicare.ironic import inventory, reader, reservations
-from tests.functional.ironic import cloud, service
+from nova_pcicare.boundary import placement
+from nova_pcicare.ironic import reader, reservations
+from testbed.embedded.ironic import cloud, service
 
 
 class WatchingTest(cloud.Cloud):
@@ -115,7 +116,7 @@ class WatchingTest(cloud.Cloud):
             return 503 if method == "PUT" and first in url else None
 
         with self.placement_requests(refuse_first):
-            self.assertRaises(inventory.PlacementRefused, self.poll)
+            self.assertRaises(placement.Outage, self.poll)
             self.assertEqual({first}, self.offered())
             self.periodic()
         self.poll()
@@ -134,7 +135,9 @@ class WatchingTest(cloud.Cloud):
 
         self.wire.seen.clear()
         with mock.patch.object(self.wire, "request", in_pages):
-            self.assertEqual(set(ours), set(self.driver.builds.reader.own_nodes()))
+            self.assertEqual(
+                set(ours), set(self.driver.pcicare.builds.reader.own_nodes())
+            )
             self.assertEqual(3, len(self.wire.seen))
             self.poll()
         self.assertEqual(set(ours), self.offered())
@@ -146,14 +149,14 @@ class WatchingTest(cloud.Cloud):
         self.ironic.set(node, shard="b")
         self.flags(group="ironic", shard="b")
         new = self.start("other")
-        old.manager.driver.poller.poll()
+        old.manager.driver.pcicare.poller.poll()
         self.assertEqual({node}, self.offered())
         # Until a service takes it over, no build may be sent to the one it left.
         self.ironic.set(node, shard="a")
-        new.manager.driver.poller.poll()
+        new.manager.driver.pcicare.poller.poll()
         self.assertEqual(set(), self.offered())
         self.flags(group="ironic", shard="a")
         self.flags(host="metal")
         old.manager.update_available_resource(self.admin())
-        new.manager.driver.poller.poll()
+        new.manager.driver.pcicare.poller.poll()
         self.assertEqual("metal", self.boot()["OS-EXT-SRV-ATTR:host"])

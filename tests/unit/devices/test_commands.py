@@ -11,7 +11,7 @@ import fixtures
 import testtools
 
 from nova_pcicare.cli import main
-from tests.unit.devices import world
+from testbed.model import world
 
 ADDRESS = "0000:81:0a.0"
 
@@ -24,7 +24,7 @@ class CommandsTest(testtools.TestCase):
         self.world = world.World(self.directory, slots=11)
         self.slot = self.world.slots[ADDRESS]
         self.slot.drive.serial = "S4EVNX0N"
-        self.world.service.ledger.path.unlink()
+        self.world.reconciler.ledger.path.unlink()
         for slot in self.world.slots.values():
             slot.provider = None
         self.world.start()

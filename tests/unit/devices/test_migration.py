@@ -9,10 +9,11 @@ import fixtures
 import testtools
 
 from nova_pcicare.cleaners import writer_lock
-from nova_pcicare.devices import host, traits
+from nova_pcicare.devices import traits
 from nova_pcicare.devices.ledger import database
+from nova_pcicare.devices.rules import facts
 from nova_pcicare.devices.rules.states import Cause, State
-from tests.unit.devices import world
+from testbed.model import world
 
 DUMP = pathlib.Path(__file__).with_name("ledger-format-1.sql")
 
@@ -81,7 +82,7 @@ class MigrationTest(testtools.TestCase):
         for old in self.old[:11]:
             slot, clean = model.slots[old["address"]], old["state"] == "clean"
             shown = frozenset({traits.HELD} if old["hold"] else ())
-            slot.provider = host.Provider(
+            slot.provider = facts.Provider(
                 old["provider_uuid"], old["generation"], not clean, shown
             )
             slot.drive = world.Drive(

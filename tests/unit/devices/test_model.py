@@ -6,8 +6,8 @@ from unittest import mock
 import testtools
 
 from nova_pcicare.devices.reconciler import claim_check, start_check, tasks
-from nova_pcicare.devices.rules import identity, recovery
-from tests.unit.devices import model, world
+from nova_pcicare.devices.rules import identity, recovery, reservations
+from testbed.model import model, world
 
 EXAMPLES = int(os.environ.get("PCICARE_MODEL_EXAMPLES", "120"))
 
@@ -26,7 +26,7 @@ class ModelTest(testtools.TestCase):
             (identity, "follow", identity.Changes(), "never"),
             (start_check.StartCheck, "require", None, "never dirty"),
             (tasks.Task, "_require_same_drive", None, "never"),
-            (accounting, "hold_from_traits", None, "never live: an operator"),
+            (reservations, "hold_from_traits", None, "never live: an operator"),
         ):
             with mock.patch.object(owner, guard, return_value=answer):
                 error = self.assertRaises(AssertionError, model.explore, 3000)

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 import testtools
 
 from nova_pcicare import errors
-from nova_pcicare.devices.rules import settings
 from nova_pcicare.devices.hooks import matching
 from nova_pcicare.devices.reconciler import schedule
+from nova_pcicare.devices.rules import settings
 from nova_pcicare.devices.rules.record import Record
 from nova_pcicare.devices.rules.states import Cause, State
 from nova_pcicare.hardware import pci_address

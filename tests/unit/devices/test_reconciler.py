@@ -10,7 +10,7 @@ import testtools
 
 from nova_pcicare.cleaners import base
 from nova_pcicare.devices.rules.states import Cause, State
-from tests.unit.devices import world
+from testbed.model import world
 
 
 class ReconcilerTest(testtools.TestCase):
@@ -88,7 +88,7 @@ class ReconcilerTest(testtools.TestCase):
             model.use_and_leave(slot, f"tenant-{tenant}")
             model.run(rounds=3)
         record = model.record(slot.address)
-        with model.service.ledger.reading() as tables:
+        with model.reconciler.ledger.reading() as tables:
             events, proofs = tables.events(record, 99), tables.certificates(record, 99)
         self.assertEqual(10, len(events))
         self.assertEqual(

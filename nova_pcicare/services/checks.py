@@ -1,0 +1,51 @@
+"""Checks that the plugin is switched on, in a nova that suits it."""
+
+from importlib import metadata
+
+import nova.conf
+
+from nova_pcicare.boundary import releases
+from nova_pcicare.cleaners.registry import Registry
+from nova_pcicare.conf import features, typos
+from nova_pcicare.findings import Findings, failure, is_libvirt_host, skipped
+from nova_pcicare.services import startup
+
+CONF = nova.conf.CONF
+
+
+def nova_release() -> Findings:
+    version = metadata.version("nova")
+    if int(version.split(".")[0]) not in releases.SUPPORTED_RELEASES:
+        yield failure(f"This is nova {version}. Install {releases.SUPPORTED}.")
+    if is_libvirt_host(CONF):
+        startup.load(CONF, startup.LIBVIRT)
+
+
+def option_names() -> Findings:
+    with_cleaners = "devices" in features.enabled(CONF) and is_libvirt_host(CONF)
+    if with_cleaners:
+        Registry.from_conf(CONF)  # Others' cleaners may register options.
+    yield from map(failure, typos.find(CONF, with_cleaners))
+
+
+def compute_driver() -> Findings:
+    driver = CONF.compute_driver or ""
+    for kind in ("Libvirt", "Ironic"):
+        if driver.startswith(f"{kind.lower()}."):
+            yield failure(
+                f"The stock driver {driver} is selected. Set [DEFAULT] "
+                f"compute_driver = pcicare.{kind}Driver."
+            )
+    if not driver:
+        yield skipped("[DEFAULT] compute_driver is not set")
+
+
+def controller_hooks() -> Findings:
+    if not (CONF.api_database.connection or CONF.database.connection):
+        yield skipped("this configuration has no database connection")
+    elif "pcicare" not in CONF.oslo_messaging_notifications.driver:
+        yield failure(
+            "The controller hooks are not loaded. Add the line driver = pcicare to "
+            "[oslo_messaging_notifications], beside any others, for the API, "
+            "scheduler and every conductor."
+        )

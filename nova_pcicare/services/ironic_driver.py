@@ -1,0 +1,32 @@
+"""``compute_driver = pcicare.IronicDriver``"""
+
+from typing import Any
+
+import nova.conf
+from nova.virt.ironic import driver
+from oslo_log import log as logging
+
+from nova_pcicare import conf
+from nova_pcicare.conf import typos
+from nova_pcicare.services import startup
+
+CONF = nova.conf.CONF
+conf.register(CONF)
+LOG = logging.getLogger(__name__)
+
+
+class IronicDriver(driver.IronicDriver):  # type: ignore[misc]
+    pcicare: Any = None
+
+    def init_host(self, host: str) -> None:
+        parts = startup.load(CONF, startup.IRONIC)
+        typos.refuse(CONF)
+        super().init_host(host)
+        if "ironic" in parts:
+            self.pcicare = parts["ironic"][0].DriverHooks(self)
+        LOG.info("nova-pcicare has started. %s", startup.summary(CONF, parts))
+
+    def cleanup_host(self, host: str) -> None:
+        if self.pcicare:
+            self.pcicare.stop()
+        super().cleanup_host(host)

@@ -1,0 +1,136 @@
+"""A real OpenStack cloud with one emulated compute node. See docs/lab.md."""
+
+import argparse
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+
+from testbed.lab import cloud, debian, layout, node, software, suite
+from testbed.lab.processes import LabError
+
+CLONE_NEWNET = 0x40000000
+HOW_TO_USE = f"""
+Point the openstack client at it from a shell in its network namespace:
+
+    {" ".join(cloud.IN_NAMESPACE)} bash
+    . {cloud.OPENRC}
+    openstack server create --flavor drive-a --image {cloud.IMAGE} --nic none --wait one
+
+Logs are in {layout.LOGS}."""
+
+
+def _enter_namespace() -> None:
+    libc = ctypes.CDLL(None, use_errno=True)
+    with open(f"/run/netns/{layout.NAMESPACE}") as namespace:
+        if libc.setns(namespace.fileno(), CLONE_NEWNET):
+            raise LabError(f"setns: {os.strerror(ctypes.get_errno())}")
+
+
+def _start(*, stock: bool = False, iommu: bool = True) -> None:
+    cloud.stop()
+    try:
+        cloud.create_namespace()
+        _enter_namespace()
+        cloud.start(stock=stock, iommu=iommu)
+    except BaseException:
+        cloud.stop()
+        raise
+
+
+def up(arguments: argparse.Namespace) -> int:
+    with debian.exclusive("lab"):
+        if cloud.is_up():
+            raise LabError("The lab is already up. Run `tools/lab down` first.")
+        software.install()
+        _start(stock=arguments.stock, iommu=not arguments.no_iommu)
+    return status(arguments)
+
+
+def down(arguments: argparse.Namespace) -> int:
+    cloud.stop()
+    print("The lab is down.")
+    return 0
+
+
+def status(arguments: argparse.Namespace) -> int:
+    running = {daemon.name: bool(daemon.pid) for daemon in cloud.daemons()}
+    if not any(running.values()):
+        print("The lab is down.")
+        return 1
+    running["nova-compute"] = node.compute_is_running()
+    for name, alive in running.items():
+        print(f"{name:16}{'running' if alive else 'stopped'}")
+    print(HOW_TO_USE)
+    return 0 if cloud.is_up() and all(running.values()) else 1
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if not node.guest.qemu.pid:
+        raise LabError("The node is off. Run `tools/lab up` first.")
+    path = f"PATH={layout.ENVIRONMENT['PATH']}"
+    result = node.guest.run(["env", path, *arguments.argv], check=False, timeout=600)
+    sys.stdout.write(result.stdout)
+    sys.stderr.write(result.stderr)
+    return result.returncode
+
+
+def test(arguments: argparse.Namespace) -> int:
+    standalone, on_cloud = suite.find_modules(arguments.modules)
+    with debian.exclusive("lab"):
+        borrowed = cloud.is_up()
+        if not borrowed:
+            software.install()
+        if suite.ON_REAL_STORAGE in on_cloud:
+            software.install_storage()
+        with suite.Lanes() as lanes:
+            lanes.start(standalone)
+            try:
+                if on_cloud and not borrowed:
+                    _start()
+                lanes.start(on_cloud, launcher=cloud.IN_NAMESPACE)
+                return lanes.report()
+            except LabError as error:
+                print(error, file=sys.stderr)
+                return lanes.report(other_failures=1)
+            finally:
+                if not borrowed:
+                    cloud.stop()
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("tools/lab", description=__doc__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def add(command, summary: str) -> argparse.ArgumentParser:
+        subparser = commands.add_parser(command.__name__, help=summary)
+        subparser.set_defaults(command=command)
+        return subparser
+
+    starting = add(up, "install what is missing and start a new cloud")
+    starting.add_argument("--stock", action="store_true", help="leave the plugin off")
+    starting.add_argument("--no-iommu", action="store_true", help="spawns will fail")
+    add(down, "stop everything")
+    add(status, "show what is running and how to reach it")
+    add(run, "run a command on the node, as root").add_argument(
+        "argv", nargs=argparse.REMAINDER
+    )
+    add(
+        test, "run tests/lab, starting and stopping the cloud if it is down"
+    ).add_argument(
+        "modules", nargs="*", help="parts of module names; all modules by default"
+    )
+    arguments = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return arguments.command(arguments)
+    except (LabError, subprocess.CalledProcessError) as error:
+        print(error, file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,456 @@
+"""Any order of events on one host, with a crash between any two steps."""
+
+import contextlib
+import dataclasses
+import functools
+import itertools
+import math
+import os
+import pathlib
+import shutil
+import tempfile
+
+import hypothesis
+from hypothesis import stateful
+from hypothesis import strategies as st
+
+from nova_pcicare import errors
+from nova_pcicare.cleaners import base
+from nova_pcicare.devices import host, traits
+from nova_pcicare.devices.rules import requests
+from nova_pcicare.devices.rules.states import Cause, State
+from testbed.model import world
+
+#: Mostly no crash, or little would ever get done.
+CRASHES = st.sampled_from([None] * 12 + list(range(12)))
+SLOTS = st.integers(0, 1)
+HOLDERS = st.sets(st.sampled_from(["domain", "claim", "allocation"]), max_size=2)
+EVACUATION_DELAY = 3000
+_IN_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+
+
+def event(**strategies):
+    """A rule in which the service may be killed, and then starts again."""
+
+    def decorate(method):
+        @functools.wraps(method)
+        def happen(self, crash, **arguments):
+            Machine.steps += 1
+            if "slot" in arguments:
+                arguments["slot"] = self.slots[arguments["slot"]]
+            self.world.steps_to_crash = crash
+            try:
+                with contextlib.suppress(errors.PciCareError):
+                    method(self, **arguments)
+            except world.Crash:
+                self.world.start()
+            except world.LiveErase as error:
+                raise AssertionError(f"never live: {error.args[0]}") from error
+            finally:
+                self.world.steps_to_crash = None
+
+        del happen.__wrapped__
+        return stateful.rule(crash=CRASHES, **strategies)(happen)
+
+    return decorate
+
+
+class Machine(stateful.RuleBasedStateMachine):
+    steps = 0
+    world = None
+
+    @stateful.initialize(
+        twins=st.sampled_from([False, False, True]), vfio=st.booleans()
+    )
+    def install(self, twins, vfio):
+        self.directory = pathlib.Path(tempfile.mkdtemp(dir=_IN_MEMORY))
+        self.world = world.World(
+            self.directory,
+            serials=["twin", "twin"] if twins else [],
+            max_clean_attempts=2,
+            erase_delay=[f"evacuate:{EVACUATION_DELAY}"],
+        )
+        self.world.run(rounds=3)
+        self.twins, self.vfio = twins, vfio
+        self.slots = list(self.world.slots.values())
+        self.drives = [slot.drive for slot in self.slots]
+        for drive in self.drives:
+            drive.vfio = vfio
+        self.servers = (f"server-{n}" for n in itertools.count())
+        self.backup = self.ledger.read_bytes()
+        self.forgetful = False
+
+    @property
+    def ledger(self):
+        return self.world.reconciler.ledger.path
+
+    # Servers
+
+    @event(slot=SLOTS, steps=st.sampled_from([3, 3, 3, 2, 1]))
+    def build(self, slot, steps):
+        self._build(slot, steps)
+
+    def _build(self, slot, steps):
+        if not slot.provider or slot.provider.reserved or slot.allocation or slot.claim:
+            return
+        server = next(self.servers)
+        self.world.allocate(slot, server)
+        try:
+            if steps > 1:
+                self.world.claim(slot, server)
+                self.world.resource_update()
+        except host.Refused:
+            slot.allocation = None
+            raise
+        if steps > 2 and not slot.domain:
+            self.world.define(slot, server)
+
+    @event(slot=SLOTS, kept=HOLDERS, passes=st.integers(0, 3), unreserve=st.booleans())
+    def turn_over(self, slot, kept, passes, unreserve):
+        """The common story in one rule, or few runs would get to its end."""
+        self._build(slot, 3)
+        self._let_go(slot, kept)
+        self.world.run(rounds=passes)
+        if unreserve and slot.provider:
+            slot.write_provider(reserved=False)
+        self._build(slot, 3)
+
+    @event(slot=SLOTS)
+    def start_guest(self, slot):
+        if slot.claim and slot.domain in (None, slot.claim):
+            self.world.define(slot, slot.claim)
+
+    @event(slot=SLOTS, kept=HOLDERS)
+    def let_go(self, slot, kept):
+        self._let_go(slot, kept)
+
+    def _let_go(self, slot, kept):
+        for holder in {"domain", "claim", "allocation"} - kept:
+            setattr(slot, holder, None)
+        slot.running &= slot.domain is not None
+
+    @event(slot=SLOTS)
+    def delete_locally(self, slot):
+        self.world.living.pop(slot.allocation, None)
+        slot.allocation = None
+
+    @event(slot=SLOTS, kept=HOLDERS, partition=st.booleans())
+    def evacuate(self, slot, kept, partition):
+        """After a partition, the service carries on and finds the guest still there."""
+        if slot.claim in self.world.living and slot.claim not in self.world.causes:
+            self.world.causes[slot.claim] = Cause.EVACUATE
+            if slot.expected.tenant == slot.claim:
+                slot.expected.wanted_until = self.world.now + EVACUATION_DELAY
+            self._let_go(slot, kept if partition else set())
+            if not partition:
+                self.world.start()
+
+    @event(slot=SLOTS)
+    def move_here_and_die(self, slot):
+        """The server is claimed here, and lives on at the move's source."""
+        if not slot.claim:
+            self._build(slot, 2)
+            if slot.claim:
+                self.world.causes[slot.claim] = Cause.MOVE
+                self.world.dead_moves.add(slot.claim)
+
+    # The service
+
+    @event(passes=st.integers(1, 3), seconds=st.sampled_from([0, 1, 100]))
+    def reconcile(self, passes, seconds):
+        self.world.now += seconds
+        for _ in range(passes):
+            self.world.reconciler.schedule.wake_all()
+            self.world.reconciler.run_pass()
+
+    @event(error=st.sampled_from([None, None, None, "drive", "host"]))
+    def task(self, error):
+        self.world.cleaner_error = {
+            "drive": base.CleanFailed("injected"),
+            "host": base.HostFault("privsep", "injected"),
+        }.get(error)
+        while self.world.tasks:
+            self.world.tasks.pop(0)()
+
+    @event()
+    def reconcile_and_work(self):
+        self.world.run(seconds=100, rounds=4)
+
+    @event(slot=SLOTS, reserved=st.sampled_from([False, False, True]))
+    def outsider_sets_reserved(self, slot, reserved):
+        if slot.provider:
+            slot.write_provider(reserved=reserved)
+
+    @event(
+        service=st.sampled_from(
+            [None] * 4 + ["placement", "placement's reply", "libvirt", "the conductor"]
+        )
+    )
+    def outage(self, service):
+        self.world.unreachable = {service} - {None}
+
+    # Hardware
+
+    @event(
+        slot=SLOTS,
+        change=st.sampled_from(["swap", "swap", "pull", "spare", "blank", "put back"]),
+        reboot=st.booleans(),
+        then_start=st.booleans(),
+    )
+    def technician(self, slot, change, reboot, then_start):
+        """A swap over a reboot is also what a renumbering of the bus looks like."""
+        if not self._can_be_followed():
+            return
+        if change == "swap":
+            first, second = self.slots
+            first.plug(second.plug(first.drive))
+        elif change == "pull":
+            slot.plug(None)
+        elif change == "put back":
+            self._put_back()
+        else:
+            slot.plug(self._spare(with_data=change == "spare"))
+        if reboot:
+            for each in self.slots:
+                each.plug(each.drive)
+            self.world.start()
+        if then_start and slot.claim and slot.domain in (None, slot.claim):
+            self.world.define(slot, slot.claim)
+
+    def _spare(self, with_data):
+        drive = world.Drive(f"spare-{len(self.drives)}", vfio=self.vfio)
+        if with_data:
+            drive.tenant, drive.wanted_until = "the host", math.inf
+            self.world.living["the host"] = None
+        self.drives.append(drive)
+        return drive
+
+    def _put_back(self):
+        wanted = {slot: slot.expected for slot in self.slots if slot.claim}
+        rest = [drive for drive in self.drives if drive not in wanted.values()]
+        for slot in self.slots:
+            drive = wanted.get(slot) or (slot.drive if slot.drive in rest else None)
+            if drive is None:
+                drive = next(
+                    d for d in rest if all(s.drive is not d for s in self.slots)
+                )
+            if drive is not slot.drive:
+                slot.plug(drive)
+
+    @event(slot=SLOTS, mute=st.sampled_from([False, False, True]))
+    def serial_becomes_unreadable(self, slot, mute):
+        if slot.drive:
+            slot.drive.mute = mute
+
+    # Records
+
+    @event()
+    def back_up(self):
+        if self.ledger.exists():
+            self.backup = self.ledger.read_bytes()
+
+    @event(
+        slot=SLOTS,
+        mishap=st.sampled_from(["provider", "lost", "old", "rename", "stock"]),
+        restart=st.booleans(),
+    )
+    def mishap(self, slot, mishap, restart):
+        if mishap in ("lost", "old"):
+            self._lose_ledger(self.backup if mishap == "old" else None)
+        elif not self._can_be_followed():
+            return
+        elif mishap == "provider" and not slot.allocation:
+            slot.provider = None
+        elif mishap == "rename":
+            self._rename()
+        elif mishap == "stock":
+            self._use_under_stock_nova(slot)
+        if restart:
+            self.world.start()
+
+    @event(slot=SLOTS, old=st.booleans())
+    def hold_and_lose_the_ledger(self, slot, old):
+        """One rule, or few runs would get to the end of this story."""
+        self._operator(slot, "hold")
+        self.world.run(rounds=2)
+        self._lose_ledger(self.backup if old else None)
+        self.world.run(rounds=2)
+
+    def _lose_ledger(self, backup):
+        """What only the ledger knew is gone. The manual lists the same limits."""
+        if self.twins and any(slot.insertion for slot in self.slots):
+            return
+        shown = {
+            slot.drive: slot.provider.traits
+            for slot in self.slots
+            if slot.listed and slot.provider and self._is_on_record(slot)
+        }
+        for drive in self.drives:
+            found = shown.get(drive, set())
+            drive.held &= traits.HELD in found and traits.PRECAUTION not in found
+        self.world.paused &= any(traits.PAUSED in found for found in shown.values())
+        self.forgetful = True
+        self.ledger.unlink(missing_ok=True)
+        if backup:
+            self.ledger.write_bytes(backup)
+
+    def _can_be_followed(self):
+        """Between a ledger's loss and the next look, nothing records a change."""
+        self.world.record(self.slots[0].address)
+        listed = {slot.address for slot in self.slots if slot.listed}
+        self.forgetful &= not (
+            listed and listed <= self.world.reconciler.discovery.checked
+        )
+        return not self.forgetful
+
+    def _rename(self):
+        """Nova lets a host be renamed only when it has no servers."""
+        if any(slot.allocation or slot.claim or not slot.drive for slot in self.slots):
+            return
+        for slot in self.slots:
+            slot.provider = slot.note = None
+        name = self.world.settings.host + "x"
+        self.world.settings = dataclasses.replace(self.world.settings, host=name)
+        self.forgetful = True
+        self.world.start()
+
+    def _use_under_stock_nova(self, slot):
+        """The operator cleans a drive by hand, and its next tenant is evacuated."""
+        in_use = slot.allocation or slot.claim or slot.domain
+        if in_use or not (slot.provider and self._is_on_record(slot)):
+            return
+        drive = slot.drive
+        if any(other.claim and other.expected is drive for other in self.slots):
+            return
+        if traits.MANAGED not in self.world.record(slot.address).shown:
+            return
+        drive.tenant = server = next(self.servers)
+        self.world.living[server] = server
+        self.world.causes[server] = Cause.EVACUATE
+        drive.wanted_until = self.world.now + EVACUATION_DELAY
+        slot.write_provider(reserved=True)
+        for each in self.slots:
+            if each.provider:
+                each.write_provider(traits=frozenset())
+        self.world.start()
+
+    # The operator
+
+    def _is_on_record(self, slot):
+        """Does 'device show' describe the drive that is really in the slot?"""
+        record = self.ledger.exists() and self.world.record(slot.address)
+        if not (record and slot.drive and record.present and not record.doubt):
+            return False
+        here = self.world.presence(slot.address).insertion
+        return (record.serial, record.insertion) == (slot.drive.serial, here)
+
+    @event(
+        slot=SLOTS,
+        verb=st.sampled_from(["hold", "release", "release", "clean", "replace"]),
+    )
+    def operator(self, slot, verb):
+        self._operator(slot, verb)
+
+    def _operator(self, slot, verb):
+        if not (self._can_be_followed() and self._is_on_record(slot)):
+            return
+        drive, ask = slot.drive, getattr(requests, verb)
+        self.world.steps_to_crash = None
+        record = self.world.record(slot.address)
+        arguments = ["because"] if verb == "hold" else []
+        self.world.request(slot.address, lambda record: ask(record, *arguments))
+        drive.held = verb == "hold"
+        if verb != "hold" and record.state is not State.IN_USE:
+            drive.wanted_until = 0
+        if verb == "replace":
+            slot.replacement = drive
+
+    @event(paused=st.sampled_from([False, False, True]))
+    def pause(self, paused):
+        if self._can_be_followed():
+            self.world.steps_to_crash = None
+            self.world.pause(paused)
+
+    @event()
+    def release_all_precautions(self):
+        self.world.steps_to_crash = None
+        for slot in self.slots if self._can_be_followed() else ():
+            record = self._is_on_record(slot) and self.world.record(slot.address)
+            if record and record.state is State.HELD and not record.hold_requested:
+                self.world.request(slot.address, requests.release)
+                slot.drive.wanted_until = 0
+
+    @event()
+    def check_the_slots_and_confirm(self):
+        if not (self._can_be_followed() and self.twins):
+            return
+        self.world.steps_to_crash = None
+        in_place = all(
+            slot.drive is drive
+            for slot, drive in zip(self.slots, self.drives, strict=False)
+        )
+        for slot in self.slots if in_place and len(self.drives) == 2 else ():
+            self.world.request(slot.address, lambda r: requests.confirm(r, "checked"))
+
+    def teardown(self):
+        if self.world is None:
+            return
+        try:
+            self.assert_nothing_is_stranded()
+        except world.LiveErase as error:
+            raise AssertionError(f"never live: {error.args[0]}") from error
+        finally:
+            shutil.rmtree(self.directory)
+
+    def assert_nothing_is_stranded(self):
+        """With every server gone, each drive comes back or says what to do."""
+        model = self.world
+        model.unreachable, model.cleaner_error = set(), None
+        # Leftover claims and domains are for the service to deal with.
+        model.living.clear()
+        for drive in self.drives:
+            drive.mute = False
+        for slot in self.slots:
+            slot.allocation = None
+        model.run(rounds=1)
+        for drive in self.drives:
+            drive.held = False
+        model.paused = False
+        for slot in self.slots:
+            if slot.drive is None:
+                slot.plug(self._spare(with_data=False))
+        if not all(slot.listed for slot in self.slots):
+            model.start()
+        for _ in range(12):
+            model.run(seconds=4000, rounds=2)
+            if not any(slot.provider.reserved for slot in self.slots):
+                break
+            self._do_what_is_asked()
+        for slot in self.slots:
+            assert not slot.provider.reserved, "never stranded"
+            assert slot.drive.tenant is None, "never dirty"
+
+    def _do_what_is_asked(self):
+        for address in self.world.slots:
+            waiting_for = self.world.record(address).waiting_for or ""
+            if "device confirm" in waiting_for:
+                self.world.request(address, lambda r: requests.confirm(r, "no data"))
+            elif "device release" in waiting_for:
+                self.world.request(address, requests.release)
+            elif "resume" in waiting_for:
+                self.world.pause(False)
+
+
+def explore(examples, seed=20261225, steps=30):
+    stateful.run_state_machine_as_test(
+        hypothesis.seed(seed)(Machine),
+        settings=hypothesis.settings(
+            max_examples=examples,
+            stateful_step_count=steps,
+            database=None,
+            deadline=None,
+            phases=[hypothesis.Phase.generate],
+            report_multiple_bugs=False,
+            suppress_health_check=list(hypothesis.HealthCheck),
+        ),
+    )

@@ -1,0 +1,377 @@
+"""A small model of a compute host, for running the real ledger and reconciler.
+
+It follows physical drives, knows whose bytes are on each, and raises as soon as a
+promise breaks.
+"""
+
+import contextlib
+import dataclasses
+import itertools
+
+from oslo_config import cfg
+
+from nova_pcicare import conf
+from nova_pcicare.cleaners import base, registry
+from nova_pcicare.devices import host, observer, service
+from nova_pcicare.devices.rules import facts, settings
+from nova_pcicare.devices.rules.states import Cause
+
+
+class Crash(BaseException):
+    """kill -9"""
+
+
+class LiveErase(BaseException):
+    """Not an Exception, which would pass for a failed clean."""
+
+
+def make_settings(state_dir, name="host1", **options):
+    loaded = cfg.ConfigOpts()
+    conf.register(loaded)
+    for option, value in {"state_dir": str(state_dir), **options}.items():
+        loaded.set_override(option, value, group="pcicare")
+    return settings.Settings.from_conf(loaded, name)
+
+
+@dataclasses.dataclass(eq=False)
+class Drive:
+    serial: str
+    tenant: str | None = None
+    erasures: int = 0
+    #: Bound to vfio-pci, so that only a probe reads its serial number.
+    vfio: bool = False
+    #: Not even a probe does.
+    mute: bool = False
+    #: An operator has asked for it to be kept.
+    held: bool = False
+    #: Its data is wanted until then, unless an operator gives it up.
+    wanted_until: float = 0
+
+
+@dataclasses.dataclass(eq=False)
+class Slot:
+    address: str
+    drive: Drive | None
+    insertion: int = 0
+    #: Nova lists only what it found when it started.
+    listed: bool = True
+    provider: facts.Provider | None = None
+    allocation: str | None = None
+    claim: str | None = None
+    note: object = None
+    domain: str | None = None
+    running: bool = False
+    #: The drive that has the data of the claim's server.
+    expected: Drive | None = None
+    #: The drive that an operator has asked to replace that one.
+    replacement: Drive | None = None
+
+    def write_provider(self, **fields):
+        self.provider = dataclasses.replace(
+            self.provider, generation=self.provider.generation + 1, **fields
+        )
+
+    def plug(self, drive):
+        """A guest that runs loses its device, and does not get the next one."""
+        old, self.drive, self.running = self.drive, drive, False
+        self.insertion += 1
+        return old
+
+
+class World(base.Cleaner):
+    """Plays nova, libvirt, placement, and a cleaner that checks no serial number."""
+
+    def __init__(self, state_dir, slots=2, serials=(), **options):
+        self.settings = make_settings(state_dir, **options)
+        addresses = [f"0000:{0x81 + n // 32:02x}:{n % 32:02x}.0" for n in range(slots)]
+        named = dict(zip(addresses, serials, strict=False))
+        self.slots = {
+            at: Slot(at, Drive(named.get(at, f"serial-{at}"))) for at in addresses
+        }
+        self.living = {}
+        self.causes = {}
+        self.dead_moves = set()
+        self.unreachable = set()
+        self.cleaner_error = None
+        self.paused = False
+        self.now = 0.0
+        self.steps_to_crash = None
+        self._uuids = (f"provider-{n}" for n in itertools.count())
+        self.start()
+
+    # The service
+
+    def start(self):
+        self.steps_to_crash = None
+        self.tasks = []
+        for slot in self.slots.values():
+            slot.listed = slot.drive is not None
+            if not (slot.listed or slot.allocation):
+                slot.provider = None
+            if not (slot.listed or slot.claim):
+                slot.note = None
+        self.service = service.DeviceService(
+            self,
+            registry.Registry({"model": self}),
+            self.settings,
+            observer.Observer(),
+            clock=lambda: self.now,
+            spawn=self.tasks.append,
+        )
+        self.reconciler = self.service._reconciler
+        writing = self.reconciler.ledger.writing
+
+        @contextlib.contextmanager
+        def writing_between_steps():
+            with writing() as tables:
+                yield tables
+                self.step()
+            self.step()
+
+        self.reconciler.ledger.writing = writing_between_steps
+        with contextlib.suppress(host.Unreachable):
+            self.resource_update()
+
+    def step(self, service=None):
+        if self.steps_to_crash is not None:
+            self.steps_to_crash -= 1
+            if self.steps_to_crash < 0:
+                raise Crash
+        if service in self.unreachable:
+            raise host.Unreachable(f"{service} to answer")
+
+    def resource_update(self):
+        self.step("placement")
+        offers = self.service.offers(self._listings())
+        for address, offer in offers.items():
+            slot = self.slots[address]
+            if slot.provider is None:
+                uuid = next(self._uuids)
+                slot.provider = facts.Provider(uuid, 2, offer.reserved, offer.traits)
+            elif offer.reserved and not slot.provider.reserved:
+                slot.write_provider(reserved=True)
+            self.step()
+            if slot.provider.traits != offer.traits:
+                slot.write_provider(traits=offer.traits)
+        self.service.published({at: self.slots[at].provider for at in offers})
+
+    def run(self, seconds=0, rounds=8):
+        """Let the service work with nothing in its way."""
+        self.now += seconds
+        for _ in range(rounds):
+            self.reconciler.schedule.wake_all()
+            self.reconciler.run_pass()
+            while self.tasks:
+                self.tasks.pop(0)()
+
+    def record(self, address):
+        with self.reconciler.ledger.reading() as tables:
+            return tables.get(address)
+
+    def request(self, address, ask):
+        with self.reconciler.ledger.writing() as tables:
+            step = ask(tables.get(address))
+            tables.put(step.record, step.note)
+
+    def pause(self, paused=True):
+        with self.reconciler.ledger.writing() as tables:
+            tables.paused = paused
+        self.paused = paused
+
+    # Nova
+
+    def device(self, slot):
+        uuid = slot.provider.uuid if slot.provider else ""
+        return base.Device(slot.address, provider_uuid=uuid)
+
+    def allocate(self, slot, server):
+        self.living[server] = slot.allocation = server
+        slot.write_provider()
+
+    def claim(self, slot, server):
+        self.service.claim([self.device(slot)], server, "project", 0)
+        slot.claim, slot.expected = server, slot.drive
+
+    def define(self, slot, server):
+        """Start a guest, or start it again."""
+        slot.running = False
+        claims = {slot.address: self.claims().get(slot.address)}
+        self.service.require_own_drives(server, claims)
+        drive = slot.drive
+        if drive is None:
+            raise host.Refused("by libvirt")
+        assert drive.tenant in (None, server), "never dirty"
+        assert drive in (slot.expected, slot.replacement), "never dirty: not its drive"
+        slot.domain = drive.tenant = server
+        slot.expected, slot.replacement, slot.running = drive, None, True
+
+    def boot(self, slot, server):
+        self.allocate(slot, server)
+        self.claim(slot, server)
+        self.resource_update()
+        self.define(slot, server)
+
+    def use_and_leave(self, slot, server, cause=Cause.DELETE):
+        self.boot(slot, server)
+        self.leave(slot, cause)
+
+    def leave(self, slot, cause=Cause.DELETE):
+        self.causes[slot.claim] = cause
+        if cause is Cause.DELETE:
+            del self.living[slot.claim]
+        slot.domain = slot.claim = slot.allocation = None
+        slot.running = False
+
+    # The reconciler's Host
+
+    def locked(self):
+        return contextlib.nullcontext()
+
+    def _listing(self, slot):
+        last = slot.note and slot.note.server_uuid
+        return facts.Listing(self.device(slot), slot.claim, slot.provider, last)
+
+    def _listings(self):
+        return [self._listing(slot) for slot in self.slots.values() if slot.listed]
+
+    def listings(self):
+        if not all(listing.provider for listing in self._listings()):
+            self.resource_update()
+        return self._listings()
+
+    def refresh(self, address):
+        self.step("placement")
+        return self._listing(self.slots[address])
+
+    def publish(self, address, offer):
+        self.step("placement")
+        slot = self.slots[address]
+        slot.write_provider(reserved=offer.reserved, traits=offer.traits)
+        self.step("placement's reply")
+        return slot.provider
+
+    def drop_claim(self, address, server_uuid):
+        self.step()
+        self.slots[address].claim = None
+
+    def claims(self):
+        return {
+            at: slot.note
+            if slot.note and slot.note.server_uuid == slot.claim
+            else facts.Claim(slot.claim)
+            for at, slot in self.slots.items()
+            if slot.claim
+        }
+
+    def note_claim(self, address, claim):
+        self.slots[address].note = claim
+
+    def usable_traits(self, names):
+        return frozenset(names)
+
+    def addresses(self):
+        return list(self.slots)
+
+    def device_at(self, address):
+        return base.Device(address)
+
+    def presence(self, address):
+        slot = self.slots[address]
+        if slot.drive is None:
+            return facts.Presence(present=False)
+        return facts.Presence(insertion=f"{address}/{slot.insertion}")
+
+    def poll(self):
+        self.step("libvirt")
+
+    def has_service(self, name):
+        self.step("the conductor")
+        return name == self.settings.host
+
+    def domains(self):
+        self.step("libvirt")
+        return {
+            address: facts.Domain("guest", slot.domain, slot.running)
+            for address, slot in self.slots.items()
+            if slot.domain
+        }
+
+    def consumers(self, provider_uuid):
+        self.step("placement")
+        return [
+            slot.allocation
+            for slot in self.slots.values()
+            if slot.allocation and slot.provider.uuid == provider_uuid
+        ]
+
+    def server(self, uuid, after_migration=None):
+        self.step("the conductor")
+        if uuid not in self.living:
+            return facts.Server(gone=True, reapable=True)
+        if uuid in self.dead_moves:
+            return facts.Server(Cause.MOVE, moving=f"move-of-{uuid}", move_died=True)
+        if uuid in self.causes:
+            return facts.Server(cause=self.causes[uuid])
+        return facts.Server(lives_here=True)
+
+    def reap(self):
+        self.step("libvirt")
+        for slot in self.slots.values():
+            if slot.domain not in self.living:
+                slot.domain, slot.running = None, False
+
+    # The cleaner
+
+    def supports(self, device):
+        return True
+
+    def identify(self, device):
+        slot = self.slots[device.address]
+        drive = slot.drive
+        hidden = drive is None or drive.vfio or drive.mute or slot.running
+        return None if hidden else drive.serial
+
+    def inspect(self, device):
+        return base.Inspection(serial=self._opened(device).serial)
+
+    def find_data(self, job):
+        return "data" if self._opened(job.device).tenant else None
+
+    def _opened(self, device):
+        slot = self.slots[device.address]
+        if slot.running:
+            raise base.DeviceBusy("a guest has it")
+        if slot.drive is None or slot.drive.mute:
+            raise base.CleanFailed("it does not answer")
+        return slot.drive
+
+    def clean(self, job):
+        slot = self.slots[job.device.address]
+        self.step()
+        if why := self._reason_to_keep(slot):
+            raise LiveErase(why, slot)
+        if self.cleaner_error:
+            raise self.cleaner_error
+        drive = self._opened(job.device)
+        job.save_checkpoint({"started": True})
+        drive.tenant, drive.wanted_until = None, 0
+        drive.erasures += 1
+        self.step()
+        return base.Report("model", "clear", serial=drive.serial)
+
+    def _reason_to_keep(self, slot):
+        drive = slot.drive
+        if drive is None:
+            return None
+        replacing = slot.replacement is drive and not slot.running
+        if (slot.domain or slot.claim) and not replacing:
+            return "its slot is in use"
+        if drive.held or self.paused:
+            return "an operator said so"
+        if drive.tenant and slot.allocation == drive.tenant:
+            return "its server has an allocation"
+        if drive.tenant and any(s.claim == drive.tenant for s in self.slots.values()):
+            return "its server has a claim"
+        if drive.tenant in self.living and self.now < drive.wanted_until:
+            return "its data is wanted"
+        return None

@@ -1,0 +1,68 @@
+"""A part that is off installs no hook, and checks no name."""
+
+import inspect
+
+import fixtures
+from nova.scheduler.client import report
+
+from nova_pcicare import errors
+from nova_pcicare.boundary import patching
+from nova_pcicare.services import controller
+from testbed.embedded import cloud
+
+
+class FeaturesTest(cloud.Cloud):
+    def hooked(self, host):
+        manager = self.computes[host].manager
+        return {
+            name
+            for owner in (manager, manager.rt, manager.driver, manager.reportclient)
+            for name, value in vars(owner).items()
+            if inspect.ismethod(value) and value.__module__ == patching.__name__
+        }
+
+    def remove_from_nova(self, name):
+        self.useFixture(fixtures.MonkeyPatch(name, fixtures.MonkeyPatch.delete))
+
+    def test_a_host_gets_only_the_hooks_of_its_parts(self):
+        self.flags(group="pcicare", features=[])
+        self.add_host("bare")
+        self.assertEqual(set(), self.hooked("bare"))
+        self.assertIn("on here: none. Nothing will be", self.stdlog.logger.output)
+
+        self.flags(group="pcicare", features=[" Devices "])
+        self.remove_from_nova("nova.compute.manager.ComputeManager._revert_allocation")
+        (drive,) = self.add_host()
+        self.assertIn("instance_claim", self.hooked("host1"))
+        self.assertEqual(set(), {"put", "reset"} & self.hooked("host1"))
+        self.delete(self.boot("host1"))
+        self.assert_comes_back(drive)
+
+        self.flags(group="pcicare", features=["devices", "pools"])
+        error = self.assertRaises(errors.UnsupportedNova, self.add_host, "host2")
+        self.assertIn("_revert_allocation", str(error))
+
+    def test_without_devices_a_drive_stays_as_nova_leaves_it(self):
+        self.flags(group="pcicare", features=["pools"])
+        (drive,) = self.add_host()
+        server = self.boot()
+        self.delete(server)
+        self.periodic()
+        self.assertEqual((server["id"], 1), (drive.tenant, self.reserved(drive)))
+        self.assertIn("put", self.hooked("host1"))
+
+    def test_a_controller_gets_only_the_hooks_of_its_parts(self):
+        self.addCleanup(patching.restore_classes)
+        stock = report.SchedulerReportClient.claim_resources
+        self.flags(group="pcicare", features=["Request-Specs"])
+        self.assertIn("on here: request_specs.", controller.install())
+        self.assertIs(stock, report.SchedulerReportClient.claim_resources)
+
+        self.flags(group="pcicare", features=["pools"])
+        controller.install()
+        self.assertIsNot(stock, report.SchedulerReportClient.claim_resources)
+
+    def test_an_unknown_part_stops_the_service(self):
+        self.flags(group="pcicare", features=["device"])
+        error = self.assertRaises(errors.SettingsError, self.add_host)
+        self.assertIn("no part 'device'. Choose from devices", str(error))

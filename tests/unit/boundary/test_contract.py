@@ -1,0 +1,114 @@
+"""Each use of nova's internals is declared, and a change in one is noticed."""
+
+import ast
+import importlib.util
+import pathlib
+
+import testtools
+
+import nova_pcicare
+from nova_pcicare.boundary import contract
+from testbed import declarations
+
+PACKAGE = pathlib.Path(nova_pcicare.__file__).parent
+NOVA = pathlib.Path(importlib.util.find_spec("nova").origin).parent
+#: In these, a name without an underscore is no more stable than one with it.
+INTERNAL_CLASSES = {
+    "compute/manager.py": "ComputeManager",
+    "compute/pci_placement_translator.py": "PciResourceProvider",
+    "compute/resource_tracker.py": "ResourceTracker",
+    "pci/manager.py": "PciDevTracker",
+    "pci/stats.py": "PciDeviceStats",
+    "scheduler/client/report.py": "SchedulerReportClient",
+    "virt/ironic/driver.py": "IronicDriver",
+    "virt/libvirt/driver.py": "LibvirtDriver",
+}
+OF_OSLO = {"_namespace", "_normalized", "_notifier_opts"}
+
+
+class Example:
+    def __init__(self):
+        self._made_later = None
+
+    def method(self, first, second=None):
+        pass
+
+
+def defined_in(tree):
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef):
+            yield node.name
+        elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
+            yield from [node.attr] if ast.unparse(node.value) == "self" else []
+        elif isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name):
+            yield node.target.id
+
+
+def novas_names():
+    for path, name in INTERNAL_CLASSES.items():
+        module = ast.parse((NOVA / path).read_text())
+        (tree,) = (node for node in module.body if getattr(node, "name", "") == name)
+        yield from defined_in(tree)
+
+
+def undeclared(sources):
+    """``sources`` holds (part, text). A part may rely on the boundary's names."""
+    trees = [(part, ast.parse(source)) for part, source in sources]
+    ours = {name for _, tree in trees for name in defined_in(tree)}
+    internal = set(novas_names()) - ours - {"get", "put", "post", "delete"}
+    declared = {(part, name.attribute) for part, name in declarations.by_part()}
+    return {
+        f"{part}: {ast.unparse(node)}"
+        for part, tree in trees
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Attribute) and ast.unparse(node.value) != "self"
+        if node.attr in internal or _is_private(node.attr)
+        if declared.isdisjoint({(part, node.attr), ("boundary", node.attr)})
+    }
+
+
+def _is_private(name):
+    return name.startswith("_") and not name.endswith("__") and name not in OF_OSLO
+
+
+class ContractTest(testtools.TestCase):
+    def test_every_internal_name_that_is_used_is_declared(self):
+        sources = [
+            (path.relative_to(PACKAGE).parts[0], path.read_text())
+            for path in PACKAGE.rglob("*.py")
+        ]
+        self.assertEqual(set(), undeclared(sources))
+
+    def test_an_undeclared_use_is_found(self):
+        source = "request._rg_by_id, tracker.to_be_removed_when_freed, tracker.rt"
+        self.assertEqual(
+            {"images: request._rg_by_id", "images: tracker.to_be_removed_when_freed"},
+            undeclared([("images", source)]),
+        )
+
+    def test_names_and_signatures(self):
+        for declared, holds in {
+            "method(first, second)": True,
+            "method(first, ...)": True,
+            "method(first)": False,
+            "method(second, first)": False,
+            "method(first, second, third, ...)": False,
+            "renamed(...)": False,
+            "_made_later": True,
+            "_never_made": False,
+        }.items():
+            name = contract.Name.parse(f"{__name__}:Example.{declared}")
+            self.assertEqual(holds, name.is_in_nova(), declared)
+
+    def test_a_hook_expects_its_own_parameters(self):
+        class Hooks:
+            @contract.hook(f"{__name__}:Example.method")
+            def right(self, original, first, *args, **kwargs):
+                pass
+
+            @contract.hook(f"{__name__}:Example.method")
+            def wrong(self, original, first):
+                pass
+
+        held = [name.is_in_nova() for name, _ in contract.hooks_of(Hooks)]
+        self.assertEqual([True, False], held)

@@ -1,0 +1,215 @@
+"""The daemon's own checks, called directly, on a sysfs made of files."""
+
+import json
+import pathlib
+import shutil
+
+import fixtures
+from nova.pci import whitelist
+from oslo_config import cfg
+from oslo_privsep import daemon
+from oslo_rootwrap import wrapper
+import testtools
+
+from nova_pcicare import privsep
+from nova_pcicare.cleaners import base, writer_lock
+from nova_pcicare.cleaners.reset import ResetCleaner
+from nova_pcicare.hardware import disk_users
+from nova_pcicare.privsep import device_spec, entrypoints, pci
+from nova_pcicare.privsep.nvme import operations
+from testbed.simulator import simulated_nvme
+
+DRIVE, CARD, VIRTUAL = "0000:81:00.0", "0000:0a:00.0", "0000:0a:10.2"
+FUNCTIONS = {
+    DRIVE: ("144d", "a80a", "010802"),
+    CARD: ("8086", "1572", "020000"),
+    VIRTUAL: ("8086", "154c", "020000"),
+}
+
+
+class SysfsTestCase(testtools.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.root = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
+        self.patch(pci, "DEVICES", self.root / "devices")
+        self.patch(disk_users, "host_user", lambda address: None)
+        self.patch(privsep.context, "client_mode", False)
+        for address, (vendor, product, kind) in FUNCTIONS.items():
+            path = pci.DEVICES / address
+            path.mkdir(parents=True)
+            for name, value in ("vendor", vendor), ("device", product), ("class", kind):
+                (path / name).write_text(f"0x{value}\n")
+            (path / "reset").touch()
+            (path / "config").write_bytes(bytes(9) + bytes.fromhex(kind)[::-1])
+        (pci.DEVICES / VIRTUAL / "physfn").symlink_to(pci.DEVICES / CARD)
+        (pci.DEVICES / CARD / "virtfn0").symlink_to(pci.DEVICES / VIRTUAL)
+        self.configure({"address": "*", "one_time_use": "true"})
+
+    def configure(self, *specs, option="device_spec"):
+        lines = "".join(f"{option} = {json.dumps(spec)}\n" for spec in specs)
+        (self.root / "nova.conf").write_text(f"[pci]\n{lines}")
+        conf = cfg.ConfigOpts()
+        conf(["--config-file", str(self.root / "nova.conf")])
+        self.useFixture(fixtures.MockPatchObject(entrypoints, "cfg")).mock.CONF = conf
+        return conf
+
+    def lock(self, address):
+        path = writer_lock.path_for(self.root, "a_host", address)
+        writer_lock.has_writer(path)
+        return path
+
+    def assert_fails(self, kind, words, function, *arguments):
+        self.assertIn(words, str(self.assertRaises(kind, function, *arguments)))
+
+
+class DeviceSpecTest(SysfsTestCase):
+    def test_it_matches_what_nova_matches(self):
+        self.useFixture(
+            fixtures.MonkeyPatch(
+                "nova.pci.utils.is_physical_function",
+                lambda *parts: "{}:{}:{}.{}".format(*parts) == CARD,
+            )
+        )
+        addresses = (
+            *(DRIVE, CARD, VIRTUAL, "81:00.0", "0A:0.0", "*:0a:*.*", ":81:", ".2", "*"),
+            *("10.2", "0:81:00", "0000:82:00.0", " 0000 : 81 : 00 . 0", ""),
+            {"bus": "8[0-9]"},
+            {"bus": "0", "function": "[1-7]"},
+            {"domain": "0000", "bus": "0a", "slot": "00", "function": "0"},
+        )
+        specs = [{"address": address} for address in addresses] + [
+            {},
+            {"vendor_id": " 144D"},
+            {"vendor_id": "8086", "product_id": "154C"},
+            {"product_id": "154c", "address": CARD},
+            {"vendor_id": "*", "product_id": "a80b"},
+        ]
+        for spec in specs:
+            conf = self.configure({**spec, "one_time_use": "Yes"})
+            novas = whitelist.Whitelist([json.dumps(spec)])
+            for address, (vendor, product, _) in FUNCTIONS.items():
+                device = {
+                    "address": address,
+                    "vendor_id": vendor,
+                    "product_id": product,
+                    "parent_addr": CARD if address == VIRTUAL else None,
+                }
+                ours = device_spec.is_one_time_use(conf, pci.Function(address))
+                theirs = bool(novas.device_assignable(device))
+                self.assertEqual((spec, address, theirs), (spec, address, ours))
+
+    def test_a_drive_behind_intel_vmd_is_ignored_as_nova_ignores_it(self):
+        shutil.copytree(pci.DEVICES / DRIVE, pci.DEVICES / "10000:01:00.0")
+        self.assertEqual(sorted(FUNCTIONS), privsep.check())
+
+    def test_the_first_entry_decides(self):
+        self.configure([{"address": CARD}], {"address": "*", "one_time_use": True})
+        self.assertEqual([DRIVE], privsep.check())
+
+    def test_the_options_old_name_and_an_interface_name(self):
+        (pci.DEVICES / CARD / "net/eth7").mkdir(parents=True)
+        spec = {"devname": "eth7", "one_time_use": "1"}
+        self.configure(spec, option="passthrough_whitelist")
+        self.assertEqual([CARD, VIRTUAL], privsep.check())
+
+
+class ArgumentTest(SysfsTestCase):
+    def refuses(self, words, address=DRIVE, lock=None, operation="binding", *arguments):
+        lock = str(lock or self.lock(DRIVE))
+        self.assert_fails(
+            base.CleanFailed,
+            words,
+            entrypoints.nvme,
+            address,
+            lock,
+            operation,
+            arguments,
+        )
+
+    def test_addresses(self):
+        self.refuses("not a PCI address", f"../devices/{DRIVE}")
+        self.refuses("not on the PCI bus", "0000:99:00.0")
+        self.refuses("not an NVMe controller", CARD)
+        self.configure({"address": DRIVE, "one_time_use": "false"})
+        self.refuses("not one_time_use")
+
+    def test_locks(self):
+        missing = writer_lock.path_for(self.root, "elsewhere", DRIVE)
+        for lock in (self.lock(CARD), self.root / "nova.conf", missing):
+            self.refuses("not the writer lock", lock=lock)
+        self.assertFalse(missing.exists())
+
+    def test_operations_and_drivers(self):
+        for name in ("run", "_change", "__init__", "admin"):
+            self.refuses("not an operation", operation=name)
+        self.refuses("cannot be taken from", DRIVE, None, "bind", "../x", "")
+        self.refuses("not the name of a driver", DRIVE, None, "bind", "", "a\nb")
+
+    def test_numbers_and_tokens(self):
+        drive = simulated_nvme.SimulatedDrive()
+        drive.open()
+        run = operations.Operations(drive).run
+        for words, name, arguments in (
+            ("does not fit", "sanitize", [0x202]),
+            ("does not fit", "format", [1, 0, 0, 7, 1]),
+            ("do not include", "zero", [1, 2000, 49, True]),
+            ("16 bytes", "sample", [1, [0], b"a"]),
+        ):
+            lock = self.lock(DRIVE)
+            self.assert_fails(base.CleanFailed, words, run, name, arguments, lock)
+
+
+class ResetTest(SysfsTestCase):
+    def reset(self):
+        job = base.Job(base.Device(CARD), self.lock(CARD))
+        return ResetCleaner(cfg.ConfigOpts()).clean(job)
+
+    def test_it_is_recorded_as_a_reset(self):
+        self.assertEqual("reset", self.reset().level)
+        self.assertEqual("1", (pci.DEVICES / CARD / "reset").read_text())
+
+    def test_a_device_that_does_not_come_back(self):
+        self.patch(pci, "RETURN_SECONDS", 0.1)
+        (pci.DEVICES / CARD / "config").write_bytes(b"\xff" * 64)
+        self.assert_fails(base.DeviceUnfit, "did not come back", self.reset)
+
+    def test_a_device_without_a_reset(self):
+        (pci.DEVICES / CARD / "reset").unlink()
+        self.assert_fails(base.DeviceUnfit, "no way to reset", self.reset)
+
+    def test_a_virtual_function_in_a_guest(self):
+        (self.root / "vfio-pci").mkdir()
+        (pci.DEVICES / VIRTUAL / "driver").symlink_to(self.root / "vfio-pci")
+        (pci.DEVICES / VIRTUAL / "enable").write_text("1\n")
+        self.assert_fails(base.DeviceBusy, VIRTUAL, self.reset)
+        self.assertEqual("", (pci.DEVICES / CARD / "reset").read_text())
+
+
+class StartTest(testtools.TestCase):
+    def test_a_daemon_that_does_not_start_names_the_fix(self):
+        failure = daemon.FailedToDropPrivileges("exited non-zero (99)")
+        self.useFixture(
+            fixtures.MockPatchObject(privsep.context, "start", side_effect=failure)
+        )
+        error = self.assertRaises(privsep.Unavailable, privsep.check)
+        self.assertIn("exec_dirs", str(error))
+
+    def test_the_filters_pass_our_context_with_novas_files_only(self):
+        shipped = pathlib.Path(__file__).parents[3] / "etc/nova/rootwrap.d"
+        # Leave out the filter that rootwrap adds by itself.
+        loaded = wrapper.load_filters([str(shipped)])
+        filters = [one for one in loaded if one.name.startswith("pcicare")]
+
+        def passes(files, context=privsep.context.pypath):
+            line = (
+                f"privsep-helper {files} --privsep_context {context} "
+                "--privsep_sock_path /tmp/tmpab_1/privsep.sock"
+            )
+            return any(one.match(line.split()) for one in filters)
+
+        one = "--config-file /etc/nova/nova.conf"
+        self.assertTrue(passes(one))
+        self.assertTrue(passes(f"{one} {one} --config-dir /etc/nova/nova.conf.d"))
+        self.assertFalse(passes("--config-file /etc/nova/../../tmp/nova.conf"))
+        self.assertFalse(passes("--config-dir /etc/nova/.."))
+        self.assertFalse(passes(one, context="another.context"))

@@ -1,0 +1,79 @@
+import subprocess
+import sys
+import types
+from unittest import mock
+
+import fixtures
+import testtools
+
+from nova_pcicare.boundary import contract, patching
+from nova_pcicare.services import notifier, startup
+
+
+class Target:
+    def method(self):
+        return "method"
+
+    @staticmethod
+    def static():
+        return "static"
+
+    @classmethod
+    def of_class(cls):
+        return cls.__name__
+
+
+def function():
+    return "function"
+
+
+def shout(original, *args):
+    return original(*args) + "!"
+
+
+def results():
+    return [Target().method(), Target().static(), Target.of_class(), function()]
+
+
+class Loading(testtools.TestCase):
+    def add_part(self, *names):
+        part = types.ModuleType("nova_pcicare.a_part")
+        part.shout = contract.hook(*(f"{__name__}:{name}" for name in names))(shout)
+        self.addCleanup(patching.restore_classes)
+        self.patch(startup, "CONTROLLER", startup.CONTROLLER | {"images": ["a_part"]})
+        sys.modules[part.__name__] = part
+        self.addCleanup(sys.modules.pop, part.__name__)
+
+    def load(self):
+        return notifier.HookLoader(mock.Mock(), topics=[], transport=None)
+
+    def test_hooks_apply_once_however_often_nova_builds_the_driver(self):
+        self.add_part("Target.method", "Target.static", "Target.of_class", "function")
+        self.load()
+        self.load()
+        self.assertEqual(["method!", "static!", "Target!", "function!"], results())
+        patching.restore_classes()
+        self.assertEqual(["method", "static", "Target", "function"], results())
+
+    def test_a_missing_name_stops_the_service_with_nothing_hooked(self):
+        self.add_part("function", "Target.renamed")
+        stop = self.assertRaises(SystemExit, self.load)
+        self.assertIn("Target.renamed", str(stop))
+        self.assertEqual("function", function())
+
+    def test_a_service_does_not_import_nova_manage(self):
+        """That would monkey-patch it."""
+        script = (
+            "import sys; from nova_pcicare.services import controller; "
+            "controller.install(); "
+            "sys.exit('nova.cmd.manage' in sys.modules)"
+        )
+        subprocess.run([sys.executable, "-Wignore", "-c", script], check=True)
+
+    def test_it_says_once_that_the_hooks_are_active(self):
+        self.add_part()
+        self.patch(notifier.HookLoader, "_announced", False)
+        log = self.useFixture(fixtures.FakeLogger(notifier.__name__))
+        for _ in range(2):
+            self.load().notify({}, {}, "INFO", None)
+        self.assertEqual(1, log.output.count("hooks are active"))

@@ -1,0 +1,44 @@
+"""Checks every declaration against the installed nova, and prints their page."""
+
+import collections
+import warnings
+
+HEAD = """\
+# Nova internals
+
+Nova has no stable Python interface, so each name that the plugin hooks or uses is
+declared beside the code that needs it. At start-up, each part that is on checks its
+names and their parameters. A mismatch stops the service, with the name and the
+supported releases. `...` stands for parameters that are passed on unread.
+
+`python -m tools.nova_internals` writes this page from those declarations.
+
+| Of | Name | Hooked by | Used by |
+|---|---|---|---|"""
+
+
+def main():
+    warnings.simplefilter("ignore")
+    from nova import objects
+
+    objects.register_all()
+    from nova_pcicare.boundary import contract
+    from testbed import declarations
+
+    contract.check(*declarations.modules())
+    rows = collections.defaultdict(list)
+    for part, name in declarations.by_part():
+        rows[name.owner, name.attribute].append((part, name))
+    print(HEAD)
+    for (owner, _), users in sorted(rows.items()):
+        fullest = max(sorted(str(name) for _, name in users), key=len)
+        hooked, used = (
+            ", ".join(sorted({part for part, name in users if name.hooked is wanted}))
+            for wanted in (True, False)
+        )
+        short = owner.rpartition(":")[2]
+        print(f"| `{short}` | `{fullest[len(owner) + 1 :]}` | {hooked} | {used} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -14,23 +14,38 @@ groups:
         annotations:
           summary: "A device on {{ $labels.instance }} has been dirty for over a day"
           action: nova-pcicare device list --state dirty
+      - alert: PciCareHostFault
+        expr: nova_pcicare_host_fault_devices > 0
+        # Devices are retried at least once a minute, so a passing fault clears first.
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A host fault ({{ $labels.cause }}) on {{ $labels.instance }} blocks {{ $value }} device(s)"
+          action: Find the cause under "Host faults" in docs/troubleshooting.md
+      - alert: PciCareWrongDrive
+        expr: nova_pcicare_wrong_drive_slots > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} slot(s) on {{ $labels.instance }} have a missing, wrong or unconfirmed drive"
+          action: nova-pcicare device list
       - alert: PciCareUnreservedFromOutside
         expr: increase(nova_pcicare_outside_unreserves_total[1h]) > 0
         labels: {severity: warning}
         annotations:
-          summary: "Something unreserves unclean devices of {{ $labels.instance }}"
+          summary: "Something unreserves devices on {{ $labels.instance }} that are not clean"
           action: Stop the old clean-up agent or script
       - alert: PciCareLedgerUnusable
         expr: nova_pcicare_ledger_usable == 0
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} hands out and cleans no devices"
+          summary: "The ledger on {{ $labels.instance }} is unusable, so no device is assigned or cleaned"
           action: nova-pcicare device list
       - alert: PciCareStalled
         expr: time() - nova_pcicare_last_pass_timestamp_seconds > 600
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "Nothing has seen to the devices of {{ $labels.instance }} for 15 minutes"
+          summary: "nova-compute has not checked the devices on {{ $labels.instance }} for 15 minutes"
           action: Check nova-compute and placement

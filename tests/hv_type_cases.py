@@ -156,7 +156,7 @@ class HvTypeCases:
 
     def test_images_keep_their_type_while_a_cells_hosts_are_unknown(self):
         self.db.map_cell("broken", self.unreachable_url)
-        with mock.patch.object(deployment.images, "Glance") as glance:
+        with mock.patch.object(deployment.glance_images, "Glance") as glance:
             self.assertEqual(2, self.fix("--images"))
         self.assertIn("Skipped the images: a cell that is down", self.output)
         glance.assert_not_called()

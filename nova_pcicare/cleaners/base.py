@@ -79,7 +79,7 @@ class Job:
     save_checkpoint: Callable[[Json], None] = lambda checkpoint: None
     #: Takes the fraction done, from 0 to 1. Cheap enough to call often.
     report_progress: Callable[[float], None] = lambda fraction: None
-    #: Set when the service stops. Raise ``Interrupted`` within a second or two.
+    #: Set on a stop, pause or hold. Raise ``Interrupted`` within a second or two.
     stopping: threading.Event = dataclasses.field(default_factory=threading.Event)
 
 

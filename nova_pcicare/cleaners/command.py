@@ -147,7 +147,7 @@ def _parse(command: str) -> list[str]:
             words = shlex.split(command)
         except ValueError as error:
             raise errors.SettingsError(
-                _OPTION, f"cannot split {command!r}: {error}", "Mend its quotes"
+                _OPTION, f"cannot split {command!r}: {error}", "Fix the quoting"
             ) from error
     if not words:
         return []

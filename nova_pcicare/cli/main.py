@@ -18,7 +18,7 @@ from nova_pcicare import conf, errors, text
 class App(app.App):
     def __init__(self, **streams: Any) -> None:
         super().__init__(
-            description="Look after nova's one-time-use devices, images and pools.",
+            description="Manage nova's one-time-use devices, images and pools.",
             version=metadata.version("nova-pcicare"),
             command_manager=commandmanager.CommandManager("nova_pcicare.cli"),
             deferred_help=True,

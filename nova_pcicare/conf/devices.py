@@ -38,9 +38,9 @@ OPTS: list[cfg.Opt] = [
     cfg.StrOpt(
         "hold_unknown_drives",
         default="any-data",
-        help="What on an unknown drive has it held rather than erased. any-data "
-        "reads the whole drive, and holds it unless it is blank. signature holds it "
-        "only if blkid can name what is on it. never holds none for its contents.",
+        help="When to hold an unknown drive instead of erasing it. any-data: unless "
+        "it is blank, which takes a full read. signature: if blkid finds a signature. "
+        "never: not for its contents.",
     ),
     cfg.ListOpt(
         "erase_delay",
@@ -52,7 +52,7 @@ OPTS: list[cfg.Opt] = [
     cfg.BoolOpt(
         "observe_only",
         default=False,
-        help="Report what would be done and change nothing: no erase, no refused "
+        help="Report what would be done: no erase, no refused "
         "claim, and no write to placement for devices, disk pools or Ironic nodes.",
     ),
     cfg.IntOpt(

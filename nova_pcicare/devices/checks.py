@@ -104,7 +104,7 @@ def iommu() -> Findings:
 
 def state_directory() -> Findings:
     if not is_libvirt_host(CONF):
-        yield skipped("this is no libvirt compute host")
+        yield skipped("this is not a libvirt compute host")
         return
     path = pathlib.Path(os.path.realpath(_settings().state_dir))
     # Of mounts on one point, the last is the one in use.

@@ -53,7 +53,7 @@ class Metrics(Observer):
         )
         self._host_faults = prometheus.Gauge(
             "host_fault_devices",
-            "Devices that wait for a fault of the host to be mended.",
+            "Devices that wait for a fault of the host to be fixed.",
             ["cause"],
             **ours,
         )
@@ -64,7 +64,7 @@ class Metrics(Observer):
         )
         self._paused = prometheus.Gauge("paused", "1 if erasing is paused.", **ours)
         self._updated = prometheus.Gauge(
-            "last_pass_timestamp_seconds", "When the devices were last seen to.", **ours
+            "last_pass_timestamp_seconds", "When devices were last checked.", **ours
         )
         self._durations = prometheus.Histogram(
             "clean_duration_seconds",

@@ -91,5 +91,5 @@ class Poller:
                 text.one_line(error),
             )
         elif self._trouble and not service:
-            LOG.info("Nodes are followed again: %s answers.", self._trouble)
+            LOG.info("Polling has resumed: %s is reachable again.", self._trouble)
         self._trouble = service

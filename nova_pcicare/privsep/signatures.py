@@ -39,7 +39,7 @@ def find(read: Read, size: int) -> str | None:
                 timeout=60,
             )
         except subprocess.TimeoutExpired:
-            return "something that blkid cannot make out"
+            return "contents on which blkid timed out"
     if probe.returncode == _SEVERAL:
         return "several signatures"
     if probe.returncode not in (_FOUND, _NOTHING):

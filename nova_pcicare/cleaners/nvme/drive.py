@@ -40,7 +40,7 @@ def patiently(work: Callable[[], Any], stop: threading.Event, seconds: float) ->
     deadline = time.monotonic() + seconds
     while not futures.wait([outcome], timeout=0.2).done:
         if stop.is_set():
-            raise base.Interrupted("The service is stopping.")
+            raise base.Interrupted("The clean was interrupted.")
         if time.monotonic() > deadline:
             raise base.CleanFailed(
                 f"The device gave no answer in {seconds:.0f} s. See the kernel's log."
@@ -71,7 +71,7 @@ class Drive:
 
     def pause(self, seconds: float = 0) -> None:
         if self._stopping.wait(seconds):
-            raise base.Interrupted("The service is stopping.")
+            raise base.Interrupted("The clean was interrupted.")
 
     def time_limit(self, size_bytes: int, estimate: float = 0) -> float:
         """Return how long the firmware may take over that much media."""

@@ -191,7 +191,9 @@ class Erasure:
             layout.reshape(drive, self._baseline)
             self._notes.append("Erased again in the restored LBA format.")
         if self._baseline is None:
-            self._notes.append("No layout was recorded, so the drive got a plain one.")
+            self._notes.append(
+                "No layout was recorded, so the drive got the default one."
+            )
         else:
             layout.detach_as_recorded(drive, self._baseline)
 

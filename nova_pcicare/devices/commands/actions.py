@@ -67,7 +67,9 @@ class Hold(_DeviceRequest):
 
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
-        parser.add_argument("--reason", default="no reason given", help="Is recorded.")
+        parser.add_argument(
+            "--reason", default="no reason given", help="Recorded in the history."
+        )
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
@@ -103,7 +105,9 @@ class Confirm(_DeviceRequest):
 
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
-        parser.add_argument("--reason", default="no reason given", help="Is recorded.")
+        parser.add_argument(
+            "--reason", default="no reason given", help="Recorded in the history."
+        )
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
@@ -130,7 +134,7 @@ class Clean(_DeviceRequest):
             "--timeout",
             type=float,
             metavar="SECONDS",
-            help="Give up waiting after so long. The clean goes on.",
+            help="Seconds to wait. The clean continues after a timeout.",
         )
         return parser
 
@@ -157,7 +161,7 @@ class Clean(_DeviceRequest):
         if record.waiting_for and record.state in (State.DIRTY, State.IN_USE):
             blockers.append(f"It now waits for {record.waiting_for}.")
         if not record.present:
-            blockers.append("Nova does not list it as a one-time-use device.")
+            blockers.append("Its slot is empty, or is no longer one_time_use.")
         if paused:
             blockers.append("Erasing is paused; see 'nova-pcicare resume'.")
         if host.settings.observe_only:
@@ -183,7 +187,7 @@ class Release(_Request):
         which.add_argument(
             "--all",
             action="store_true",
-            help="Erase every device that was held out of caution, as on a first "
+            help="Erase every device that was held as a precaution, as on a first "
             "start. Quarantines and holds that were asked for stay.",
         )
         _add_trust_arguments(parser, "Offer it to the next tenant WITHOUT a clean.")
@@ -223,8 +227,8 @@ class Pause(_Request):
             tables.paused = self.paused
             tables.count_request()
         for address in waiting.until_erases_stop(host) if self.paused else ():
-            self.say(f"The erase of {address} had begun, and has yet to stop.")
-        self.say("Erasing is paused." if self.paused else "Erasing goes on.")
+            self.say(f"The erase of {address} had begun, and is still running.")
+        self.say("Erasing is paused." if self.paused else "Erasing is resumed.")
 
 
 class Resume(Pause):
@@ -237,7 +241,7 @@ def _add_trust_arguments(parser: argparse.ArgumentParser, effect: str) -> None:
     parser.add_argument(
         "--trust", action="store_true", help=f"{effect} Needs --reason."
     )
-    parser.add_argument("--reason", help="Why it can be trusted. Is recorded.")
+    parser.add_argument("--reason", help="Why it can be trusted, for the history.")
 
 
 def _trust(arguments: argparse.Namespace) -> str | None:

@@ -16,7 +16,7 @@ NOT_RUNNING = "nova-compute is not running with the plugin"
 
 def add_host_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--host", help="Whose ledger to use. Default: nova's [DEFAULT] host."
+        "--host", help="The host whose ledger to use. Default: nova's [DEFAULT] host."
     )
 
 

@@ -53,7 +53,7 @@ def _waiting_for(record: Record) -> str | None:
         State.IN_USE: "its server to leave",
         State.CLEANING: "its clean to end",
         State.HELD: f"'nova-pcicare device release'; it is held: {record.hold}",
-    }.get(record.state, "nova-compute to see to it")
+    }.get(record.state, "nova-compute to process it")
 
 
 def _count(value: str) -> int:
@@ -108,7 +108,7 @@ class History(lister.Lister):
         parser = super().get_parser(prog_name)
         _add_device_arguments(parser)
         parser.add_argument(
-            "--limit", type=_count, default=50, help="The latest so many. Default: 50."
+            "--limit", type=_count, default=50, help="How many to show. Default: 50."
         )
         return parser
 
@@ -145,6 +145,6 @@ class Certificate(show.ShowOne):
             if not server or proof["server_uuid"] == server:
                 return output.one(proof, parsed_args.formatter)
         raise errors.PciCareError(
-            f"The ledger has no such clean of {record.address}. "
+            f"The ledger has no matching certificate for {record.address}. "
             f"See 'nova-pcicare device history {record.address}'."
         )

@@ -56,7 +56,9 @@ def until_clean(
             if not host.service_runs:
                 raise errors.PciCareError(f"{host_ledger.NOT_RUNNING}. Start it.")
             if time.monotonic() > deadline:
-                raise errors.PciCareError(f"Gave up on {address}: it is {doing}.")
+                raise errors.PciCareError(
+                    f"Timed out waiting for {address}: it is {doing}."
+                )
             bar.n = record.progress or 0
             bar.set_description_str(doing)
             time.sleep(_POLL_INTERVAL)

@@ -45,7 +45,9 @@ class Notifications(Observer):
 
     def _enqueue(self, phase: str, record: Record, **extra: Any) -> None:
         if self._backlog.qsize() >= BACKLOG:
-            LOG.warning("Dropped a notification of %s: none leave.", record.address)
+            LOG.warning(
+                "The notification queue is full. Dropped one for %s.", record.address
+            )
             return
         payload = {
             "version": PAYLOAD_VERSION,

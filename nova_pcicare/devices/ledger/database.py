@@ -160,7 +160,7 @@ class Ledger:
                 "its directory exist, are writable by nova's user and have free space."
             )
         return LedgerError(
-            f"The ledger {self.path} is damaged: {error}. Move it aside and keep it. "
-            "A new one then holds every idle device, until you run "
+            f"The ledger {self.path} is damaged: {error}. Move it out of state_dir. "
+            "Free devices are then cleaned again. Reserved ones are held until "
             "'nova-pcicare device release'."
         )

@@ -98,11 +98,11 @@ class Discovery:
                 drives.put(step.record, step.note)
 
         if drives.paused and not was_paused:
-            LOG.warning("Erasing is paused, as placement shows, until 'resume'.")
+            LOG.warning("Restored a pause from placement. 'resume' ends it.")
         self.paused = drives.paused
-        self.checked |= seen.keys()
-        self.checked &= seen.keys()
-        self.reserved_without_ledger -= seen.keys()
+        self.checked.update(seen)
+        self.checked.intersection_update(seen)
+        self.reserved_without_ledger.difference_update(seen)
         self.recorded = {at: (seen[at], readings[at]) for at in seen}
         records = {address: drives.in_slots[address] for address in seen}
         for address, record in records.items():

@@ -39,7 +39,7 @@ class Reaper:
         calls.count += 1
         calls.next_at = self.clock() + self.settings.retry_wait(calls.count)
         LOG.info(
-            "Device %s is in the guest of deleted server %s. Calling nova's reaper.",
+            "Device %s is in the guest of deleted server %s. Running nova's clean-up.",
             record.address,
             record.server_uuid,
         )
@@ -50,6 +50,8 @@ class Reaper:
         try:
             self.host.reap()
         except Unreachable as error:
-            LOG.warning("Nova's reaper failed; waiting for %s.", error)
+            LOG.warning(
+                "Nova's clean-up of deleted instances failed; waiting for %s.", error
+            )
         finally:
             self._running = False

@@ -24,7 +24,9 @@ def take_over(
             if _was_ours(path, host, readings):
                 # Reading it has played back any journal.
                 path.rename(ledger.path)
-                LOG.warning("This host was named %s. Its ledger is ours.", path.stem)
+                LOG.warning(
+                    "Took over the ledger of the former host name %s.", path.stem
+                )
                 return
     except OSError as error:
         raise LedgerError(

@@ -83,7 +83,7 @@ class Reconciler:
                     facts = self._facts(record, listings[address], domains, paused)
                     wait = self._step(record, facts)
             except Exception:
-                LOG.exception("Device %s stays as it is, and is tried again.", address)
+                LOG.exception("Device %s is unchanged, and will be retried.", address)
                 wait = Wait(None, at_most=self.settings.retry_interval, settled=True)
             self.schedule.defer([address], wait.settled, wait.at_most)
 
@@ -157,7 +157,7 @@ class Reconciler:
         address, again = record.address, Wait(None, at_most=0)
         if not self.workers.has_room_for(address):
             record = self.publisher.if_out_of_date(record, facts.listing.provider)
-            self._wait(record, Wait("its turn: [pcicare] max_concurrent_cleans"))
+            self._wait(record, Wait("a free worker: [pcicare] max_concurrent_cleans"))
             return Wait(None, at_most=self.settings.retry_interval, settled=True)
         # This reserves the device, and brings in a hold that was set in placement.
         decided_for, record = record.drive_id, self.publisher.synchronise(address)

@@ -221,7 +221,7 @@ class Task:
         with self.ledger.writing() as tables:
             record = tables.get(self.device.address)
             if record is None or not self._still_ours(record):
-                raise base.Interrupted("its record changed under the cleaner")
+                raise base.Interrupted("its ledger entry changed during the clean")
             tables.put(record.changed(**fields))
 
     def _report_progress(self, fraction: float) -> None:

@@ -78,9 +78,11 @@ class Workers:
         try:
             setback = task.run()
         except LedgerError as error:
-            LOG.error("Device %s stays reserved, to be redone. %s", address, error)
+            LOG.error(
+                "Device %s stays reserved, and will be retried. %s", address, error
+            )
         except Exception:
-            LOG.exception("Device %s stays reserved, to be redone.", address)
+            LOG.exception("Device %s stays reserved, and will be retried.", address)
         finally:
             if setback:
                 count = self._setbacks.get(address, (0, 0))[0] + 1

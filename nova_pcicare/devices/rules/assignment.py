@@ -34,7 +34,7 @@ def adopt(drives: Drives, address: str, claim: Claim) -> None:
     adopted = drive.taken(
         server, claimed_at=address, insertion=claim.insertion or drive.insertion
     )
-    give(drives, adopted, f"adopted, with server {server} on it")
+    give(drives, adopted, f"found in use by server {server}")
 
 
 def give(drives: Drives, drive: Record, note: str) -> None:

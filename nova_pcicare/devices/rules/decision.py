@@ -18,7 +18,7 @@ class Action(enum.Enum):
     INSPECT = "inspect it, and clean it if it needs that"
     IDENTIFY = "read its serial number"
     REHEARSE = "find out what would be done with it"
-    REAP = "have nova reap the guest"
+    REAP = "run nova's clean-up of deleted instances"
     DROP_CLAIM = "drop nova's claim"
 
 
@@ -72,7 +72,7 @@ def _may_be_back(record: Record, facts: Facts) -> bool:
 
 def _decide(record: Record, facts: Facts, settings: Settings) -> Step:
     if record.state is State.CLEANING:
-        return Become(record.moved(State.DIRTY), "its clean was cut short")
+        return Become(record.moved(State.DIRTY), "its clean was interrupted")
     if record.state is State.IN_USE and record.claimed_at is None:
         return _released(record, facts.server(record.server_uuid))
     if facts.claim and facts.claim == record.replacing:
@@ -130,7 +130,9 @@ def _when_idle(record: Record, facts: Facts, settings: Settings) -> Step:
         if facts.delay_served < delay:
             return _delayed(record, facts, record.cause, delay)
     if facts.retry_in > 0:
-        return Wait(f"another try, after: {record.failure}", at_most=facts.retry_in)
+        return Wait(
+            f"a retry, after this failure: {record.failure}", at_most=facts.retry_in
+        )
     if record.inspect:
         return Act(Action.INSPECT)
     if facts.paused:
@@ -162,7 +164,7 @@ def _released(record: Record, server: Server) -> Step:
 
 def _under_domain(record: Record, facts: Facts, domain: Domain) -> Step:
     # A domain names a slot. That does not make the data in the slot its own.
-    note = f"domain {domain.name} names it"
+    note = f"libvirt domain {domain.name} has it attached"
     if record.available:
         return Become(record.taken(domain.uuid), note)
     if record.state is State.CLEAN or record.checkpoint or record.trust:
@@ -170,7 +172,9 @@ def _under_domain(record: Record, facts: Facts, domain: Domain) -> Step:
     server = facts.server(domain.uuid)
     left = record.belongs_to(domain.uuid, record.address) and not facts.claim
     if left and record.cause is None and server.cause is not Cause.DELETE:
-        note = f"server {domain.uuid} left ({server.cause.value}), but not its domain"
+        note = (
+            f"server {domain.uuid} left ({server.cause.value}), but its domain remains"
+        )
         return Become(record.changed(cause=server.cause), note)
     reason = f"libvirt domain {domain.name} ({domain.uuid}) to be undefined"
     return Act(Action.REAP, reason) if server.reapable else Wait(reason)
@@ -214,5 +218,5 @@ def _without_allocation(
             failed_migration=server.failed_migration,
         )
     if server.lives_here:
-        return Wait(f"server {claim}, which has it without an allocation, to leave")
+        return Wait(f"server {claim}, which has a claim but no allocation, to leave")
     return drop

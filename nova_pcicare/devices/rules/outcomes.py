@@ -84,4 +84,4 @@ def failed(record: Record, error: Exception, reason: str, settings: Settings) ->
 
 
 def _unknown(data: str) -> str:
-    return text.one_line(f"it is unknown, and carries {data}")
+    return text.one_line(f"it is unknown, and contains {data}")

@@ -56,13 +56,13 @@ def distrust(
     record = record.changed(checkpoint=None, trust=None, pristine=False)
     clean = record.state is State.CLEAN
     if not (clean or missed) or record.state in (State.HELD, State.QUARANTINED):
-        return Become(record, "it may have changed while we were not watching")
+        return Become(record, "it may have changed while it was not tracked")
     if reserved:
-        why = f"{missed or 'it was reserved while we were not watching'}, "
+        why = f"{missed or 'it was reserved while it was not tracked'}, "
         why += "so it may have data that someone wants"
         return Become(record.moved(record.state, hold=record.hold or why), why)
     inspect = Inspect.FIRST if inspects else None
     return Become(
         record.moved(State.DIRTY if clean else record.state, inspect=inspect),
-        "it may have been used while we were not watching, so it is cleaned again",
+        "it may have been used while it was not tracked, so it is cleaned again",
     )

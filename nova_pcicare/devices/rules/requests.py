@@ -82,8 +82,8 @@ def replace(record: Record, trust: str | None = None) -> Become:
         raise RequestRefused(f"Slot {address} is empty. Put a drive in it first.")
     if server is None:
         raise RequestRefused(
-            f"No server waits for another drive in slot {address}. If you have just "
-            "changed its drive, give nova-compute a few seconds to see that."
+            f"No server is missing its drive in slot {address}. If you have just "
+            "changed its drive, wait a few seconds for nova-compute to detect it."
         )
     if record.state is State.IN_USE:
         raise RequestRefused(
@@ -109,7 +109,7 @@ def confirm(record: Record, reason: str) -> Become:
     """Take the operator's word that the drive in a slot is the one on record."""
     if not record.doubt:
         raise RequestRefused(
-            f"There is no doubt which drive is in slot {record.address}. "
+            f"The drive in slot {record.address} needs no confirmation. "
             "'nova-pcicare device show' says what it waits for."
         )
     confirmed = record.changed(

@@ -162,7 +162,7 @@ class Review:
             noted = self.claims[record.address].serial
             if noted is None or noted == record.serial:
                 asked = record.changed(replacing=None, trust=None)
-                return Become(asked, "its use as a replacement must be asked for again")
+                return Become(asked, "its request is stale: repeat 'device replace'")
         if claim and claim.server_uuid == record.server_uuid:
             return None
         touched = record.address in self.unchecked and recovery.touched_unseen(

@@ -63,7 +63,7 @@ def _name(given: str) -> str:
 def _new_name(given: str) -> str:
     if given.strip().lower() in ("auto", "none"):
         raise argparse.ArgumentTypeError(
-            "shared_disk_provider gives that word a meaning; choose another name"
+            "shared_disk_provider reserves that word; choose another name"
         )
     return _name(given)
 
@@ -145,7 +145,7 @@ class Create(_PoolCommand):
             "--size",
             type=_size,
             metavar="GB|auto",
-            help="A size that stays, or auto: measure this compute host's storage, "
+            help="A fixed size, or auto: measure this compute host's storage, "
             "and follow it. Default: unchanged, at first auto.",
         )
         add(

@@ -139,7 +139,7 @@ class PoolReport:
         for host in self._outsiders:
             yield (
                 f"{host} is on the pool's storage but has not joined, so the storage "
-                "is sold twice. Add it with `pool create --host`."
+                "is counted twice. Add it with `pool create --host`."
             )
         hosted = {uuid for member in self._members for uuid in member.disks}
         if strays := sorted(set(self._disks) - hosted):

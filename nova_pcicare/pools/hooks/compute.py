@@ -77,7 +77,7 @@ class PoolHooks:
     def _check(self, context: Any, nodename: str, updated: bool) -> None:
         # Off the tracker's lock, so that boots go on during a long conversion.
         if node := self._tracker.compute_nodes.get(nodename):
-            with _left_to_healing("look at this host's pool"):
+            with _left_to_healing("check this host's pool"):
                 self.member.check(context, node, updated)
 
     @hook(
@@ -192,4 +192,4 @@ def _left_to_healing(task: str) -> Iterator[None]:
     try:
         yield
     except Exception:
-        LOG.exception("Could not %s. A periodic task will put that right.", task)
+        LOG.exception("Could not %s. A periodic task will retry it.", task)

@@ -129,7 +129,7 @@ class PoolMember:
         except PlacementError:
             raise
         except errors.PciCareError as error:
-            state.problems.append(f"The host goes on as it is. {error}")
+            state.problems.append(f"Its pool membership is unchanged. {error}")
 
     def _heal(
         self, context: Any, node: Any, home: str, consumers: Mapping[str, Consumer]

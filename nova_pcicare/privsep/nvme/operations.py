@@ -56,7 +56,7 @@ class Operations:
             raise errors.CleanFailed(f"{name!r} is not an operation on a drive.")
         # Callers do not queue, so a hung drive ties up only one thread.
         if not self._turn.acquire(timeout=0.5):
-            raise errors.DeviceBusy(f"The drive has yet to finish {self._latest}.")
+            raise errors.DeviceBusy(f"The drive is still busy with {self._latest}.")
         try:
             self._latest = name
             with contextlib.ExitStack() as stack:

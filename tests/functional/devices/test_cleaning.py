@@ -38,7 +38,7 @@ class CleaningTest(cloud.JudgedCloud):
             records = [self.record(drive) for drive in drives]
             return sorted((r.state.value, r.waiting_for or "") for r in records)
 
-        queued = ("dirty", "its turn: [pcicare] max_concurrent_cleans")
+        queued = ("dirty", "a free worker: [pcicare] max_concurrent_cleans")
         expected = [("cleaning", ""), ("cleaning", ""), queued]
         self.wait_until(lambda: states() == expected, states)
         for drive in drives:
@@ -69,7 +69,7 @@ class CleaningTest(cloud.JudgedCloud):
         (drive,) = self.add_host()
         drive.fail()
         self.delete(self.boot())
-        self.wait_for(drive, "dirty", waiting_for="another try")
+        self.wait_for(drive, "dirty", waiting_for="a retry")
         drive.fail(False)
         self.restart()
         self.assert_comes_back(drive)
@@ -156,7 +156,7 @@ class MonitoringTest(cloud.JudgedCloud):
         server = self.boot()
         drive.fail()
         self.delete(server)
-        self.wait_for(drive, "dirty", waiting_for="another try")
+        self.wait_for(drive, "dirty", waiting_for="a retry")
         self.set_inventory(drive, reserved=0)
         self.periodic()
         self.settle()

@@ -150,7 +150,7 @@ class MovedDrivesTest(Bays, cloud.JudgedCloud):
 
         self.delete(server)
 
-        self.wait_for(backups, "held", waiting_for="unknown, and carries data")
+        self.wait_for(backups, "held", waiting_for="unknown, and contains data")
         self.assertEqual(0, backups.erasures)
         self.assertNotIn(
             server["id"], self.ask("history", backups, "-c", "server_uuid")
@@ -233,7 +233,7 @@ class UnknownDrivesTest(Bays, cloud.JudgedCloud):
 
     def test_raw_data_is_held_even_where_new_drives_are_trusted(self):
         drive = self.start_with_data(clean_new_devices=False)
-        self.wait_for(drive, "held", waiting_for="carries data")
+        self.wait_for(drive, "held", waiting_for="contains data")
 
     def test_an_option_has_it_erased(self):
         self.assert_comes_back(self.start_with_data(hold_unknown_drives=" Signature"))
@@ -243,7 +243,7 @@ class UnknownDrivesTest(Bays, cloud.JudgedCloud):
         self.flags(group="pcicare", observe_only=True)
         used, blank = self.add_host(drives=2)
 
-        self.wait_for(used, "dirty", waiting_for="hold it: it is unknown, and carries")
+        self.wait_for(used, "dirty", waiting_for="hold it: it is unknown, and contains")
         self.wait_for(blank, "dirty", waiting_for="by command (level unknown)")
         self.assertEqual((0, 0), (self.reserved(used), blank.erasures))
 

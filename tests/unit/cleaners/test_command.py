@@ -53,7 +53,7 @@ class CommandCleanerTest(testtools.TestCase):
 
     def test_unbalanced_quotes_are_refused(self):
         error = self.assertRaises(errors.SettingsError, self.cleaner, "true 'a")
-        self.assertIn("Mend its quotes", str(error))
+        self.assertIn("Fix the quoting", str(error))
 
     def test_a_failure_keeps_its_last_words_on_one_line(self):
         cleaner = self.cleaner(self.script(r"printf 'a\n\033[31mb\377' >&2; exit 7"))
@@ -85,7 +85,7 @@ class CommandCleanerTest(testtools.TestCase):
     def test_storage_that_the_host_uses_is_refused(self):
         device = base.Device("0000:81:00.0", pci_class="010802")
         cleaner = self.cleaner(self.script("touch erased"))
-        with mock.patch.object(command.host_use, "host_user", return_value="a mount"):
+        with mock.patch.object(command.disk_users, "host_user", return_value="a mount"):
             self.assertRaises(
                 base.DeviceBusy, cleaner.clean, base.Job(device, self.job.lock_path)
             )

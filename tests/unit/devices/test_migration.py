@@ -48,7 +48,7 @@ class MigrationTest(testtools.TestCase):
 
         with self.ledger.writing() as tables:
             self.assertTrue(tables.paused)
-            drives = {(d.address, d.serial): d for d in tables.drives()}
+            drives = {(d.address, d.serial): d for d in tables.drives().all()}
             for table, old in entries.items():
                 read = getattr(tables, table)
                 new = [entry for d in drives.values() for entry in read(d, 1000)]

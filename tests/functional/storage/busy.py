@@ -33,7 +33,7 @@ def at_once(*tasks):
 class BusyCloud(base.PoolCloud):
     def setUp(self):
         if not mariadb.SERVER:
-            self.skipTest("Install mariadb-server.")
+            self.skipTest("Install mariadb-server-core.")
         self.useFixture(
             fixtures.MonkeyPatch(
                 "placement.tests.fixtures.Database", mariadb.PlacementDatabase

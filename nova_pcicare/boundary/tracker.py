@@ -11,6 +11,7 @@ from nova_pcicare.boundary.contract import CLIENT, MANAGER, TRACKER
 USES = (
     "nova.compute.manager:ComputeVirtAPI._compute",
     "nova.compute.resource_tracker:COMPUTE_RESOURCE_SEMAPHORE",
+    "nova.virt.driver:ComputeDriver.virtapi",
     f"{CLIENT}._provider_tree",
     f"{CLIENT}.invalidate_resource_provider(name_or_uuid, cacheonly)",
     f"{MANAGER}.rt",

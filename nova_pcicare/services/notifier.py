@@ -12,7 +12,7 @@ LOG = logging.getLogger(__name__)
 
 
 class HookLoader(notifier.Driver):  # type: ignore[misc]
-    _announced = False
+    announced = False
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -30,6 +30,6 @@ class HookLoader(notifier.Driver):  # type: ignore[misc]
 
     def notify(self, *args: Any, **kwargs: Any) -> None:
         # Not in __init__, which runs before nova has set logging up.
-        if not HookLoader._announced:
-            HookLoader._announced = True
+        if not HookLoader.announced:
+            HookLoader.announced = True
             LOG.info("The nova-pcicare controller hooks are active. %s", self._summary)

@@ -32,7 +32,7 @@ def at_once(*tasks):
 class BusyCloud(pools.PoolCloud):
     def setUp(self):
         if not mariadb.SERVER:
-            self.skipTest("Install mariadb-server.")
+            self.skipTest("Install mariadb-server-core.")
         self.useFixture(
             fixtures.MonkeyPatch(
                 "placement.tests.fixtures.Database", mariadb.PlacementDatabase

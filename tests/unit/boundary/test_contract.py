@@ -23,6 +23,8 @@ INTERNAL_CLASSES = {
     "virt/ironic/driver.py": "IronicDriver",
     "virt/libvirt/driver.py": "LibvirtDriver",
 }
+#: Attributes of those classes that other objects have too.
+COMMON_WORDS = {"driver", "features", "raw", "resources", "total"}
 OF_OSLO = {"_namespace", "_normalized", "_notifier_opts"}
 
 
@@ -55,7 +57,7 @@ def undeclared(sources):
     """``sources`` holds (part, text). A part may rely on the boundary's names."""
     trees = [(part, ast.parse(source)) for part, source in sources]
     ours = {name for _, tree in trees for name in defined_in(tree)}
-    internal = set(novas_names()) - ours - {"get", "put", "post", "delete"}
+    internal = set(novas_names()) - ours - COMMON_WORDS
     declared = {(part, name.attribute) for part, name in declarations.by_part()}
     return {
         f"{part}: {ast.unparse(node)}"

@@ -72,7 +72,7 @@ class Loading(testtools.TestCase):
 
     def test_it_says_once_that_the_hooks_are_active(self):
         self.add_part()
-        self.patch(notifier.HookLoader, "_announced", False)
+        self.patch(notifier.HookLoader, "announced", False)
         log = self.useFixture(fixtures.FakeLogger(notifier.__name__))
         for _ in range(2):
             self.load().notify({}, {}, "INFO", None)

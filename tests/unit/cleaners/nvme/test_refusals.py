@@ -102,4 +102,4 @@ class WriterTest(DriveTestCase):
         self.patch(remote_drive, "ANSWER_SECONDS", 1)
         self.hang_in(0x80)
         self.assert_fails(base.CleanFailed, "no answer", stall_timeout=0.1)
-        self.assert_fails(base.DeviceBusy, "yet to finish format")
+        self.assert_fails(base.DeviceBusy, "still busy with format")

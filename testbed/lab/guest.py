@@ -203,6 +203,8 @@ class Guest:
         append = [
             "console=ttyS0 quiet panic=-1 mitigations=off nokaslr no_timer_check",
             "cryptomgr.notests init_on_alloc=0 tsc=reliable",
+            # On a busy machine, a guest has slept through its one-shot timer.
+            "nohz=off highres=off",
             f"guest_name={self.hostname} intel_iommu={'on' if self.iommu else 'off'}",
             *self.kernel_args,
         ]

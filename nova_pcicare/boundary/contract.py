@@ -1,8 +1,8 @@
 """What we expect of nova: each hook, and each other internal name that we use.
 
-A hook declares itself with ``@hook``, and its parameters are the signature that it
-expects. A module lists its other names in ``USES``, as ``module:Class.attribute``
-or ``module:Class.method(first, second, ...)``.
+A name is declared as ``module:Class.attribute``, or with its signature as
+``module:Class.method(first, second, ...)``. A hook gives its own to ``@hook``, and a
+module lists its other names in ``USES``.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,7 +12,7 @@ import pkgutil
 import re
 import sys
 import types
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from nova_pcicare import errors
 from nova_pcicare.boundary import releases
@@ -30,12 +30,30 @@ _MORE = "..."
 _Hook = TypeVar("_Hook", bound=Callable[..., Any])
 
 
-class Original(Protocol):
-    """A hook's first argument: nova's function, bound if it is a method."""
+@dataclasses.dataclass
+class Call:
+    """A call of a hooked function. Its declared arguments are its attributes."""
 
-    @property
-    def __self__(self) -> Any: ...
-    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+    #: The object whose method it is.
+    owner: Any
+    _function: Callable[..., Any]
+    _names: tuple[str, ...]
+    _args: tuple[Any, ...]
+    _kwargs: dict[str, Any]
+
+    def __getattr__(self, name: str) -> Any:
+        """Return None for an argument that the caller left out."""
+        if name not in self._names:
+            raise AttributeError(f"The hook does not declare the argument {name}")
+        index = self._names.index(name)
+        return self._args[index] if index < len(self._args) else self._kwargs.get(name)
+
+    def __call__(self, **changed: Any) -> Any:
+        """Run nova's function, with these arguments in place of the caller's."""
+        args = list(self._args)
+        for index, name in enumerate(self._names[: len(args)]):
+            args[index] = changed.pop(name, args[index])
+        return self._function(*args, **(self._kwargs | changed))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,10 +96,9 @@ def hook(*targets: str) -> Callable[[_Hook], _Hook]:
     """Declare a function that runs in place of nova's. ``patching`` installs it."""
 
     def declare(function: _Hook) -> _Hook:
-        signature = _parameters(function)[1:]
+        names = map(Name.parse, targets)
         vars(function)["replaces"] = [
-            dataclasses.replace(Name.parse(name), parameters=signature, hooked=True)
-            for name in targets
+            dataclasses.replace(n, hooked=True) for n in names
         ]
         return function
 

@@ -9,6 +9,7 @@ import types
 from typing import Any
 
 from nova_pcicare.boundary import contract
+from nova_pcicare.boundary.contract import Call, Name
 
 _lock = threading.Lock()
 _installed: set[types.ModuleType] = set()
@@ -23,7 +24,7 @@ def on_objects(holder: object, *nova_objects: object) -> None:
     for name, hook in contract.hooks_of(holder):
         owner = pkgutil.resolve_name(name.owner)
         (target,) = (each for each in nova_objects if isinstance(each, owner))
-        _on_object(target, name.attribute, hook)
+        _on_object(target, name, hook)
 
 
 def on_classes(*modules: types.ModuleType) -> None:
@@ -33,7 +34,7 @@ def on_classes(*modules: types.ModuleType) -> None:
             if module not in _installed:
                 _installed.add(module)
                 for name, hook in contract.hooks_of(module):
-                    _on_class(pkgutil.resolve_name(name.owner), name.attribute, hook)
+                    _on_class(name, hook)
 
 
 def restore_classes() -> None:
@@ -43,30 +44,30 @@ def restore_classes() -> None:
             setattr(*_replaced.pop())
 
 
-def _on_object(target: object, attribute: str, hook: Callable[..., Any]) -> None:
-    earlier = vars(target).get(attribute)
+def _on_object(target: object, name: Name, hook: Callable[[Call], Any]) -> None:
+    earlier, names = vars(target).get(name.attribute), name.parameters or ()
 
     def hooked(self: object, *args: Any, **kwargs: Any) -> Any:
-        original = earlier or types.MethodType(getattr(type(self), attribute), self)
-        return hook(original, *args, **kwargs)
+        method = earlier or functools.partial(getattr(type(self), name.attribute), self)
+        return hook(Call(self, method, names, args, kwargs))
 
     # Bound to nova's object and not to ours, because nova deep-copies some.
-    setattr(target, attribute, types.MethodType(hooked, target))
+    setattr(target, name.attribute, types.MethodType(hooked, target))
 
 
-def _on_class(owner: object, attribute: str, hook: Callable[..., Any]) -> None:
-    found, function = (
-        inspect.getattr_static(owner, attribute),
-        getattr(owner, attribute),
-    )
+def _on_class(name: Name, hook: Callable[[Call], Any]) -> None:
+    owner, names = pkgutil.resolve_name(name.owner), name.parameters or ()
+    found = inspect.getattr_static(owner, name.attribute)
+    function = getattr(owner, name.attribute)
     is_method = inspect.isclass(owner) and inspect.isfunction(found)
 
     @functools.wraps(function)
     def hooked(*args: Any, **kwargs: Any) -> Any:
-        if is_method:
-            return hook(types.MethodType(function, args[0]), *args[1:], **kwargs)
-        return hook(function, *args, **kwargs)
+        if not is_method:
+            return hook(Call(owner, function, names, args, kwargs))
+        method = functools.partial(function, args[0])
+        return hook(Call(args[0], method, names, args[1:], kwargs))
 
-    _replaced.append((owner, attribute, found))
+    _replaced.append((owner, name.attribute, found))
     plain = is_method or inspect.ismodule(owner)
-    setattr(owner, attribute, hooked if plain else staticmethod(hooked))
+    setattr(owner, name.attribute, hooked if plain else staticmethod(hooked))

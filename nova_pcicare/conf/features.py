@@ -2,7 +2,7 @@
 
 from oslo_config import cfg
 
-from nova_pcicare import errors
+from nova_pcicare.conf.choices import choice
 
 ALL = ("devices", "images", "request_specs", "ironic", "pools")
 
@@ -17,14 +17,5 @@ OPTS: list[cfg.Opt] = [
 
 
 def enabled(conf: cfg.ConfigOpts) -> list[str]:
-    typed = {
-        "_".join(name.lower().replace("-", " ").split())
-        for name in conf.pcicare.features
-    }
-    if unknown := typed - {*ALL, ""}:
-        raise errors.SettingsError(
-            "[pcicare] features",
-            f"there is no part {min(unknown)!r}",
-            f"Choose from {', '.join(ALL)}",
-        )
-    return [name for name in ALL if name in typed]
+    typed = filter(str.strip, conf.pcicare.features)
+    return [choice("features", name, ALL) for name in typed]

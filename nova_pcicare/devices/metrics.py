@@ -18,6 +18,16 @@ from nova_pcicare.devices.rules.states import State
 LOG = logging.getLogger(__name__)
 
 _BUCKETS = (1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
+#: Each with its meaning and its labels.
+_GAUGES = {
+    "devices": ("One-time-use devices by state.", "state"),
+    "oldest_dirty_age_seconds": ("How long the oldest dirty device has been dirty.",),
+    "ledger_usable": ("1 if the ledger can be read and written.",),
+    "host_fault_devices": ("Devices that wait for a host fault to be fixed.", "cause"),
+    "wrong_drive_slots": ("Slots that lack their server's drive, or are in doubt.",),
+    "paused": ("1 if erasing is paused.",),
+    "last_pass_timestamp_seconds": ("When devices were last checked.",),
+}
 
 
 def from_conf(conf: cfg.ConfigOpts) -> list[Observer]:
@@ -40,32 +50,10 @@ class Metrics(Observer):
         self._failing = False
         self._registry = prometheus.CollectorRegistry()
         ours: dict[str, Any] = {"namespace": "nova_pcicare", "registry": self._registry}
-        self._devices = prometheus.Gauge(
-            "devices", "One-time-use devices by state.", ["state"], **ours
-        )
-        self._oldest = prometheus.Gauge(
-            "oldest_dirty_age_seconds",
-            "How long the oldest dirty device has been dirty.",
-            **ours,
-        )
-        self._ledger_usable = prometheus.Gauge(
-            "ledger_usable", "1 if the ledger can be read and written.", **ours
-        )
-        self._host_faults = prometheus.Gauge(
-            "host_fault_devices",
-            "Devices that wait for a fault of the host to be fixed.",
-            ["cause"],
-            **ours,
-        )
-        self._wrong_drives = prometheus.Gauge(
-            "wrong_drive_slots",
-            "Slots that lack their server's drive, or whose drive is in doubt.",
-            **ours,
-        )
-        self._paused = prometheus.Gauge("paused", "1 if erasing is paused.", **ours)
-        self._updated = prometheus.Gauge(
-            "last_pass_timestamp_seconds", "When devices were last checked.", **ours
-        )
+        self._gauges = {
+            name: prometheus.Gauge(name, meaning, labels, **ours)
+            for name, (meaning, *labels) in _GAUGES.items()
+        }
         self._durations = prometheus.Histogram(
             "clean_duration_seconds",
             "Duration of successful cleans.",
@@ -91,20 +79,24 @@ class Metrics(Observer):
         self._unreserves.inc()
 
     def surveyed(self, records: Collection[Record] | None, paused: bool) -> None:
-        now = time.time()
-        self._ledger_usable.set(records is not None)
-        self._updated.set(now)
+        now, gauges = time.time(), self._gauges
+        gauges["ledger_usable"].set(records is not None)
+        gauges["last_pass_timestamp_seconds"].set(now)
         if records is not None:
             counts = collections.Counter(record.state for record in records)
             for state in State:
-                self._devices.labels(state.value).set(counts[state])
+                gauges["devices"].labels(state.value).set(counts[state])
             dirty = [r.since for r in records if r.state is State.DIRTY]
-            self._oldest.set(max(now - min(dirty, default=now), 0))
-            self._paused.set(paused)
-            self._wrong_drives.set(sum(bool(r.wrong_drive or r.doubt) for r in records))
-            self._host_faults.clear()
+            gauges["oldest_dirty_age_seconds"].set(
+                max(now - min(dirty, default=now), 0)
+            )
+            gauges["paused"].set(paused)
+            gauges["wrong_drive_slots"].set(
+                sum(bool(r.wrong_drive or r.doubt) for r in records)
+            )
+            gauges["host_fault_devices"].clear()
             for cause in filter(None, (record.host_fault for record in records)):
-                self._host_faults.labels(cause).inc()
+                gauges["host_fault_devices"].labels(cause).inc()
         try:
             prometheus.write_to_textfile(self._path, self._registry)
         except OSError as error:

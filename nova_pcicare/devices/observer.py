@@ -1,7 +1,7 @@
 """The reconciler's outlet to monitoring."""
 
-from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from collections.abc import Collection, Mapping
+from typing import Any, cast
 
 from nova_pcicare.devices.rules.record import Record
 
@@ -25,26 +25,11 @@ class Observer:
         """Take the records after a pass, or None if the ledger cannot be used."""
 
 
-class Several(Observer):
-    def __init__(self, observers: Iterable[Observer]) -> None:
-        self._observers = list(observers)
+def several(observers: list[Observer]) -> Observer:
+    """Return one observer that tells each of these."""
 
-    def clean_started(self, record: Record) -> None:
-        for observer in self._observers:
-            observer.clean_started(record)
+    class Several:
+        def __getattr__(self, event: str) -> Any:
+            return lambda *facts: [getattr(each, event)(*facts) for each in observers]
 
-    def clean_ended(self, record: Record, certificate: Mapping[str, Any]) -> None:
-        for observer in self._observers:
-            observer.clean_ended(record, certificate)
-
-    def clean_failed(self, record: Record, reason: str) -> None:
-        for observer in self._observers:
-            observer.clean_failed(record, reason)
-
-    def unreserved_from_outside(self, address: str) -> None:
-        for observer in self._observers:
-            observer.unreserved_from_outside(address)
-
-    def surveyed(self, records: Collection[Record] | None, paused: bool) -> None:
-        for observer in self._observers:
-            observer.surveyed(records, paused)
+    return cast(Observer, Several())

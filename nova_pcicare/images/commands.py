@@ -1,17 +1,23 @@
 """nova-pcicare hv-type list and fix."""
 
 import argparse
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 import logging
 from pathlib import Path
 import signal
 import sys
 import time
-from typing import Any, NoReturn
+from typing import Any
 import warnings
 
-from cliff import command, lister
+from cliff import lister
 
+from nova_pcicare.commands import (
+    Command,
+    argument,
+    flag,
+    number_up_to,
+)
 from nova_pcicare.images.hv_type import undo_file
 from nova_pcicare.images.hv_type.properties import Change, Rule
 from nova_pcicare.images.hv_type.report import Exit, InvalidInput, Report
@@ -22,36 +28,30 @@ DEFAULT_BATCH_SIZE = 400
 MAX_BATCH_SIZE = 5000
 
 
-def _number_up_to(limit: int) -> Callable[[str], int]:
-    def parse(text: str) -> int:
-        if not text.strip().isdecimal() or not 1 <= int(text) <= limit:
-            raise argparse.ArgumentTypeError(f"give a number from 1 to {limit}")
-        return int(text)
-
-    return parse
-
-
-class _CloudCommand(command.Command):
+class _CloudCommand(Command):
     """A command over nova's databases, which exits as nova-manage does."""
 
     report: Report
 
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        parser.add_argument(
+    arguments = [
+        argument(
             "--batch-size",
-            type=_number_up_to(MAX_BATCH_SIZE),
+            "Rows to handle at a time (default: %(default)s).",
+            type=number_up_to(MAX_BATCH_SIZE),
             default=DEFAULT_BATCH_SIZE,
             metavar="N",
-            help="Rows to handle at a time (default: %(default)s).",
         )
+    ]
 
-        def refuse(message: str) -> NoReturn:
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+
+        def refuse(message: str) -> None:
             # Argparse's own status is 2, which here means that rows were skipped.
             parser.print_usage(sys.stderr)
             parser.exit(Exit.INVALID_INPUT, f"{prog_name}: {message}\n")
 
-        parser.error = refuse  # type: ignore[method-assign]
+        parser.error = refuse
         return parser
 
     def run(self, parsed_args: argparse.Namespace) -> int:
@@ -74,23 +74,16 @@ class _CloudCommand(command.Command):
     def _connect(self) -> Any:
         from nova_pcicare.images.hv_type import deployment
 
-        arguments = self.app.config_arguments  # type: ignore[attr-defined]
+        arguments = self.app.config_arguments
         return deployment.connect(arguments, self.report)
 
 
 class List(_CloudCommand, lister.Lister):
     """List servers and images with a hypervisor type, and count hosts for each."""
 
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        parser.add_argument(
-            "--no-images", action="store_true", help="Do not ask glance."
-        )
-        return parser
+    arguments = [flag("--no-images", "Do not ask glance.")]
 
-    def take_action(
-        self, parsed_args: argparse.Namespace
-    ) -> tuple[Sequence[str], Iterable[Any]]:
+    def take_action(self, parsed_args: argparse.Namespace) -> Any:
         cloud = self._connect()
         from nova_pcicare.images.hv_type import listing
 
@@ -102,36 +95,31 @@ class List(_CloudCommand, lister.Lister):
 class Fix(_CloudCommand):
     """Remove or rewrite a hypervisor type in servers, and in images on request."""
 
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        add = parser.add_argument
-        add(
-            "--apply",
-            action="store_true",
-            help="Make the changes, not only count them.",
-        )
-        add("--from", dest="old", metavar="TYPE", help="Type to fix (default: qemu).")
-        add("--to", dest="new", metavar="TYPE", help="Write this, instead of removing.")
-        add(
+    arguments = [
+        flag("--apply", "Make the changes, not only count them."),
+        argument("--from", "Type to fix (default: qemu).", dest="old", metavar="TYPE"),
+        argument(
+            "--to", "Write this, instead of removing.", dest="new", metavar="TYPE"
+        ),
+        flag(
             "--force",
-            action="store_true",
-            help="Remove the type though the cloud has hosts of other hypervisors.",
-        )
-        add("--images", action="store_true", help="Fix images in glance too.")
-        add(
+            "Remove the type though the cloud has hosts of other hypervisors.",
+        ),
+        flag("--images", "Fix images in glance too."),
+        argument(
             "--backup",
+            "File for the old values (default: hv-type-undo-TIME.jsonl).",
             type=Path,
             metavar="FILE",
-            help="File for the old values (default: hv-type-undo-TIME.jsonl).",
-        )
-        add("--undo", type=Path, metavar="FILE", help="Restore the values in FILE.")
-        add(
+        ),
+        argument("--undo", "Restore the values in FILE.", type=Path, metavar="FILE"),
+        argument(
             "--max-count",
-            type=_number_up_to(10**9),
+            "Stop after changing this many servers and images.",
+            type=number_up_to(10**9),
             metavar="N",
-            help="Stop after changing this many servers and images.",
-        )
-        return parser
+        ),
+    ]
 
     def take_action(self, parsed_args: argparse.Namespace) -> int:
         previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -142,15 +130,15 @@ class Fix(_CloudCommand):
         finally:
             signal.signal(signal.SIGTERM, previous)
         changed = self.report.changed
-        self._say(
+        self.say(
             f"{'Changed' if parsed_args.apply else 'Would change'} {changed['server']} "
             f"server(s) and {changed['image']} image(s); {self.report.skipped} skipped."
         )
         if not finished:
-            self._say("Stopped early. Run the command again to go on.")
+            self.say("Stopped early. Run the command again to go on.")
             return Exit.MORE_TO_DO
         if changed.total() and not parsed_args.apply:
-            self._say("Nothing was changed. Add --apply.")
+            self.say("Nothing was changed. Add --apply.")
             return Exit.MORE_TO_DO
         return Exit.DONE
 
@@ -180,7 +168,7 @@ class Fix(_CloudCommand):
                 time.strftime("hv-type-undo-%Y%m%d-%H%M%S.jsonl")
             )
             before_writing = undo_file.Writer(path, rule).record
-            self._say(f"Old values go to {path}; --undo restores them.")
+            self.say(f"Old values go to {path}; --undo restores them.")
         return repair.carry_out(
             cloud,
             batches,
@@ -189,9 +177,6 @@ class Fix(_CloudCommand):
             dry_run=not args.apply,
             max_count=args.max_count,
         )
-
-    def _say(self, line: str) -> None:
-        print(line, file=self.app.stdout, flush=True)
 
 
 def _rule(old: str | None, new: str | None) -> Rule:

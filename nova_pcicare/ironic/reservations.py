@@ -10,7 +10,7 @@ from oslo_log import log as logging
 from nova_pcicare.boundary import placement, tracker
 from nova_pcicare.boundary.contract import (
     TRACKER,
-    Original,
+    Call,
     hook,
 )
 from nova_pcicare.ironic import nodes
@@ -95,14 +95,12 @@ class Reservations:
             self.outdate_answers(node)
         return verdict
 
-    @hook(f"{TRACKER}._update_to_placement")
-    def _watch_update(
-        self, original: Original, context: Any, compute_node: Any, startup: bool
-    ) -> None:
+    @hook(f"{TRACKER}._update_to_placement(context, compute_node, ...)")
+    def _watch_update(self, call: Call) -> None:
         """The update may fail after we have decided."""
-        node = compute_node
+        node = call.compute_node
         try:
-            original(context, node, startup)
+            call()
         except Exception as error:
             self._published.pop(node.uuid, None)
             self.descriptions.end_update(node.uuid, succeeded=False)

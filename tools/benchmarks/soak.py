@@ -15,7 +15,7 @@ _HOST = "nova_host.adapter.NovaHost"
 #: What to replace, under ``nova_pcicare.devices``, and with which answer.
 GUARDS = {
     "clean-only-claims": ("reconciler.claim_check.ClaimCheck._objection", None),
-    "domain-check": (f"{_HOST}.domains", {}),
+    "domain-check": ("nova_host.libvirt_view.LibvirtView.domains", {}),
     "distrust-after-absence": ("rules.recovery.distrust", None),
     "stale-claim-drop": (f"{_HOST}.drop_claim", None),
     "reaper": (f"{_HOST}.reap", None),

@@ -1,6 +1,5 @@
 """The ``nvme`` cleaner's options, checked."""
 
-from collections.abc import Sequence
 import dataclasses
 import pathlib
 
@@ -8,6 +7,7 @@ from oslo_config import cfg
 
 from nova_pcicare import errors
 from nova_pcicare.cleaners.nvme import methods
+from nova_pcicare.conf.choices import choice
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,15 +22,15 @@ class Settings:
     @classmethod
     def read(cls, conf: cfg.ConfigOpts) -> "Settings":
         options = conf.pcicare
-        floor = _choice(
+        floor = choice(
             "nvme_minimum_level", options.nvme_minimum_level, ("clear", "purge")
         )
-        verification = _choice(
+        verification = choice(
             "nvme_verification", options.nvme_verification, ("markers", "full")
         )
         levels = {method.name: method.level for method in methods.STRONGEST_FIRST}
         allowed = frozenset(
-            _choice("nvme_methods", name, list(levels))
+            choice("nvme_methods", name, list(levels))
             for name in options.nvme_methods
             if name.strip()
         )
@@ -48,14 +48,3 @@ class Settings:
             stall_seconds=options.nvme_stall_timeout,
             clear_memory=options.nvme_clear_controller_memory,
         )
-
-
-def _choice(option: str, typed: str, choices: Sequence[str]) -> str:
-    value = typed.strip().lower().replace("_", "-")
-    if value not in choices:
-        raise errors.SettingsError(
-            f"[pcicare] {option}",
-            f"{typed!r} is not known",
-            f"Use one of {', '.join(choices)}",
-        )
-    return value

@@ -8,11 +8,15 @@ import argparse
 from collections.abc import Callable
 import getpass
 import os
-from typing import Any
 
-from cliff import command
-
-from nova_pcicare import errors, text
+from nova_pcicare import errors
+from nova_pcicare.commands import (
+    Argument,
+    Command,
+    argument,
+    flag,
+    one_of,
+)
 from nova_pcicare.devices.commands import host_ledger, waiting
 from nova_pcicare.devices.ledger.tables import Tables
 from nova_pcicare.devices.rules import requests
@@ -20,15 +24,16 @@ from nova_pcicare.devices.rules.decision import Become
 from nova_pcicare.devices.rules.record import Record
 from nova_pcicare.devices.rules.states import State
 
+_REASON = argument("--reason", "Recorded in the history.", default="no reason given")
 
-class _Request(command.Command):
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        host_ledger.add_host_argument(parser)
-        return parser
 
-    def say(self, line: str) -> None:
-        self.app.stdout.write(text.one_line(line) + "\n")
+def _trust_arguments(effect: str) -> tuple[Argument, ...]:
+    reason = argument("--reason", "Why it can be trusted, for the history.")
+    return flag("--trust", f"{effect} Needs --reason."), reason
+
+
+class _Request(Command):
+    arguments = [host_ledger.HOST]
 
     def submit(
         self, host: host_ledger.HostLedger, ask: Callable[[Tables], list[Become]]
@@ -48,10 +53,7 @@ class _Request(command.Command):
 
 
 class _DeviceRequest(_Request):
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        parser.add_argument("device", help=host_ledger.DEVICE_HELP)
-        return parser
+    arguments = [host_ledger.DEVICE]
 
     def submit_one(
         self, arguments: argparse.Namespace, request: Callable[[Record], Become]
@@ -65,12 +67,7 @@ class _DeviceRequest(_Request):
 class Hold(_DeviceRequest):
     """Keep a device reserved and unerased, now or once its server has left."""
 
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        parser.add_argument(
-            "--reason", default="no reason given", help="Recorded in the history."
-        )
-        return parser
+    arguments = [_REASON]
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         record = self.submit_one(
@@ -90,10 +87,7 @@ class Relearn(_DeviceRequest):
 class Replace(_DeviceRequest):
     """Give a server whose drive is gone the one now in its slot, erased first."""
 
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        _add_trust_arguments(parser, "Give it to the server WITHOUT an erase.")
-        return parser
+    arguments = [*_trust_arguments("Give it to the server WITHOUT an erase.")]
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         trust = _trust(parsed_args)
@@ -103,12 +97,7 @@ class Replace(_DeviceRequest):
 class Confirm(_DeviceRequest):
     """State that a slot has the drive on record, where its serial cannot show it."""
 
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        parser.add_argument(
-            "--reason", default="no reason given", help="Recorded in the history."
-        )
-        return parser
+    arguments = [_REASON]
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         self.submit_one(
@@ -119,24 +108,21 @@ class Confirm(_DeviceRequest):
 class Clean(_DeviceRequest):
     """Erase a device now: skip its erase_delay or retry wait, or clean it again."""
 
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        how = parser.add_mutually_exclusive_group()
-        how.add_argument(
-            "--dry-run",
-            action="store_true",
-            help="Say what would be done and what blocks it, and change nothing.",
-        )
-        how.add_argument(
-            "--wait", action="store_true", help="Follow the clean to its end."
-        )
-        parser.add_argument(
+    arguments = [
+        one_of(
+            flag(
+                "--dry-run",
+                "Say what would be done and what blocks it, and change nothing.",
+            ),
+            flag("--wait", "Follow the clean to its end."),
+        ),
+        argument(
             "--timeout",
+            "Seconds to wait. The clean continues after a timeout.",
             type=float,
             metavar="SECONDS",
-            help="Seconds to wait. The clean continues after a timeout.",
-        )
-        return parser
+        ),
+    ]
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         host = host_ledger.HostLedger(self.app, parsed_args)
@@ -180,18 +166,18 @@ class Clean(_DeviceRequest):
 class Release(_Request):
     """End a hold or a quarantine by cleaning, or drop a failed migration's claim."""
 
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        which = parser.add_mutually_exclusive_group(required=True)
-        which.add_argument("device", nargs="?", help=host_ledger.DEVICE_HELP)
-        which.add_argument(
-            "--all",
-            action="store_true",
-            help="Erase every device that was held as a precaution, as on a first "
-            "start. Quarantines and holds that were asked for stay.",
-        )
-        _add_trust_arguments(parser, "Offer it to the next tenant WITHOUT a clean.")
-        return parser
+    arguments = [
+        one_of(
+            argument("device", host_ledger.DEVICE_HELP, nargs="?"),
+            flag(
+                "--all",
+                "Erase every device that was held as a precaution, as on a first "
+                "start. Quarantines and holds that were asked for stay.",
+            ),
+            required=True,
+        ),
+        *_trust_arguments("Offer it to the next tenant WITHOUT a clean."),
+    ]
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         trust = _trust(parsed_args)
@@ -235,13 +221,6 @@ class Resume(Pause):
     """Erase again after 'pause'."""
 
     paused = False
-
-
-def _add_trust_arguments(parser: argparse.ArgumentParser, effect: str) -> None:
-    parser.add_argument(
-        "--trust", action="store_true", help=f"{effect} Needs --reason."
-    )
-    parser.add_argument("--reason", help="Why it can be trusted, for the history.")
 
 
 def _trust(arguments: argparse.Namespace) -> str | None:

@@ -4,6 +4,9 @@ import argparse
 from typing import Any
 
 from nova_pcicare import errors, text
+from nova_pcicare.commands import (
+    argument,
+)
 from nova_pcicare.devices.ledger.database import Ledger
 from nova_pcicare.devices.ledger.tables import Tables
 from nova_pcicare.devices.rules.record import Record
@@ -12,12 +15,8 @@ from nova_pcicare.hardware import pci_address, writer_lock
 
 DEVICE_HELP = "PCI address (long or short), serial number or provider UUID."
 NOT_RUNNING = "nova-compute is not running with the plugin"
-
-
-def add_host_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--host", help="The host whose ledger to use. Default: nova's [DEFAULT] host."
-    )
+DEVICE = argument("device", DEVICE_HELP)
+HOST = argument("--host", "The host whose ledger to use. Default: [DEFAULT] host.")
 
 
 class HostLedger:

@@ -3,9 +3,14 @@
 import argparse
 from typing import Any
 
-from cliff import command, lister
+from cliff import lister
 
-from nova_pcicare import output, text
+from nova_pcicare import commands
+from nova_pcicare.commands import (
+    Command,
+    argument,
+    state_filter,
+)
 from nova_pcicare.devices.commands import fleet
 from nova_pcicare.devices.rules.states import State
 
@@ -36,45 +41,50 @@ def make_client(manager: Any) -> fleet.Fleet:
     )
 
 
-class _FleetCommand(command.Command):
+class _FleetCommand(Command):
     auth_required = True
 
     @property
     def client(self) -> fleet.Fleet:
-        app: Any = self.app
-        client: fleet.Fleet = app.client_manager.pcicare
+        client: fleet.Fleet = self.app.client_manager.pcicare
         return client
 
 
 class List(_FleetCommand, lister.Lister):
     """List every one-time-use device, with its host and state."""
 
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        parser.add_argument("--host", help=_HOST_HELP)
-        output.add_state_filter(parser, fleet.STATES)
-        return parser
+    arguments = [
+        argument(
+            "--host",
+            _HOST_HELP,
+        ),
+        state_filter(state.value for state in fleet.STATES),
+    ]
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
         states = list(map(State, parsed_args.state or fleet.STATES))
         rows = self.client.rows(parsed_args.host, states)
-        return output.table(COLUMNS, rows, parsed_args.formatter)
+        return commands.table(COLUMNS, rows, parsed_args.formatter)
 
 
 class Hold(_FleetCommand):
     """Keep a device reserved and unerased, even if its host is down."""
 
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        parser.add_argument("device", help="Provider UUID or name, or PCI address.")
-        parser.add_argument("--host", help=_HOST_HELP)
-        return parser
+    arguments = [
+        argument(
+            "device",
+            "Provider UUID or name, or PCI address.",
+        ),
+        argument(
+            "--host",
+            _HOST_HELP,
+        ),
+    ]
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         device = self.client.find(parsed_args.device, parsed_args.host)
         self.client.hold(device)
-        said = (
+        self.say(
             f"{device.host} will start no erase of {device.address}. To end the hold, "
             f"run 'nova-pcicare device release {device.address}' there."
         )
-        self.app.stdout.write(text.one_line(said) + "\n")

@@ -5,7 +5,13 @@ from typing import Any
 
 from cliff import lister, show
 
-from nova_pcicare import errors, output
+from nova_pcicare import commands, errors
+from nova_pcicare.commands import (
+    Command,
+    argument,
+    number_up_to,
+    state_filter,
+)
 from nova_pcicare.devices.commands import host_ledger
 from nova_pcicare.devices.rules import certificate
 from nova_pcicare.devices.rules.record import Record
@@ -56,41 +62,23 @@ def _waiting_for(record: Record) -> str | None:
     }.get(record.state, "nova-compute to process it")
 
 
-def _count(value: str) -> int:
-    if not (value.strip().isdecimal() and 0 < int(value) <= MOST_ENTRIES):
-        raise argparse.ArgumentTypeError(f"give a number from 1 to {MOST_ENTRIES}")
-    return int(value)
-
-
-def _add_device_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("device", help=host_ledger.DEVICE_HELP)
-    host_ledger.add_host_argument(parser)
-
-
-class List(lister.Lister):
+class List(Command, lister.Lister):
     """List this host's one-time-use devices and what each waits for."""
 
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        output.add_state_filter(parser, State)
-        host_ledger.add_host_argument(parser)
-        return parser
+    arguments = [state_filter(state.value for state in State), host_ledger.HOST]
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
         with host_ledger.HostLedger(self.app, parsed_args).ledger.reading() as tables:
             rows = map(describe, tables.records().values())
         states = parsed_args.state
         wanted = [row for row in rows if not states or row["state"] in states]
-        return output.table(LIST_COLUMNS, wanted, parsed_args.formatter)
+        return commands.table(LIST_COLUMNS, wanted, parsed_args.formatter)
 
 
-class Show(show.ShowOne):
+class Show(Command, show.ShowOne):
     """Show one device, and why it is not available if it is not."""
 
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        _add_device_arguments(parser)
-        return parser
+    arguments = [host_ledger.DEVICE, host_ledger.HOST]
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
         host = host_ledger.HostLedger(self.app, parsed_args)
@@ -98,19 +86,22 @@ class Show(show.ShowOne):
             record = host_ledger.find(tables, parsed_args.device, departed_too=True)
             row = describe(record) | {"paused": tables.paused}
         row["service_running"] = host.service_runs
-        return output.one(row, parsed_args.formatter)
+        return commands.one(row, parsed_args.formatter)
 
 
-class History(lister.Lister):
+class History(Command, lister.Lister):
     """List what happened to one device, oldest first."""
 
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        _add_device_arguments(parser)
-        parser.add_argument(
-            "--limit", type=_count, default=50, help="How many to show. Default: 50."
-        )
-        return parser
+    arguments = [
+        host_ledger.DEVICE,
+        host_ledger.HOST,
+        argument(
+            "--limit",
+            "How many to show. Default: 50.",
+            type=number_up_to(MOST_ENTRIES),
+            default=50,
+        ),
+    ]
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
         with host_ledger.HostLedger(self.app, parsed_args).ledger.reading() as tables:
@@ -120,21 +111,21 @@ class History(lister.Lister):
             event | {"time": certificate.timestamp(event["time"])}
             for event in reversed(events)
         ]
-        return output.table(HISTORY_COLUMNS, rows, parsed_args.formatter)
+        return commands.table(HISTORY_COLUMNS, rows, parsed_args.formatter)
 
 
-class Certificate(show.ShowOne):
+class Certificate(Command, show.ShowOne):
     """Print the record of a device's latest clean."""
 
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        _add_device_arguments(parser)
-        parser.add_argument(
+    arguments = [
+        host_ledger.DEVICE,
+        host_ledger.HOST,
+        argument(
             "--server",
+            "Print the clean that erased this server's data instead.",
             metavar="UUID",
-            help="Print the clean that erased this server's data instead.",
-        )
-        return parser
+        ),
+    ]
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
         server = parsed_args.server and parsed_args.server.strip().lower()
@@ -143,7 +134,7 @@ class Certificate(show.ShowOne):
             found = tables.certificates(record, MOST_ENTRIES if server else 1)
         for proof in found:
             if not server or proof["server_uuid"] == server:
-                return output.one(proof, parsed_args.formatter)
+                return commands.one(proof, parsed_args.formatter)
         raise errors.PciCareError(
             f"The ledger has no matching certificate for {record.address}. "
             f"See 'nova-pcicare device history {record.address}'."

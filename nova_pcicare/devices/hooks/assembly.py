@@ -45,7 +45,7 @@ class Devices:
 
         context = nova.context.get_admin_context()
         self._notifications = Notifications(manager.host, context)
-        observers = observer.Several([self._notifications, *metrics.from_conf(CONF)])
+        observers = observer.several([self._notifications, *metrics.from_conf(CONF)])
         host = NovaHost(manager, LibvirtView(driver), context, addresses)
         self.service = service = DeviceService(host, cleaners, settings, observers)
         #: For the log at start-up.

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 import contextlib
 import dataclasses
-import functools
 from typing import Any
 
 from nova import exception
 from oslo_log import log as logging
 
 from nova_pcicare.boundary import patching
-from nova_pcicare.boundary.contract import CLIENT, PCI_TRACKER, TRACKER, Original, hook
+from nova_pcicare.boundary.contract import CLIENT, PCI_TRACKER, TRACKER, Call, hook
 from nova_pcicare.devices.hooks.allocated_devices import from_flavor, provider_of
 from nova_pcicare.devices.hooks.pci_tracker import ClaimUnderWay, PciTrackerHooks
 from nova_pcicare.devices.host import Refused, Unreachable
@@ -35,115 +34,80 @@ class ClaimHooks:
     service: DeviceService
     pci: PciTrackerHooks
 
-    @hook(f"{TRACKER}._setup_pci_tracker")
-    def _hook_pci_tracker(self, original: Original, *args: Any, **kwargs: Any) -> None:
+    @hook(f"{TRACKER}._setup_pci_tracker(...)")
+    def _hook_pci_tracker(self, call: Call) -> None:
         existed = self.host.pci_tracker is not None
         try:
-            original(*args, **kwargs)
+            call()
         finally:
             # Nova keeps the tracker even if the rest of its set-up fails.
             if (pci_tracker := self.host.pci_tracker) is not None and not existed:
                 patching.on_objects(self.pci, pci_tracker, pci_tracker.stats)
 
-    @hook(f"{TRACKER}.instance_claim")
-    def _build(
-        self,
-        original: Original,
-        context: Any,
-        instance: Any,
-        nodename: str,
-        allocations: Any,
-        limits: Any = None,
-    ) -> Any:
-        tracker = original.__self__
+    @hook(f"{TRACKER}.instance_claim(context, instance, nodename, allocations, ...)")
+    def _build(self, call: Call) -> Any:
+        tracker = call.owner
         if self.service.enforcing:
-            self._forget_earlier_stay(instance)
+            self._forget_earlier_stay(call.instance)
         # Only an unshelved server has a past.
-        past = None if instance.launched_at else 0
+        past = None if call.instance.launched_at else 0
         claim = ClaimUnderWay(
-            instance.uuid, instance.project_id, allocations, past, True
+            call.instance.uuid, call.instance.project_id, call.allocations, past, True
         )
         try:
             with self._claiming(claim, exception.ComputeResourcesUnavailable):
-                return original(context, instance, nodename, allocations, limits)
+                return call()
         except Exception:
             # Nova aborts only a claim that it got to the end of (LP 1860555).
             if claim.taken and self.service.enforcing:
-                if instance.uuid in tracker.tracked_instances:
+                if call.instance.uuid in tracker.tracked_instances:
                     with _logged_only():
-                        tracker.abort_instance_claim(context, instance, nodename)
-                self._give_back(instance, claim.taken)
+                        tracker.abort_instance_claim(
+                            call.context, call.instance, call.nodename
+                        )
+                self._give_back(call.instance, claim.taken)
             raise
 
-    @hook(f"{TRACKER}.resize_claim")
-    def _resize(
-        self,
-        original: Original,
-        context: Any,
-        instance: Any,
-        flavor: Any,
-        nodename: str,
-        migration: Any,
-        allocations: Any,
-        *args: Any,
-        **kwargs: Any,
-    ) -> Any:
-        given = context, instance, flavor, nodename, migration, allocations
+    @hook(
+        f"{TRACKER}.resize_claim(context, instance, flavor, nodename, migration, "
+        "allocations, ...)"
+    )
+    def _resize(self, call: Call) -> Any:
         try:
-            with self._moving(instance, allocations, migration):
-                return original(*given, *args, **kwargs)
+            with self._moving(call.instance, call.allocations, call.migration):
+                return call()
         except exception.ComputeResourcesUnavailable as error:
             if not isinstance(error.__cause__, Refused | Unreachable):
                 raise
             # Without an alternate, nova would put a healthy server into ERROR.
             raise exception.InstanceFaultRollback(inner_exception=error) from error
 
-    @hook(f"{TRACKER}.rebuild_claim")
-    def _evacuate(
-        self,
-        original: Original,
-        context: Any,
-        instance: Any,
-        nodename: str,
-        allocations: Any,
-        *args: Any,
-        **kwargs: Any,
-    ) -> Any:
-        with self._moving(instance, allocations, kwargs.get("migration")):
-            return original(context, instance, nodename, allocations, *args, **kwargs)
+    @hook(
+        f"{TRACKER}.rebuild_claim(context, instance, nodename, allocations, limits, "
+        "image_meta, migration)"
+    )
+    def _evacuate(self, call: Call) -> Any:
+        with self._moving(call.instance, call.allocations, call.migration):
+            return call()
 
-    @hook(f"{TRACKER}.live_migration_claim")
-    def _live_migrate_with_numa(
-        self,
-        original: Original,
-        context: Any,
-        instance: Any,
-        nodename: str,
-        migration: Any,
-        limits: Any,
-        allocs: Any,
-    ) -> Any:
-        with self._moving(instance, allocs, migration):
-            return original(context, instance, nodename, migration, limits, allocs)
+    @hook(
+        f"{TRACKER}.live_migration_claim(context, instance, nodename, migration, "
+        "limits, allocs)"
+    )
+    def _live_migrate_with_numa(self, call: Call) -> Any:
+        with self._moving(call.instance, call.allocs, call.migration):
+            return call()
 
-    @hook(f"{TRACKER}.claim_pci_devices")
-    def _live_migrate_or_attach(
-        self,
-        original: Original,
-        context: Any,
-        pci_requests: Any,
-        *args: Any,
-        **kwargs: Any,
-    ) -> Any:
-        claim_them = functools.partial(original, context, pci_requests, *args, **kwargs)
-        if not any(map(from_flavor, pci_requests.requests)):
-            return claim_them()
-        server, client = pci_requests.instance_uuid, original.__self__.reportclient
-        allocations = client.get_allocations_for_consumer(context, server)
+    @hook(f"{TRACKER}.claim_pci_devices(context, pci_requests, ...)")
+    def _live_migrate_or_attach(self, call: Call) -> Any:
+        if not any(map(from_flavor, call.pci_requests.requests)):
+            return call()
+        server, client = call.pci_requests.instance_uuid, call.owner.reportclient
+        allocations = client.get_allocations_for_consumer(call.context, server)
         claim = ClaimUnderWay(server, None, allocations or {})
         # This error makes the conductor try its next host.
         with self._claiming(claim, exception.MigrationPreCheckError):
-            return claim_them()
+            return call()
 
     @contextlib.contextmanager
     def _moving(

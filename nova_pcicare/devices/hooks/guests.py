@@ -8,7 +8,7 @@ from nova import exception, objects, utils
 from oslo_log import log as logging
 
 from nova_pcicare import errors, text
-from nova_pcicare.boundary.contract import LIBVIRT, PCI_TRACKER, Original, hook
+from nova_pcicare.boundary.contract import LIBVIRT, PCI_TRACKER, Call, hook
 from nova_pcicare.devices.hooks.allocated_devices import from_flavor
 from nova_pcicare.devices.host import Refused
 from nova_pcicare.devices.nova_host import claim_notes, libvirt_view
@@ -26,89 +26,77 @@ class GuestHooks:
     host: NovaHost
     service: DeviceService
 
-    @hook(f"{LIBVIRT}._create_guest")
-    def _create(
-        self,
-        original: Original,
-        context: Any,
-        xml: str,
-        instance: Any,
-        *args: Any,
-        **kwargs: Any,
-    ) -> Any:
-        addresses = libvirt_view.addresses_in(xml)
+    @hook(f"{LIBVIRT}._create_guest(context, xml, instance, ...)")
+    def _create(self, call: Call) -> Any:
+        addresses = libvirt_view.addresses_in(call.xml)
         with self.host.libvirt.defining(
-            Domain(instance.name, instance.uuid), addresses
+            Domain(call.instance.name, call.instance.uuid), addresses
         ):
-            self._require_own_drives(instance.uuid, addresses, instance)
-            return original(context, xml, instance, *args, **kwargs)
+            self._require_own_drives(call.instance.uuid, addresses, call.instance)
+            return call()
 
-    @hook(f"{LIBVIRT}.spawn")
-    def _spawn(
-        self, original: Original, context: Any, instance: Any, *args: Any, **kwargs: Any
-    ) -> None:
-        original(context, instance, *args, **kwargs)
-        self.service.guest_started(instance.uuid)
+    @hook(f"{LIBVIRT}.spawn(context, instance, ...)")
+    def _spawn(self, call: Call) -> None:
+        call()
+        self.service.guest_started(call.instance.uuid)
 
-    @hook(f"{LIBVIRT}.resume")
-    def _resume(
-        self, original: Original, context: Any, instance: Any, *args: Any, **kwargs: Any
-    ) -> None:
+    @hook(f"{LIBVIRT}.resume(context, instance, ...)")
+    def _resume(self, call: Call) -> None:
         # Before the guest's memory is restored, so that it can stay suspended.
         try:
-            self._require_own_drives(instance.uuid, _rows_of(instance), instance)
+            self._require_own_drives(
+                call.instance.uuid, _rows_of(call.instance), call.instance
+            )
         except exception.InternalError as error:
             raise exception.InstanceFaultRollback(inner_exception=error) from error
-        original(context, instance, *args, **kwargs)
+        call()
 
-    @hook(f"{LIBVIRT}._attach_pci_devices")
-    def _attach(self, original: Original, guest: Any, pci_devs: Any) -> None:
+    @hook(f"{LIBVIRT}._attach_pci_devices(guest, pci_devs)")
+    def _attach(self, call: Call) -> None:
         # A resume plugs devices in again without a new definition.
-        self._require_own_drives(guest.uuid, [row.address for row in pci_devs])
-        original(guest, pci_devs)
+        self._require_own_drives(
+            call.guest.uuid, [row.address for row in call.pci_devs]
+        )
+        call()
 
-    @hook(f"{LIBVIRT}._soft_reboot")
-    def _soft_reboot(self, original: Original, instance: Any) -> bool:
+    @hook(f"{LIBVIRT}._soft_reboot(instance)")
+    def _soft_reboot(self, call: Call) -> Any:
         # It starts the domain again unchecked. On False, nova reboots it hard.
-        claims = self._claims(_rows_of(instance), instance)
+        claims = self._claims(_rows_of(call.instance), call.instance)
         try:
-            changed = self.service.drives_may_have_changed(instance.uuid, claims)
+            changed = self.service.drives_may_have_changed(call.instance.uuid, claims)
         except errors.PciCareError:
             return False
-        return not changed and bool(original(instance))
+        return not changed and bool(call())
 
-    @hook(f"{LIBVIRT}._undefine_domain")
-    def _undefine(
-        self, original: Original, instance: Any, *args: Any, **kwargs: Any
-    ) -> None:
+    @hook(f"{LIBVIRT}._undefine_domain(instance, ...)")
+    def _undefine(self, call: Call) -> None:
         # Nova does not free the devices of every guest that it destroys.
         try:
-            original(instance, *args, **kwargs)
+            call()
         finally:
-            self.service.guest_undefined(instance.uuid)
+            self.service.guest_undefined(call.instance.uuid)
 
-    @hook(f"{LIBVIRT}._guest_add_pci_devices")
-    def _hide_other_hosts_devices(
-        self, original: Original, guest: Any, instance: Any
-    ) -> Any:
+    @hook(f"{LIBVIRT}._guest_add_pci_devices(guest, instance)")
+    def _hide_other_hosts_devices(self, call: Call) -> Any:
         """Nova loads a server's devices from all hosts, a former one included.
 
         It would give the guest whatever has the same address here.
         """
         pci_tracker = self.host.pci_tracker
-        node_id = pci_tracker.node_id if pci_tracker else instance.compute_id
-        listed = instance.pci_devices.objects if instance.pci_devices else []
+        node_id = pci_tracker.node_id if pci_tracker else call.instance.compute_id
+        listed = call.instance.pci_devices.objects if call.instance.pci_devices else []
         foreign = any(row.compute_node_id != node_id for row in listed)
         if not (foreign and node_id and self.service.enforcing):
-            return original(guest, instance)
-        requests = instance.pci_requests.requests
+            return call()
+        requests = call.instance.pci_requests.requests
         ports = {each.request_id for each in requests if not from_flavor(each)}
         kept = [
             r for r in listed if r.compute_node_id == node_id or r.request_id in ports
         ]
         rows = objects.PciDeviceList(objects=kept)
-        with utils.temporary_mutation(instance, pci_devices=rows):
-            return original(guest, instance)
+        with utils.temporary_mutation(call.instance, pci_devices=rows):
+            return call()
 
     def _require_own_drives(
         self, server_uuid: str, addresses: Iterable[str], instance: Any = None

@@ -8,7 +8,7 @@ the service at start-up. The server's other PCI devices are healed as usual.
 import threading
 from typing import Any
 
-from nova_pcicare.boundary.contract import Original, hook
+from nova_pcicare.boundary.contract import Call, hook
 
 _PROVIDER = "nova.compute.pci_placement_translator:PciResourceProvider"
 USES = (f"{_PROVIDER}.is_otu",)
@@ -18,8 +18,8 @@ this_thread = threading.local()
 
 
 # Nova makes these objects anew in each update, so the hook is on their class.
-@hook(f"{_PROVIDER}.update_allocations")
-def _update_allocations(original: Original, *args: Any, **kwargs: Any) -> Any:
-    if original.__self__.is_otu and getattr(this_thread, "sparing", False):
+@hook(f"{_PROVIDER}.update_allocations(...)")
+def _update_allocations(call: Call) -> Any:
+    if call.owner.is_otu and getattr(this_thread, "sparing", False):
         return False
-    return original(*args, **kwargs)
+    return call()

@@ -5,7 +5,7 @@ import dataclasses
 import threading
 from typing import Any
 
-from nova_pcicare.boundary.contract import PCI_STATS, PCI_TRACKER, Original, hook
+from nova_pcicare.boundary.contract import PCI_STATS, PCI_TRACKER, Call, hook
 from nova_pcicare.devices.hooks import allocated_devices
 from nova_pcicare.devices.nova_host.adapter import NovaHost
 from nova_pcicare.devices.service import DeviceService
@@ -29,42 +29,27 @@ class PciTrackerHooks(threading.local):
     #: Each thread has its own.
     claim: ClaimUnderWay | None = None
 
-    @hook(f"{PCI_STATS}.support_requests")
-    def _test_allocated(
-        self, original: Original, requests: list[Any], *args: Any, **kwargs: Any
-    ) -> Any:
-        return original(self._tagged(requests), *args, **kwargs)
+    @hook(f"{PCI_STATS}.support_requests(requests, ...)")
+    def _test_allocated(self, call: Call) -> Any:
+        return call(requests=self._tagged(call.requests))
 
-    @hook(f"{PCI_STATS}._filter_pools")
-    def _hide_unclean(
-        self,
-        original: Original,
-        pools: Any,
-        request: Any,
-        numa_cells: Any,
-        rp_uuids: Any,
-    ) -> Any:
+    @hook(f"{PCI_STATS}._filter_pools(pools, request, numa_cells, rp_uuids)")
+    def _hide_unclean(self, call: Call) -> Any:
         # A tagged request can reach only devices that were checked when it was tagged.
-        if not rp_uuids:
-            free = [pci_device for pool in pools for pci_device in pool["devices"]]
-            hidden = self.service.unavailable(self.host.one_time_use_among(free))
-            pools = [pool for pool in pools if pool.get("address") not in hidden]
-        return original(pools, request, numa_cells, rp_uuids)
+        if call.rp_uuids:
+            return call()
+        free = [pci_device for pool in call.pools for pci_device in pool["devices"]]
+        hidden = self.service.unavailable(self.host.one_time_use_among(free))
+        return call(pools=[p for p in call.pools if p.get("address") not in hidden])
 
-    @hook(f"{PCI_TRACKER}._claim_instance")
-    def _mark_in_use(
-        self,
-        original: Original,
-        context: Any,
-        pci_requests: Any,
-        instance_numa_topology: Any,
-    ) -> Any:
-        server_uuid = pci_requests.instance_uuid
+    @hook(f"{PCI_TRACKER}._claim_instance(context, pci_requests, ...)")
+    def _mark_in_use(self, call: Call) -> Any:
+        server_uuid = call.pci_requests.instance_uuid
         claim = self.claim or ClaimUnderWay(server_uuid, None, {})
-        tagged = type(pci_requests)(
-            instance_uuid=server_uuid, requests=self._tagged(pci_requests.requests)
+        tagged = type(call.pci_requests)(
+            instance_uuid=server_uuid, requests=self._tagged(call.pci_requests.requests)
         )
-        taken = original(context, tagged, instance_numa_topology)
+        taken = call(pci_requests=tagged)
         try:
             if devices := self.host.one_time_use_among(taken):
                 migration = claim.migration
@@ -76,17 +61,17 @@ class PciTrackerHooks(threading.local):
         except Exception:
             # Nova has not listed them yet, so only a restart would free them.
             for pci_device in taken:
-                original.__self__._free_device(pci_device)
+                call.owner._free_device(pci_device)
             raise
         claim.taken += taken
         return taken
 
-    @hook(f"{PCI_TRACKER}._free_device")
-    def _wake(self, original: Original, dev: Any, *args: Any, **kwargs: Any) -> None:
+    @hook(f"{PCI_TRACKER}._free_device(dev, ...)")
+    def _wake(self, call: Call) -> None:
         try:
-            original(dev, *args, **kwargs)
+            call()
         finally:
-            self.service.wake(dev.address)
+            self.service.wake(call.dev.address)
 
     def _tagged(self, requests: list[Any]) -> list[Any]:
         if self.claim is None or not self.service.enforcing:

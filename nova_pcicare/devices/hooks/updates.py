@@ -2,10 +2,9 @@
 
 import contextlib
 import dataclasses
-from typing import Any
 
 from nova_pcicare.boundary import placement
-from nova_pcicare.boundary.contract import TRACKER, Original, hook
+from nova_pcicare.boundary.contract import TRACKER, Call, hook
 from nova_pcicare.devices.hooks import healing
 from nova_pcicare.devices.hooks.pci_tracker import PciTrackerHooks
 from nova_pcicare.devices.host import Unreachable
@@ -21,8 +20,8 @@ class UpdateHooks:
     pci: PciTrackerHooks
     _before: list[Listing] = dataclasses.field(default_factory=list)
 
-    @hook(f"{TRACKER}._update_to_placement")
-    def _update(self, original: Original, *args: Any, **kwargs: Any) -> None:
+    @hook(f"{TRACKER}._update_to_placement(...)")
+    def _update(self, call: Call) -> None:
         # Nova sends nothing while its cache agrees, so it would miss an unreserve
         # from outside for minutes. A claim need not wait for this request.
         if (reserved := self.service.reserved()) and self.pci.claim is None:
@@ -30,7 +29,7 @@ class UpdateHooks:
                 self.host.refresh_changed(reserved)
         healing.this_thread.sparing = self.service.enforcing
         try:
-            original(*args, **kwargs)
+            call()
             with contextlib.suppress(Unreachable):
                 self._note_what_was_written()
         finally:
@@ -38,24 +37,24 @@ class UpdateHooks:
             # Not in init_host: the PCI tracker comes with the first resource update.
             self.service.start()
 
-    @hook(f"{TRACKER}._merge_provider_configs")
-    def _reserve(
-        self, original: Original, provider_configs: Any, provider_tree: Any
-    ) -> None:
+    @hook(f"{TRACKER}._merge_provider_configs(provider_configs, provider_tree)")
+    def _reserve(self, call: Call) -> None:
         """Run after nova's PCI translator, which replaces inventories and traits.
 
         A new provider thus gets its first inventory already reserved. Nothing
         is unreserved here: the reconciler does that, on a fresh reading.
         """
-        original(provider_configs, provider_tree)
+        call()
         self._before = self.host.cached_listings()
         for address, offer in self.service.offers(self._before).items():
             name = self.host.provider_name(address)
             if offer.reserved:
-                reserved = placement.reserving(provider_tree.data(name).inventory, True)
-                provider_tree.update_inventory(name, reserved)
+                reserved = placement.reserving(
+                    call.provider_tree.data(name).inventory, True
+                )
+                call.provider_tree.update_inventory(name, reserved)
             if offer.traits:
-                provider_tree.add_traits(name, *offer.traits)
+                call.provider_tree.add_traits(name, *offer.traits)
 
     def _note_what_was_written(self) -> None:
         now = self.host.cached_listings() if self._before else []

@@ -1,6 +1,6 @@
 """The reconciler's ``Host``, made of nova's resource tracker and libvirt."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 import contextlib
 import dataclasses
 from typing import Any
@@ -24,10 +24,8 @@ from nova_pcicare.devices.nova_host.pci_bus import PciBus
 from nova_pcicare.devices.nova_host.trait_names import TraitNames
 from nova_pcicare.devices.rules.facts import (
     Claim,
-    Domain,
     Listing,
     Offer,
-    Presence,
     Provider,
     Server,
 )
@@ -56,13 +54,15 @@ class NovaHost:
         addresses: Collection[str],
     ) -> None:
         self._addresses = addresses
-        self._bus = PciBus(libvirt)
-        self._trait_names = TraitNames(manager.rt.reportclient)
-        self.tracker = manager.rt
-        self.libvirt = libvirt
-        self._providers = providers.Providers(self.tracker.reportclient)
-        self._manager = manager
-        self._context = context
+        self._manager, self._context = manager, context
+        self.tracker, self.libvirt = manager.rt, libvirt
+        self._providers = providers.Providers(manager.rt.reportclient)
+        # These parts of ``Host`` need no adapting.
+        self.locked, self.consumers = tracker.locked, self._providers.consumers
+        self.device_at, self.domains = libvirt.device, libvirt.domains
+        bus = PciBus(libvirt)
+        self.presence, self.poll = bus.presence, bus.poll
+        self.usable_traits = TraitNames(manager.rt.reportclient).usable
         # Nova reads device_spec and lists the hardware only at start-up.
         self._devices: dict[str, Device | None] = {}
         self._provider_uuids: dict[str, str] = {}
@@ -76,9 +76,6 @@ class NovaHost:
     @property
     def pci_tracker(self) -> Any:
         return self.tracker.pci_tracker
-
-    def locked(self) -> contextlib.AbstractContextManager[object]:
-        return tracker.locked()
 
     def pci_devices(self) -> dict[str, Any]:
         """Return nova's own objects for all PCI devices, by address."""
@@ -179,29 +176,11 @@ class NovaHost:
     def note_claim(self, address: str, claim: Claim) -> None:
         claim_notes.write(self.pci_devices()[address], claim)
 
-    def usable_traits(self, names: Iterable[str]) -> frozenset[str]:
-        return self._trait_names.usable(names)
-
     def addresses(self) -> Collection[str]:
         return self._addresses
 
-    def device_at(self, address: str) -> Device:
-        return self.libvirt.device(address)
-
-    def presence(self, address: str) -> Presence:
-        return self._bus.presence(address)
-
-    def poll(self) -> None:
-        self._bus.poll()
-
     def has_service(self, host: str) -> bool:
         return servers.has_compute_service(self._context, host)
-
-    def domains(self) -> Mapping[str, Domain]:
-        return self.libvirt.domains()
-
-    def consumers(self, provider_uuid: str) -> list[str]:
-        return self._providers.consumers(provider_uuid)
 
     def server(self, uuid: str, after_migration: int | None = None) -> Server:
         return servers.describe(self._manager, self._context, uuid, after_migration)

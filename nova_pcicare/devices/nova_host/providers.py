@@ -78,9 +78,9 @@ class Providers:
         generation = self._data(uuid).generation
         return Provider(uuid, generation, offer.reserved, frozenset(wanted["traits"]))
 
-    def consumers(self, uuid: str) -> list[str]:
-        with self._asking_for(uuid):
-            return sorted(self._placement.part(uuid, "allocations"))
+    def consumers(self, provider_uuid: str) -> list[str]:
+        with self._asking_for(provider_uuid):
+            return sorted(self._placement.part(provider_uuid, "allocations"))
 
     def _data(self, uuid: str) -> Any:
         try:

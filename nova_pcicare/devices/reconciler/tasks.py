@@ -19,7 +19,7 @@ from nova_pcicare.devices.rules import certificate, outcomes
 from nova_pcicare.devices.rules.decision import Action, Become
 from nova_pcicare.devices.rules.reading import Match
 from nova_pcicare.devices.rules.record import Inspect, Record
-from nova_pcicare.devices.rules.settings import HoldUnknown, Settings
+from nova_pcicare.devices.rules.settings import Settings
 from nova_pcicare.hardware import writer_lock
 
 LOG = logging.getLogger(__name__)
@@ -141,10 +141,10 @@ class Task:
         self._require_same_drive()
         found, data = self.cleaners.inspect(self.device), None
         rule = self.settings.hold_unknown
-        if self.record.inspect is Inspect.FIRST and rule is not HoldUnknown.NEVER:
+        if self.record.inspect is Inspect.FIRST and rule != "never":
             data = found.signature
             left_by_us = found.fingerprint == self.record.fingerprint is not None
-            if not (data or left_by_us) and rule is HoldUnknown.ANY_DATA:
+            if not (data or left_by_us) and rule == "any-data":
                 data = self.cleaners.find_data(self._job())
         self._require_same_drive()
         return found, data

@@ -22,7 +22,7 @@ from nova_pcicare.devices.rules.drives import Drives
 from nova_pcicare.devices.rules.facts import Claim, Domain, Listing
 from nova_pcicare.devices.rules.reading import Match, Reading
 from nova_pcicare.devices.rules.record import Inspect, Record
-from nova_pcicare.devices.rules.settings import HoldUnknown, Settings
+from nova_pcicare.devices.rules.settings import Settings
 from nova_pcicare.devices.rules.states import State
 
 
@@ -138,7 +138,7 @@ class Review:
 
     def _enrol(self, record: Record, replaces: bool, missed: str | None) -> Become:
         listing, suspicion = self.seen[record.address], None
-        careful = self.settings.hold_unknown is not HoldUnknown.NEVER
+        careful = self.settings.hold_unknown != "never"
         if replaces and careful and not self.cleaners.scans(listing.device):
             suspicion = "it took another drive's place, and no cleaner can read it"
         elif missed and listing.provider and listing.provider.reserved:

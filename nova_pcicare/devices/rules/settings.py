@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 import dataclasses
-import enum
 import pathlib
 
 from oslo_config import cfg
 
 from nova_pcicare import errors
+from nova_pcicare.conf.choices import choice
 from nova_pcicare.devices.rules.states import Cause
 from nova_pcicare.hardware import writer_lock
 
@@ -15,14 +15,8 @@ LONGEST_RETRY_WAIT = 3600
 #: A host's fault is mended for all its drives at once, and nobody tells us when.
 LONGEST_WAIT_FOR_HOST = 60
 LONGEST_ERASE_DELAY = 3650 * 86400
-
-
-class HoldUnknown(str, enum.Enum):
-    """What on an unknown drive has it held."""
-
-    ANY_DATA = "any-data"
-    SIGNATURE = "signature"
-    NEVER = "never"
+#: What on an unknown drive has it held.
+HOLD_UNKNOWN = ("any-data", "signature", "never")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,7 +24,7 @@ class Settings:
     host: str
     state_dir: pathlib.Path
     clean_new_devices: bool
-    hold_unknown: HoldUnknown
+    hold_unknown: str
     erase_delay: Mapping[Cause, int]
     observe_only: bool
     max_concurrent_cleans: int
@@ -52,7 +46,9 @@ class Settings:
             host=host,
             state_dir=state_dir,
             clean_new_devices=options.clean_new_devices,
-            hold_unknown=_parse_hold_unknown(options.hold_unknown_drives),
+            hold_unknown=choice(
+                "hold_unknown_drives", options.hold_unknown_drives, HOLD_UNKNOWN
+            ),
             erase_delay=parse_erase_delay(options.erase_delay),
             observe_only=options.observe_only,
             max_concurrent_cleans=options.max_concurrent_cleans,
@@ -70,17 +66,6 @@ class Settings:
     def retry_wait(self, failures: int) -> float:
         doublings = min(failures - 1, 32)
         return min(self.retry_interval * 2.0**doublings, LONGEST_RETRY_WAIT)
-
-
-def _parse_hold_unknown(typed: str) -> HoldUnknown:
-    try:
-        return HoldUnknown("-".join(typed.lower().replace("_", " ").split()))
-    except ValueError:
-        raise errors.SettingsError(
-            "[pcicare] hold_unknown_drives",
-            f"{typed!r} is not known",
-            f"Use one of {', '.join(choice.value for choice in HoldUnknown)}",
-        ) from None
 
 
 def parse_erase_delay(pairs: Iterable[str]) -> dict[Cause, int]:

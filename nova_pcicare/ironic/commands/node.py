@@ -1,7 +1,7 @@
 """nova-pcicare node list and show."""
 
 import argparse
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 import contextlib
 import re
 from typing import Any
@@ -9,7 +9,12 @@ import warnings
 
 from cliff import lister, show
 
-from nova_pcicare import errors, output
+from nova_pcicare import commands, errors
+from nova_pcicare.commands import (
+    Command,
+    argument,
+    state_filter,
+)
 
 STATES = ("offered", "reserved", "allocated", "unregistered")
 COLUMNS = ("uuid", "name", "resource_class", "shard", "state", "reason")
@@ -46,39 +51,23 @@ def _node(given: str) -> str:
     return name
 
 
-class List(lister.Lister):
+class List(Command, lister.Lister):
     """List Ironic's nodes, and say why each is not offered to builds."""
 
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        parser.add_argument(
-            "--state",
-            action="append",
-            type=lambda typed: typed.strip().lower(),
-            choices=STATES,
-            help="Only nodes in this state; may be repeated.",
-        )
-        return parser
+    arguments = [state_filter(STATES)]
 
-    def take_action(
-        self, parsed_args: argparse.Namespace
-    ) -> tuple[Sequence[str], Sequence[Any]]:
+    def take_action(self, parsed_args: argparse.Namespace) -> Any:
         states = parsed_args.state or STATES
-        with _report(self.app.conf) as report:  # type: ignore[attr-defined]
+        with _report(self.app.conf) as report:
             rows = [row for row in report.all() if row["state"] in states]
-        return output.table(COLUMNS, rows, parsed_args.formatter)
+        return commands.table(COLUMNS, rows, parsed_args.formatter)
 
 
-class Show(show.ShowOne):
+class Show(Command, show.ShowOne):
     """Show a bare-metal node as Ironic and placement have it."""
 
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        parser.add_argument("node", type=_node, help="Its name or UUID in Ironic.")
-        return parser
+    arguments = [argument("node", "Its name or UUID in Ironic.", type=_node)]
 
-    def take_action(
-        self, parsed_args: argparse.Namespace
-    ) -> tuple[Sequence[str], Sequence[Any]]:
-        with _report(self.app.conf) as report:  # type: ignore[attr-defined]
-            return output.one(report.one(parsed_args.node), parsed_args.formatter)
+    def take_action(self, parsed_args: argparse.Namespace) -> Any:
+        with _report(self.app.conf) as report:
+            return commands.one(report.one(parsed_args.node), parsed_args.formatter)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 import contextlib
 import dataclasses
-import inspect
 from typing import Any
 
 from nova import exception
@@ -16,7 +15,7 @@ from nova_pcicare import text
 from nova_pcicare.boundary import tracker
 from nova_pcicare.boundary.contract import (
     MANAGER,
-    Original,
+    Call,
     hook,
 )
 from nova_pcicare.ironic import nodes
@@ -30,12 +29,7 @@ CONF = nova.conf.CONF
 LOG = logging.getLogger(__name__)
 
 
-USES = (
-    "nova.virt.ironic.driver:_UNPROVISION_STATES",
-    f"{MANAGER}._do_build_and_run_instance(context, instance, image, request_spec, "
-    "filter_properties, admin_password, injected_files, requested_networks, "
-    "security_groups, block_device_mapping, node, ...)",
-)
+USES = ("nova.virt.ironic.driver:_UNPROVISION_STATES",)
 
 
 class _Unfit(Exception):
@@ -64,19 +58,22 @@ class Builds:
     reservations: Reservations
     cleanup: NodeCleanup
 
-    @hook(f"{MANAGER}._do_build_and_run_instance")
-    def _follow(self, original: Original, *args: Any, **kwargs: Any) -> Any:
+    @hook(
+        f"{MANAGER}._do_build_and_run_instance(context, instance, image, request_spec, "
+        "filter_properties, admin_password, injected_files, requested_networks, "
+        "security_groups, block_device_mapping, node, ...)"
+    )
+    def _follow(self, call: Call) -> Any:
         """One attempt, on one node."""
-        given = inspect.signature(original).bind(*args, **kwargs).arguments
-        if not (node := given.get("node")):
-            return original(*args, **kwargs)
-        landing = Landing(node, given["request_spec"], given["filter_properties"])
+        if not (node := call.node):
+            return call()
+        landing = Landing(node, call.request_spec, call.filter_properties)
         next_node.keep_spec(landing.filter_properties, landing.request_spec)
         # The claim writes nothing if nova's copy has the node reserved already.
         tracker.expire(self.placement, node)
-        with self.landings.during(given["instance"].uuid, landing):
+        with self.landings.during(call.instance.uuid, landing):
             try:
-                result = original(*args, **kwargs)
+                result = call()
             finally:
                 self.reservations.outdate_answers(node)
         if result != build_results.ACTIVE and not landing.lost:

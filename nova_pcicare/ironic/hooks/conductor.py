@@ -1,6 +1,5 @@
 """Lets a bare-metal build wait for a node that is about to be offered."""
 
-import functools
 from typing import Any
 
 from nova import exception
@@ -9,7 +8,7 @@ from oslo_log import log as logging
 
 from nova_pcicare.boundary.contract import (
     CONDUCTOR,
-    Original,
+    Call,
     hook,
 )
 from nova_pcicare.ironic.hooks import node_wait
@@ -18,33 +17,23 @@ CONF = nova.conf.CONF
 LOG = logging.getLogger(__name__)
 
 
-@hook(f"{CONDUCTOR}._schedule_instances")
-def _schedule(
-    original: Original,
-    context: Any,
-    request_spec: Any,
-    instance_uuids: Any = None,
-    return_alternates: bool = False,
-) -> Any:
-    select = functools.partial(
-        original,
-        context,
-        request_spec,
-        instance_uuids,
-        return_alternates=return_alternates,
-    )
+@hook(
+    f"{CONDUCTOR}._schedule_instances(context, request_spec, instance_uuids, "
+    "return_alternates)"
+)
+def _schedule(call: Call) -> Any:
     # Only a build asks for alternates.
-    if not (return_alternates and _is_bare_metal(request_spec.flavor)):
-        return select()
+    if not (call.return_alternates and _is_bare_metal(call.request_spec.flavor)):
+        return call()
     if not CONF.pcicare.observe_only:
-        return node_wait.wait_for_node(select)
+        return node_wait.wait_for_node(call)
     try:
-        return select()
+        return call()
     except exception.NoValidHost:
         LOG.info(
             "observe_only is set. Would wait up to %g s for a bare-metal node.",
             CONF.pcicare.ironic_node_wait,
-            instance_uuid=request_spec.instance_uuid,
+            instance_uuid=call.request_spec.instance_uuid,
         )
         raise
 

@@ -11,7 +11,7 @@ from nova_pcicare.boundary import patching, tracker
 from nova_pcicare.boundary.contract import (
     IRONIC,
     MANAGER,
-    Original,
+    Call,
     hook,
 )
 from nova_pcicare.ironic import nodes
@@ -73,118 +73,109 @@ class DriverHooks:
     def _connect(self) -> Any:
         return self._driver.ironic_connection
 
-    @hook(f"{MANAGER}.pre_start_hook")
-    def _then_watch(self, original: Original, *args: Any) -> None:
+    @hook(f"{MANAGER}.pre_start_hook(...)")
+    def _then_watch(self, call: Call) -> None:
         # The tracker knows neither its nodes nor its service before this, and the
         # service takes builds right after it.
-        original(*args)
+        call()
         self.poller.start()
 
-    @hook(f"{IRONIC}.get_available_nodes")
-    def _get_available_nodes(
-        self, original: Original, refresh: bool = False
-    ) -> list[str]:
-        listed: list[str] = original(refresh)
+    @hook(f"{IRONIC}.get_available_nodes(...)")
+    def _get_available_nodes(self, call: Call) -> Any:
+        listed: list[str] = call()
         cache = self._driver.node_cache.copy()
         for uuid in {*cache, *self._tracker.compute_nodes.copy()}:
             self.cache.compare(uuid, _node(cache[uuid]) if uuid in cache else None)
         return listed
 
-    @hook(f"{IRONIC}.get_available_resource")
-    def _get_available_resource(self, original: Original, nodename: str) -> Any:
-        resources = original(nodename)
-        description = _node(self._driver._node_from_cache(nodename)).description
-        self.builds.reservations.descriptions.audit(nodename, description)
+    @hook(f"{IRONIC}.get_available_resource(nodename)")
+    def _get_available_resource(self, call: Call) -> Any:
+        resources = call()
+        description = _node(self._driver._node_from_cache(call.nodename)).description
+        self.builds.reservations.descriptions.audit(call.nodename, description)
         return resources
 
-    @hook(f"{IRONIC}.update_provider_tree")
-    def _update_provider_tree(
-        self,
-        original: Original,
-        provider_tree: Any,
-        nodename: str,
-        allocations: Any = None,
-    ) -> None:
+    @hook(f"{IRONIC}.update_provider_tree(provider_tree, nodename, ...)")
+    def _update_provider_tree(self, call: Call) -> None:
         # Nova goes by a list of nodes that may predate a whole build (LP 1974070).
-        before = provider_tree.data(nodename).inventory
-        original(provider_tree, nodename, allocations)
-        after = provider_tree.data(nodename).inventory
-        cached = _node(self._driver._node_from_cache(nodename))
+        before = call.provider_tree.data(call.nodename).inventory
+        call()
+        after = call.provider_tree.data(call.nodename).inventory
+        cached = _node(self._driver._node_from_cache(call.nodename))
         if self.dry_run:
             reserved = any(inventory["reserved"] for inventory in after.values())
-            self.dry_run.note_update(nodename, reserved, cached.description)
+            self.dry_run.note_update(call.nodename, reserved, cached.description)
             return
         offered = bool(after) and all(
             name in before and not before[name].get("reserved") for name in after
         )
-        reserved = self.builds.reservations.decide(nodename, cached, not offered)
+        reserved = self.builds.reservations.decide(call.nodename, cached, not offered)
         for inventory in after.values():
             inventory["reserved"] = inventory["total"] if reserved else 0
-        provider_tree.update_inventory(nodename, after)
+        call.provider_tree.update_inventory(call.nodename, after)
 
-    @hook(f"{IRONIC}.prepare_for_spawn")
-    def _prepare_for_spawn(self, original: Original, instance: Any) -> None:
-        with self.builds.step(instance):
-            original(instance)
+    @hook(f"{IRONIC}.prepare_for_spawn(instance)")
+    def _prepare_for_spawn(self, call: Call) -> None:
+        with self.builds.step(call.instance):
+            call()
 
-    @hook(f"{IRONIC}.prepare_networks_before_block_device_mapping")
-    def _prepare_networks(
-        self, original: Original, instance: Any, network_info: Any
-    ) -> None:
-        with self.builds.step(instance, network_info):
-            self.builds.check(instance)
-            original(instance, network_info)
+    @hook(
+        f"{IRONIC}.prepare_networks_before_block_device_mapping(instance, network_info)"
+    )
+    def _prepare_networks(self, call: Call) -> None:
+        with self.builds.step(call.instance, call.network_info):
+            self.builds.check(call.instance)
+            call()
 
-    @hook(f"{IRONIC}._plug_vif")
-    def _plug_vif(self, original: Original, node: Any, port_id: str) -> None:
-        if not self.builds.landings.on(node.id):
-            original(node, port_id)
+    @hook(f"{IRONIC}._plug_vif(node, port_id)")
+    def _plug_vif(self, call: Call) -> None:
+        if not self.builds.landings.on(call.node.id):
+            call()
             return
         attach = self._driver.ironic_connection.attach_vif_to_node
         try:
-            attach(node.id, port_id, retry_on_conflict=False)
+            attach(call.node.id, call.port_id, retry_on_conflict=False)
         except sdk_errors.HttpException as error:
             # Nova takes any 409 to mean "attached already", so behind a lock it
             # would deploy a server without this port.
             if conflicts.cause(error):
-                attach(node.id, port_id, retry_on_conflict=True)
+                attach(call.node.id, call.port_id, retry_on_conflict=True)
             else:
-                original(node, port_id)
+                call()
 
-    @hook(f"{IRONIC}.spawn")
-    def _spawn(
-        self, original: Original, context: Any, instance: Any, *args: Any, **kwargs: Any
-    ) -> None:
-        with self.builds.step(instance, kwargs.get("network_info")):
-            self.builds.check(instance)
-            original(context, instance, *args, **kwargs)
+    @hook(
+        f"{IRONIC}.spawn(context, instance, image_meta, injected_files, "
+        "admin_password, allocations, network_info, ...)"
+    )
+    def _spawn(self, call: Call) -> None:
+        with self.builds.step(call.instance, call.network_info):
+            self.builds.check(call.instance)
+            call()
 
-    @hook(f"{IRONIC}._wait_for_active")
-    def _wait_for_active(self, original: Original, instance: Any) -> None:
-        if landing := self.builds.landings.of(instance.uuid):
+    @hook(f"{IRONIC}._wait_for_active(instance)")
+    def _wait_for_active(self, call: Call) -> None:
+        if landing := self.builds.landings.of(call.instance.uuid):
             landing.deploying = True
-        original(instance)
+        call()
 
-    @hook(f"{IRONIC}.clean_networks_preparation")
-    def _clean_networks(
-        self, original: Original, instance: Any, network_info: Any
-    ) -> None:
-        if not self._has_left(instance):
-            original(instance, network_info)
+    @hook(f"{IRONIC}.clean_networks_preparation(instance, ...)")
+    def _clean_networks(self, call: Call) -> None:
+        if not self._has_left(call.instance):
+            call()
 
-    @hook(f"{IRONIC}._cleanup_deploy")
-    def _cleanup_deploy(
-        self, original: Original, node: Any, instance: Any, network_info: Any = None
-    ) -> None:
-        if self._has_left(instance):
+    @hook(f"{IRONIC}._cleanup_deploy(node, instance, network_info)")
+    def _cleanup_deploy(self, call: Call) -> None:
+        if self._has_left(call.instance):
             return
         # Nova clears the node's instance without looking at whose it is.
         with contextlib.suppress(NoAnswer):
-            now = None if self.dry_run else self.builds.reader.node(node.id)
-            if now and now.instance not in (None, instance.uuid):
-                self._driver.clean_networks_preparation(instance, network_info)
+            now = None if self.dry_run else self.builds.reader.node(call.node.id)
+            if now and now.instance not in (None, call.instance.uuid):
+                self._driver.clean_networks_preparation(
+                    call.instance, call.network_info
+                )
                 return
-        original(node, instance, network_info)
+        call()
 
     def _has_left(self, instance: Any) -> bool:
         """Whether the node is seen to already, so nova need not wait on its lock."""

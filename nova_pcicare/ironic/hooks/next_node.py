@@ -17,7 +17,7 @@ from nova_pcicare import text
 from nova_pcicare.boundary.contract import (
     CLIENT,
     MANAGER,
-    Original,
+    Call,
     hook,
 )
 from nova_pcicare.ironic.hooks import node_wait
@@ -57,38 +57,35 @@ class NextNode:
     manager: Any
     landings: Landings
 
-    @hook("nova.conductor.api:ComputeTaskAPI.build_instances")
-    def _reschedule(
-        self,
-        original: Original,
-        context: Any,
-        instances: Any,
-        *args: Any,
-        **kwargs: Any,
-    ) -> None:
+    @hook(
+        "nova.conductor.api:ComputeTaskAPI.build_instances(context, instances, image, "
+        "filter_properties, admin_password, injected_files, requested_networks, "
+        "security_groups, block_device_mapping, legacy_bdm, request_spec, host_lists)"
+    )
+    def _reschedule(self, call: Call) -> None:
         """Around the cast to the conductor, which knows only the old alternates.
 
         Nova has given up the lost node's allocation by now.
         """
-        (instance,) = instances
-        landing = self.landings.of(instance.uuid)
+        (instance,) = call.instances
+        landing, changed = self.landings.of(instance.uuid), {}
         if landing and landing.lost and _may_discount(landing):
-            (alternates,) = kwargs["host_lists"]
-            nodes = self._claim(context, landing, instance, alternates or [])
-            if self._deleted(context, instance):
+            (alternates,) = call.host_lists
+            nodes = self._claim(call.context, landing, instance, alternates or [])
+            if self._deleted(call.context, instance):
                 return
             if not nodes:
-                self._fail(context, instance, f"{landing.lost}{NONE_LEFT}")
+                self._fail(call.context, instance, f"{landing.lost}{NONE_LEFT}")
                 return
-            scheduler_utils.fill_provider_mapping(kwargs["request_spec"], nodes[0])
+            scheduler_utils.fill_provider_mapping(call.request_spec, nodes[0])
             # Or the conductor would claim it a second time.
             nodes[0].allocation_request = None
-            kwargs["host_lists"] = [nodes]
+            changed["host_lists"] = [nodes]
             # The conductor adds one. It must not come to 1, which it takes for a
             # build that still has its build request.
             retry = landing.filter_properties["retry"]
             retry["num_attempts"] = max(retry["num_attempts"] - 1, 1)
-        original(context, instances, *args, **kwargs)
+        call(**changed)
 
     def _claim(
         self, context: Any, landing: Landing, instance: Any, alternates: list[Any]

@@ -1,13 +1,20 @@
 """nova-pcicare pool create, show, list, remove-host and delete."""
 
 import argparse
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 import uuid
 
-from cliff import command, lister, show
+from cliff import lister, show
 
-from nova_pcicare import errors, output
+from nova_pcicare import commands, errors
+from nova_pcicare.commands import (
+    Command,
+    argument,
+    flag,
+)
+from nova_pcicare.pools import lookup
+from nova_pcicare.pools.commands import connection, creation, pool_report, removal
 
 # The first two are placement's own limits.
 _MAX_GB = 2**31 - 1
@@ -81,19 +88,18 @@ def _aggregate(given: str) -> str:
         ) from None
 
 
-class _PoolCommand(show.ShowOne):
-    def take_action(
-        self, parsed_args: argparse.Namespace
-    ) -> tuple[Sequence[str], Sequence[Any]]:
-        from nova_pcicare.pools.commands import connection, pool_report
+_NODES: dict[str, Any] = {"type": _names, "default": [], "metavar": "NODE[,NODE]"}
 
-        conf = self.app.conf  # type: ignore[attr-defined]
+
+class _PoolCommand(Command, show.ShowOne):
+    def take_action(self, parsed_args: argparse.Namespace) -> Any:
+        conf = self.app.conf
         placement, storage = connection.placement(conf), connection.storage(conf)
         pool = self._pool(parsed_args, placement, storage)
         report = pool_report.PoolReport(placement, pool, storage).report()
-        names, values = output.one(report, parsed_args.formatter)
+        names, values = commands.one(report, parsed_args.formatter)
         if parsed_args.formatter == "table":
-            lines = [output.cell(problem, "table") for problem in report["problems"]]
+            lines = [commands.cell(problem, "table") for problem in report["problems"]]
             values[names.index("problems")] = "\n".join(lines)
         return names, values
 
@@ -104,72 +110,60 @@ class _PoolCommand(show.ShowOne):
 class Show(_PoolCommand):
     """Show a disk pool's hosts, capacity and use, and anything amiss."""
 
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        parser.add_argument(
-            "name", nargs="?", type=_name, help="Name or UUID. Default: the only pool."
-        )
-        return parser
+    arguments = [
+        argument("name", "Name or UUID. Default: the only pool.", nargs="?", type=_name)
+    ]
 
     def _pool(self, arguments: argparse.Namespace, placement: Any, storage: Any) -> Any:
-        from nova_pcicare.pools import lookup
-
         return lookup.pool(placement, arguments.name)
 
 
 class Create(_PoolCommand):
     """Make a disk pool and add hosts to it. Repeat it to add more, or to resize."""
 
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        add = parser.add_argument
-        add("name", type=_new_name, help="The name of the pool's provider.")
-        add(
+    arguments = [
+        argument("name", "The name of the pool's provider.", type=_new_name),
+        argument(
             "--host",
+            "A compute node on this storage, by name or UUID; may be repeated.",
             action="extend",
-            type=_names,
-            default=[],
-            metavar="NODE[,NODE]",
-            help="A compute node on this storage, by name or UUID; may be repeated.",
-        )
-        add(
+            **_NODES,
+        ),
+        argument(
             "--aggregate",
+            "Share the pool with every host that is, or will be, in this "
+            "aggregate; may be repeated.",
             action="append",
             type=_aggregate,
             default=[],
             metavar="UUID",
-            help="Share the pool with every host that is, or will be, in this "
-            "aggregate; may be repeated.",
-        )
-        add(
+        ),
+        argument(
             "--size",
+            "A fixed size, or auto: measure this compute host's storage, "
+            "and follow it. Default: unchanged, at first auto.",
             type=_size,
             metavar="GB|auto",
-            help="A fixed size, or auto: measure this compute host's storage, "
-            "and follow it. Default: unchanged, at first auto.",
-        )
-        add(
+        ),
+        flag(
             "--new-storage",
-            action="store_true",
-            help="The pool's storage was replaced: it is now this compute host's.",
-        )
-        add(
+            "The pool's storage was replaced: it is now this compute host's.",
+        ),
+        argument(
             "--reserved",
+            "Room to keep free. Default: unchanged, at first 0.",
             type=_gigabytes(0),
             metavar="GB",
-            help="Room to keep free. Default: unchanged, at first 0.",
-        )
-        add(
+        ),
+        argument(
             "--allocation-ratio",
+            "How far to overcommit. Default: unchanged, at first 1.",
             type=_ratio,
             metavar="RATIO",
-            help="How far to overcommit. Default: unchanged, at first 1.",
-        )
-        return parser
+        ),
+    ]
 
     def _pool(self, arguments: argparse.Namespace, placement: Any, storage: Any) -> Any:
-        from nova_pcicare.pools.commands import creation
-
         request = creation.PoolRequest(
             arguments.name,
             arguments.host,
@@ -186,29 +180,16 @@ class Create(_PoolCommand):
 class RemoveHost(_PoolCommand):
     """Take hosts out of a disk pool. They then count their own disks again."""
 
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        add = parser.add_argument
-        add("name", type=_name, help="The pool's name or UUID.")
-        nodes: dict[str, Any] = {
-            "type": _names,
-            "default": [],
-            "metavar": "NODE[,NODE]",
-        }
-        add("nodes", nargs="*", help="Compute nodes, by name or UUID.", **nodes)
-        add(
-            "--host",
-            action="extend",
-            help="The same, as `pool create` takes it.",
-            **nodes,
-        )
-        add("--all", action="store_true", help="Every host, however it was added.")
-        return parser
+    arguments = [
+        argument("name", "The pool's name or UUID.", type=_name),
+        argument("nodes", "Compute nodes, by name or UUID.", nargs="*", **_NODES),
+        argument(
+            "--host", "The same, as `pool create` takes it.", action="extend", **_NODES
+        ),
+        flag("--all", "Every host, however it was added."),
+    ]
 
     def _pool(self, arguments: argparse.Namespace, placement: Any, storage: Any) -> Any:
-        from nova_pcicare.pools import lookup
-        from nova_pcicare.pools.commands import removal
-
         hosts = [name for names in arguments.nodes for name in names] + arguments.host
         if bool(hosts) == arguments.all:
             raise errors.PciCareError("Name the hosts to remove, or give --all alone.")
@@ -220,14 +201,11 @@ class RemoveHost(_PoolCommand):
         return pool
 
 
-class List(lister.Lister):
+class List(Command, lister.Lister):
     """List the disk pools. `pool show` names a pool's hosts and problems."""
 
-    def take_action(self, parsed_args: argparse.Namespace) -> tuple[Any, Any]:
-        from nova_pcicare.pools import lookup
-        from nova_pcicare.pools.commands import connection, pool_report
-
-        conf = self.app.conf  # type: ignore[attr-defined]
+    def take_action(self, parsed_args: argparse.Namespace) -> Any:
+        conf = self.app.conf
         placement, storage = connection.placement(conf), connection.storage(conf)
         rows = []
         for pool in sorted(lookup.pools(placement), key=lambda pool: pool.name):
@@ -235,20 +213,14 @@ class List(lister.Lister):
             row["host_count"] = len(row["hosts"])
             row["problem_count"] = len(row["problems"])
             rows.append(row)
-        return output.table(_LIST_COLUMNS, rows, parsed_args.formatter)
+        return commands.table(_LIST_COLUMNS, rows, parsed_args.formatter)
 
 
-class Delete(command.Command):
+class Delete(Command):
     """Delete a disk pool that has no hosts and no allocations left."""
 
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        parser.add_argument("name", type=_name, help="The pool's name or UUID.")
-        return parser
+    arguments = [argument("name", "The pool's name or UUID.", type=_name)]
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        from nova_pcicare.pools import lookup
-        from nova_pcicare.pools.commands import connection, removal
-
-        placement = connection.placement(self.app.conf)  # type: ignore[attr-defined]
+        placement = connection.placement(self.app.conf)
         removal.delete(placement, lookup.pool(placement, parsed_args.name))

@@ -9,7 +9,7 @@ from oslo_log import log as logging
 
 from nova_pcicare.boundary.contract import (
     CLIENT,
-    Original,
+    Call,
     hook,
 )
 from nova_pcicare.boundary.placement import PlacementError
@@ -26,22 +26,22 @@ Summaries = Mapping[str, Any]
 USES = ("nova.scheduler.utils:ResourceRequest._limit",)
 
 
-@hook(f"{CLIENT}.get_allocation_candidates")
-def _get_candidates(original: Original, context: Any, resources: Any) -> Any:
-    ask = functools.partial(_ask, functools.partial(original, context))
-    if request_groups.needs_query_per_pool(resources):
+@hook(f"{CLIENT}.get_allocation_candidates(context, resources)")
+def _get_candidates(call: Call) -> Any:
+    ask = functools.partial(_ask, lambda request: call(resources=request))
+    if request_groups.needs_query_per_pool(call.resources):
         try:
-            return _pool_by_pool(Placement(original.__self__), ask, resources)
+            return _pool_by_pool(Placement(call.owner), ask, call.resources)
         except PlacementError as error:
             LOG.warning("Hosts on a disk pool may be left out: %s", error)
-    elif request_groups.names_hosts(resources):
-        answer = ask(request_groups.with_disk_apart(resources), _is_right)
+    elif request_groups.names_hosts(call.resources):
+        answer = ask(request_groups.with_disk_apart(call.resources), _is_right)
         for mappings in (candidate["mappings"] for candidate in _candidates(answer)):
             mappings[""] = sorted(
                 {*mappings[""], *mappings.pop(request_groups.DISK_GROUP)}
             )
         return answer
-    return ask(resources, _is_right)
+    return ask(call.resources, _is_right)
 
 
 def _ask(

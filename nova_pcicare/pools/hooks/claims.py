@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 import types
 from typing import Any
 
@@ -11,7 +10,7 @@ from oslo_log import log as logging
 
 from nova_pcicare.boundary.contract import (
     CLIENT,
-    Original,
+    Call,
     hook,
 )
 from nova_pcicare.boundary.placement import (
@@ -27,39 +26,32 @@ from nova_pcicare.pools.transfer import Transfer
 LOG = logging.getLogger(__name__)
 
 
-@hook(f"{CLIENT}.claim_resources")
-def _claim(
-    original: Original,
-    context: Any,
-    consumer_uuid: str,
-    alloc_request: Any,
-    *args: Any,
-    **kwargs: Any,
-) -> Any:
+@hook(
+    f"{CLIENT}.claim_resources(context, consumer_uuid, alloc_request, project_id, "
+    "user_id, allocation_request_version, consumer_generation)"
+)
+def _claim(call: Call) -> Any:
     """Withdraw a claim that has oversold a pool.
 
     Of two claims on one host at once, placement checks the second against the usage
     from before the first.
     """
-    claim = functools.partial(
-        original, context, consumer_uuid, alloc_request, *args, **kwargs
-    )
-    wanted = Consumer.parse(consumer_uuid, alloc_request)
+    wanted = Consumer.parse(call.consumer_uuid, call.alloc_request)
     if not wanted.pools:
-        return claim()
-    placement = Placement(original.__self__)
+        return call()
+    placement = Placement(call.owner)
     try:
-        before = placement.consumer(consumer_uuid)
+        before = placement.consumer(call.consumer_uuid)
     except PlacementError:
-        return claim()
+        return call()
 
     @retry_conflicts
     def claim_within_the_pool() -> Any:
-        claimed = claim()
+        claimed = call()
         if not claimed or not _withdrawn(placement, before, wanted):
             return claimed
         # A generation that the caller read is out of date now.
-        if kwargs.get("consumer_generation") is not None:
+        if call.consumer_generation is not None:
             return False
         raise Conflict("Another claim took the same room.")
 
@@ -86,42 +78,35 @@ def _withdrawn(placement: Placement, before: Consumer, wanted: Consumer) -> bool
     return True
 
 
-@hook("nova.scheduler.utils:claim_resources_on_destination")
-def _claim_forced(
-    original: Original,
-    context: Any,
-    reportclient: Any,
-    instance: Any,
-    source_node: Any,
-    dest_node: Any,
-    source_allocations: Any = None,
-    consumer_generation: Any = None,
-) -> Any:
+@hook(
+    "nova.scheduler.utils:claim_resources_on_destination(context, reportclient, "
+    "instance, source_node, dest_node, source_allocations, consumer_generation)"
+)
+def _claim_forced(call: Call) -> Any:
     """Nova copies a forced move's allocation, and refuses one on two providers."""
-    claim = functools.partial(original, context)
-    nodes = instance, source_node, dest_node
-    placement = Placement(reportclient)
+    source, dest = call.source_node, call.dest_node
+    placement = Placement(call.reportclient)
     try:
-        if source_allocations:
-            held = Consumer.parse("", {"allocations": source_allocations})
-            generation = consumer_generation
+        if call.source_allocations:
+            held = Consumer.parse("", {"allocations": call.source_allocations})
+            generation = call.consumer_generation
         else:
-            held = placement.consumer(instance.uuid)
+            held = placement.consumer(call.instance.uuid)
             generation = held.generation
-        target = lookup.joined_pool(placement, dest_node.uuid)
-        if target and pool_traits.UNMOUNTED in placement.traits(dest_node.uuid):
+        target = lookup.joined_pool(placement, dest.uuid)
+        if target and pool_traits.UNMOUNTED in placement.traits(dest.uuid):
             raise exception.NoValidHost(
-                reason=f"Host {dest_node.host} has lost the storage of its disk pool."
+                reason=f"Host {dest.host} has lost the storage of its disk pool."
             )
         # A live migration's disk is handed over only by a host that has joined.
         shared = target in held.pools and (
-            not source_allocations
-            or pool_traits.pool_in(placement.traits(source_node.uuid)) == target
+            not call.source_allocations
+            or pool_traits.pool_in(placement.traits(source.uuid)) == target
         )
     except PlacementError as error:
         raise exception.NoValidHost(reason=str(error)) from error
-    if source_node.uuid not in held.held or not (target or held.pools):
-        return claim(reportclient, *nodes, source_allocations, consumer_generation)
+    if source.uuid not in held.held or not (target or held.pools):
+        return call()
 
     size = 0 if shared else max(held.disks.values(), default=0)
 
@@ -129,12 +114,14 @@ def _claim_forced(
         context: Any, consumer_uuid: str, request: Any, *args: Any, **kwargs: Any
     ) -> Any:
         if size:
-            part = request["allocations"].setdefault(target or dest_node.uuid, {})
+            part = request["allocations"].setdefault(target or dest.uuid, {})
             part["resources"] = {**part.get("resources", {}), DISK_GB: size}
-        return reportclient.claim_resources(
+        return call.reportclient.claim_resources(
             context, consumer_uuid, request, *args, **kwargs
         )
 
     client = types.SimpleNamespace(claim_resources=claim_with_disk)
     diskless = held.without_disk_on(held.disks).body()["allocations"]
-    return claim(client, *nodes, diskless, generation)
+    return call(
+        reportclient=client, source_allocations=diskless, consumer_generation=generation
+    )

@@ -17,7 +17,7 @@ from nova_pcicare.boundary.contract import (
     LIBVIRT,
     MANAGER,
     TRACKER,
-    Original,
+    Call,
     hook,
 )
 from nova_pcicare.pools import moves, pool_traits
@@ -45,34 +45,26 @@ class PoolHooks:
         patching.on_objects(self, driver, manager, manager.rt, client)
         patching.on_objects(report_client, client)
 
-    @hook(f"{LIBVIRT}.update_provider_tree")
-    def _report(
-        self,
-        original: Original,
-        provider_tree: Any,
-        nodename: str,
-        allocations: Any = None,
-    ) -> None:
+    @hook(f"{LIBVIRT}.update_provider_tree(provider_tree, nodename, ...)")
+    def _report(self, call: Call) -> None:
         """Only joining drops the inventory, so this never meets InventoryInUse."""
-        pool = membership.pool_of(provider_tree.data(nodename))
-        original(provider_tree, nodename, allocations=allocations)
-        inventory = provider_tree.data(nodename).inventory
+        pool = membership.pool_of(call.provider_tree.data(call.nodename))
+        call()
+        inventory = call.provider_tree.data(call.nodename).inventory
         self.member.own_inventory = inventory.get(DISK_GB)
         if pool:
             inventory.pop(DISK_GB, None)
-            provider_tree.update_inventory(nodename, inventory)
+            call.provider_tree.update_inventory(call.nodename, inventory)
 
-    @hook(f"{TRACKER}.update_available_resource")
-    def _periodic(
-        self, original: Original, context: Any, nodename: str, *args: Any, **kwargs: Any
-    ) -> None:
+    @hook(f"{TRACKER}.update_available_resource(context, nodename, ...)")
+    def _periodic(self, call: Call) -> None:
         try:
-            original(context, nodename, *args, **kwargs)
+            call()
         except Exception:
             # A lost mount can be the cause, and then the scheduler must hear of it.
-            self._check(context, nodename, updated=False)
+            self._check(call.context, call.nodename, updated=False)
             raise
-        self._check(context, nodename, updated=True)
+        self._check(call.context, call.nodename, updated=True)
 
     def _check(self, context: Any, nodename: str, updated: bool) -> None:
         # Off the tracker's lock, so that boots go on during a long conversion.
@@ -81,56 +73,52 @@ class PoolHooks:
                 self.member.check(context, node, updated)
 
     @hook(
-        f"{TRACKER}.instance_claim",
-        f"{TRACKER}.rebuild_claim",
-        f"{TRACKER}.resize_claim",
+        f"{TRACKER}.instance_claim(...)",
+        f"{TRACKER}.rebuild_claim(...)",
+        f"{TRACKER}.resize_claim(...)",
     )
-    def _claim(self, original: Original, *args: Any, **kwargs: Any) -> Any:
+    def _claim(self, call: Call) -> Any:
         """The scheduler learns of a lost mount only after the next periodic task."""
         if reason := self.member.monitor.refusal():
             raise exception.ComputeResourcesUnavailable(reason=reason)
-        return original(*args, **kwargs)
+        return call()
 
-    @hook(f"{LIBVIRT}.check_can_live_migrate_destination")
-    def _receive(self, original: Original, *args: Any, **kwargs: Any) -> Any:
+    @hook(f"{LIBVIRT}.check_can_live_migrate_destination(...)")
+    def _receive(self, call: Call) -> Any:
         if reason := self.member.monitor.refusal():
             raise exception.MigrationPreCheckError(reason=reason)
-        return original(*args, **kwargs)
+        return call()
 
-    @hook(f"{TRACKER}._update_usage_from_instances")
-    def _note_servers(
-        self, original: Original, context: Any, instances: Any, nodename: str
-    ) -> Any:
-        self.member.servers = list(instances)
-        return original(context, instances, nodename)
+    @hook(f"{TRACKER}._update_usage_from_instances(context, instances, ...)")
+    def _note_servers(self, call: Call) -> Any:
+        self.member.servers = list(call.instances)
+        return call()
 
-    @hook(f"{CLIENT}.get_allocations_for_provider_tree")
-    def _note_allocations(self, original: Original, context: Any, nodename: str) -> Any:
-        allocations = original(context, nodename)
-        if nodename in self._tracker.compute_nodes:
+    @hook(f"{CLIENT}.get_allocations_for_provider_tree(context, nodename)")
+    def _note_allocations(self, call: Call) -> Any:
+        allocations = call()
+        if call.nodename in self._tracker.compute_nodes:
             self.member.allocations = allocations
         return allocations
 
-    @hook(f"{TRACKER}.finish_evacuation")
-    def _finish_evacuation(
-        self, original: Original, instance: Any, node: str, migration: Any
-    ) -> None:
+    @hook(f"{TRACKER}.finish_evacuation(instance, node, migration)")
+    def _finish_evacuation(self, call: Call) -> None:
         # First: until then the server shows as active on the dead host.
-        original(instance, node, migration)
-        if migration and node in self._tracker.compute_nodes:
-            with _left_to_healing(f"release the old disk of server {instance.uuid}"):
-                compute_node = self._tracker.compute_nodes[node]
-                self.member.settle_evacuated(instance.uuid, compute_node)
+        call()
+        if call.migration and call.node in self._tracker.compute_nodes:
+            with _left_to_healing(
+                f"release the old disk of server {call.instance.uuid}"
+            ):
+                compute_node = self._tracker.compute_nodes[call.node]
+                self.member.settle_evacuated(call.instance.uuid, compute_node)
 
-    @hook(f"{MANAGER}._delete_allocation_after_move")
-    def _finish_move(
-        self, original: Original, context: Any, instance: Any, migration: Any
-    ) -> None:
+    @hook(f"{MANAGER}._delete_allocation_after_move(context, instance, migration)")
+    def _finish_move(self, call: Call) -> None:
         with self.member.transfer.lock:
             if self.member.has_been_pooled:
-                with _left_to_healing(f"hand server {instance.uuid} its disk"):
-                    self._hand_over(context, instance, migration)
-            original(context, instance, migration)
+                with _left_to_healing(f"hand server {call.instance.uuid} its disk"):
+                    self._hand_over(call.context, call.instance, call.migration)
+            call()
 
     def _hand_over(self, context: Any, instance: Any, migration: Any) -> None:
         size = None
@@ -140,20 +128,13 @@ class PoolHooks:
             size = healing.size_of(context, instance, self._tracker.is_bfv)
         moves.hand_over(self.member.placement, migration.uuid, instance.uuid, size)
 
-    @hook(f"{MANAGER}._revert_allocation")
-    def _revert_move(self, original: Original, *args: Any, **kwargs: Any) -> Any:
+    @hook(f"{MANAGER}._revert_allocation(...)")
+    def _revert_move(self, call: Call) -> Any:
         with self.member.transfer.lock:
-            return original(*args, **kwargs)
+            return call()
 
-    @hook(f"{CLIENT}._set_up_and_do_reshape")
-    def _reshape_own_trees(
-        self,
-        original: Original,
-        context: Any,
-        old_tree: Any,
-        new_tree: Any,
-        allocations: Any,
-    ) -> None:
+    @hook(f"{CLIENT}._set_up_and_do_reshape(context, old_tree, new_tree, ...)")
+    def _reshape_own_trees(self, call: Call) -> None:
         """Keep pools out of a reshape.
 
         Nova would empty them, or write them back with a generation that any other
@@ -161,17 +142,17 @@ class PoolHooks:
         """
         own = {
             root.uuid
-            for root in new_tree.roots
+            for root in call.new_tree.roots
             if pool_traits.SHARING not in root.traits or "MEMORY_MB" in root.inventory
         }
-        original(context, _only(old_tree, own), _only(new_tree, own), allocations)
+        call(old_tree=_only(call.old_tree, own), new_tree=_only(call.new_tree, own))
 
-    @hook(f"{MANAGER}.reset")
-    def _hang_up(self, original: Original) -> None:
+    @hook(f"{MANAGER}.reset()")
+    def _hang_up(self, call: Call) -> None:
         """On SIGHUP nova empties its cache. Refill it now, and so find a new pool."""
         # Off the lock, an update under way fails for want of its provider.
         with tracker.locked():
-            original()
+            call()
         threading.Thread(target=self._update, name="pcicare-pool", daemon=True).start()
 
     def _update(self) -> None:

@@ -11,7 +11,7 @@ from nova.scheduler.client import report
 
 from nova_pcicare.boundary.contract import (
     CONDUCTOR,
-    Original,
+    Call,
     hook,
 )
 from nova_pcicare.boundary.placement import PlacementError
@@ -29,60 +29,53 @@ USES = tuple(
 )
 
 
-@hook(f"{_LIVE}._find_destination")
-def _find_live_destination(original: Original) -> Any:
+@hook(f"{_LIVE}._find_destination()")
+def _find_live_destination(call: Call) -> Any:
     # The migration keeps the disk, so a rollback needs nothing of ours. The source
     # host hands it to the server at the end.
-    task = original.__self__
+    task = call.owner
     pool, _ = _source_pool(task)
     if pool is None:
-        return original()
+        return call()
     with _preferring(task, {pool_traits.for_pool(pool)}, 0):
-        return original()
+        return call()
 
 
-@hook(f"{_COLD}._schedule")
-def _schedule_resize(original: Original) -> Any:
+@hook(f"{_COLD}._schedule()")
+def _schedule_resize(call: Call) -> Any:
     # An RBD image grows in place, so the server claims only the growth until the
     # source host hands it the rest.
-    task = original.__self__
+    task = call.owner
     pool, source_traits = _source_pool(task)
     if pool is None or pool_traits.RBD not in source_traits:
-        return original()
+        return call()
     size = healing.disk_gb(task.request_spec.flavor, task.request_spec.is_bfv)
     held = task._held_allocations[pool]["resources"][DISK_GB]
     inventory = None
     with contextlib.suppress(PlacementError):
         inventory = _placement().disk_inventory(pool)
     if not inventory or size > inventory["max_unit"]:
-        return original()
+        return call()
     with _preferring(
         task, {pool_traits.for_pool(pool), pool_traits.RBD}, max(size - held, 0)
     ):
-        return original()
+        return call()
 
 
-@hook(f"{CONDUCTOR}._schedule_instances")
-def _schedule(
-    original: Original,
-    context: Any,
-    request_spec: Any,
-    instance_uuids: Any = None,
-    **kwargs: Any,
-) -> Any:
-    schedule: Callable[..., Any] = original
+@hook(f"{CONDUCTOR}._schedule_instances(context, request_spec, instance_uuids, ...)")
+def _schedule(call: Call) -> Any:
+    spec, pools = call.request_spec, set[str]()
     # Of the callers, only an evacuation has a host to avoid. Its server keeps its
     # allocation, to which the scheduler adds the new host.
-    if instance_uuids and "ignore_hosts" in request_spec and request_spec.ignore_hosts:
-        pools: set[str] = set()
+    if call.instance_uuids and "ignore_hosts" in spec and spec.ignore_hosts:
         with contextlib.suppress(PlacementError):
             # Whatever its host's traits say: that may have died while joining.
-            pools = _placement().consumer(instance_uuids[0]).pools
-        for pool in pools:
-            schedule = functools.partial(
-                _in_pool_first, {pool_traits.for_pool(pool)}, 0, schedule
-            )
-    return schedule(context, request_spec, instance_uuids, **kwargs)
+            pools = _placement().consumer(call.instance_uuids[0]).pools
+    schedule: Callable[..., Any] = lambda _, chosen: call(request_spec=chosen)  # noqa: E731
+    for pool in pools:
+        traits = {pool_traits.for_pool(pool)}
+        schedule = functools.partial(_in_pool_first, traits, 0, schedule)
+    return schedule(call.context, spec)
 
 
 def _placement() -> Placement:

@@ -9,7 +9,7 @@ from nova import exception, objects
 from nova.scheduler.client import report
 
 from nova_pcicare.boundary.contract import (
-    Original,
+    Call,
     hook,
 )
 from nova_pcicare.boundary.placement import PlacementError
@@ -22,17 +22,17 @@ _COMMANDS = "nova.cmd.manage:PlacementCommands"
 _UUIDS_IN_A_QUERY = 500
 
 
-@hook(f"{_COMMANDS}._heal_missing_alloc")
-def _heal(original: Original, ctxt: Any, instance: Any, node_cache: Any) -> Any:
+@hook(f"{_COMMANDS}._heal_missing_alloc(ctxt, instance, ...)")
+def _heal(call: Call) -> Any:
     """Nova asks the host for the disk, fails, and heals no further server."""
-    payload = original(ctxt, instance, node_cache)
-    wanted = Consumer.parse(instance.uuid, payload)
+    payload = call()
+    wanted = Consumer.parse(call.instance.uuid, payload)
     for host, size in wanted.disks.items():
         try:
             pool = lookup.joined_pool(Placement(report.report_client_singleton()), host)
         except PlacementError as error:
             raise exception.AllocationUpdateFailed(
-                consumer_uuid=instance.uuid, error=str(error)
+                consumer_uuid=call.instance.uuid, error=str(error)
             ) from error
         if pool:
             moved = wanted.with_only_disk_on(pool, size)
@@ -50,21 +50,21 @@ class _AllBut:
         return consumer_uuid not in self.orphans
 
 
-@hook(f"{_COMMANDS}._get_instances_and_current_migrations")
-def _rightful_consumers(original: Original, ctxt: Any, cn_uuid: str) -> Any:
+@hook(f"{_COMMANDS}._get_instances_and_current_migrations(ctxt, cn_uuid)")
+def _rightful_consumers(call: Call) -> Any:
     """A pool is no compute node, so nova takes all of its consumers for orphans."""
-    found = original(ctxt, cn_uuid)
+    found = call()
     placement = Placement(report.report_client_singleton())
-    if found is not False or pool_traits.SHARING not in placement.traits(cn_uuid):
+    if found is not False or pool_traits.SHARING not in placement.traits(call.cn_uuid):
         return found
-    consumers = set(placement.disks_on(cn_uuid))
-    nodes = {host.name for host in lookup.hosts_of(placement, cn_uuid)}
+    consumers = set(placement.disks_on(call.cn_uuid))
+    nodes = {host.name for host in lookup.hosts_of(placement, call.cn_uuid)}
     # First, since a server is in its cell before its build request goes.
-    builds = objects.BuildRequestList.get_all(ctxt)
+    builds = objects.BuildRequestList.get_all(call.ctxt)
     orphans = consumers - {build.instance_uuid for build in builds}
     # A cell that is down raises here, which is better than deleting its disks.
-    for cell in objects.CellMappingList.get_all(ctxt):
-        with nova_context.target_cell(ctxt, cell) as cell_context:
+    for cell in objects.CellMappingList.get_all(call.ctxt):
+        with nova_context.target_cell(call.ctxt, cell) as cell_context:
             orphans -= _in_use(cell_context, sorted(orphans), nodes)
     return _AllBut(orphans), []
 
@@ -90,16 +90,14 @@ def _in_use(context: Any, uuids: list[str], nodes: Collection[str]) -> set[str]:
     return used
 
 
-@hook(f"{_COMMANDS}._delete_allocations_from_consumer")
-def _delete_orphan(
-    original: Original,
-    ctxt: Any,
-    placement: Any,
-    provider: Any,
-    consumer_uuid: str,
-    *args: Any,
-) -> Any:
+@hook(
+    f"{_COMMANDS}._delete_allocations_from_consumer(ctxt, placement, provider, "
+    "consumer_uuid, ...)"
+)
+def _delete_orphan(call: Call) -> Any:
     """As with a local disk, the disk goes with the host's part of an allocation."""
-    if provider["uuid"] == provider.get("root_provider_uuid"):
-        moves.release_pool(Placement(placement), consumer_uuid, provider["uuid"])
-    return original(ctxt, placement, provider, consumer_uuid, *args)
+    if call.provider["uuid"] == call.provider.get("root_provider_uuid"):
+        moves.release_pool(
+            Placement(call.placement), call.consumer_uuid, call.provider["uuid"]
+        )
+    return call()

@@ -65,4 +65,4 @@ class FeaturesTest(cloud.Cloud):
     def test_an_unknown_part_stops_the_service(self):
         self.flags(group="pcicare", features=["device"])
         error = self.assertRaises(errors.SettingsError, self.add_host)
-        self.assertIn("no part 'device'. Choose from devices", str(error))
+        self.assertIn("'device' is not known. Use one of devices", str(error))

@@ -7,7 +7,7 @@ import pathlib
 import testtools
 
 import nova_pcicare
-from nova_pcicare.boundary import contract
+from nova_pcicare.boundary import contract, patching
 from testbed import declarations
 
 PACKAGE = pathlib.Path(nova_pcicare.__file__).parent
@@ -33,7 +33,7 @@ class Example:
         self._made_later = None
 
     def method(self, first, second=None):
-        pass
+        return first, second
 
 
 def defined_in(tree):
@@ -102,15 +102,16 @@ class ContractTest(testtools.TestCase):
             name = contract.Name.parse(f"{__name__}:Example.{declared}")
             self.assertEqual(holds, name.is_in_nova(), declared)
 
-    def test_a_hook_expects_its_own_parameters(self):
+    def test_a_hook_reads_and_replaces_arguments_however_they_were_given(self):
         class Hooks:
-            @contract.hook(f"{__name__}:Example.method")
-            def right(self, original, first, *args, **kwargs):
-                pass
+            @contract.hook(f"{__name__}:Example.method(first, second)")
+            def swap(self, call):
+                return call(first=call.second, second=call.first)
 
-            @contract.hook(f"{__name__}:Example.method")
-            def wrong(self, original, first):
-                pass
+        hooked = Example()
+        patching.on_objects(Hooks(), hooked)
 
-        held = [name.is_in_nova() for name, _ in contract.hooks_of(Hooks)]
-        self.assertEqual([True, False], held)
+        self.assertEqual((2, 1), hooked.method(1, 2))
+        self.assertEqual((2, 1), hooked.method(second=2, first=1))
+        self.assertEqual((None, 1), hooked.method(1))
+        self.assertEqual((1, 2), Example().method(1, 2))

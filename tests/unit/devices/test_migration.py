@@ -10,7 +10,7 @@ import testtools
 
 from nova_pcicare.cleaners import writer_lock
 from nova_pcicare.devices import traits
-from nova_pcicare.devices.ledger import database
+from nova_pcicare.devices.ledger import database, serialiser
 from nova_pcicare.devices.rules import facts
 from nova_pcicare.devices.rules.states import Cause, State
 from testbed.model import world
@@ -59,7 +59,7 @@ class MigrationTest(testtools.TestCase):
 
         self.assertEqual([(2,)], self.query("PRAGMA user_version"))
         for old in self.old:
-            new = json.loads(drives[old["address"], old["serial"]].to_json())
+            new = json.loads(serialiser.dumps(drives[old["address"], old["serial"]]))
             self.assertEqual(old, {field: new[field] for field in old})
 
     def test_the_old_service_keeps_a_ledger_that_it_can_read(self):

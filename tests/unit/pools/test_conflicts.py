@@ -6,12 +6,17 @@ import types
 import fixtures
 import testtools
 
+from nova_pcicare.boundary.contract import Call
 from nova_pcicare.boundary.placement import CONFLICT_SECONDS
 from nova_pcicare.pools.hooks import report_client
 
 WRITTEN = 204, ""
 OVERLAPPED = 409, "Another thread concurrently updated the resource provider data."
 DEADLOCK = 500, "(1213, 'Deadlock found when trying to get lock')"
+
+
+def send(request, *args):
+    return report_client.send(Call(None, request, ("url", "data"), args, {}))
 
 
 class Sending(testtools.TestCase):
@@ -39,7 +44,7 @@ class Sending(testtools.TestCase):
     def test_a_write_that_lost_a_race_is_sent_again(self):
         for url in "/allocations", "/allocations/a", "/reshaper":
             placement = self.placement(OVERLAPPED, DEADLOCK, WRITTEN)
-            self.assertEqual(204, report_client.send(placement, url, {}).status_code)
+            self.assertEqual(204, send(placement, url, {}).status_code)
 
     def test_any_other_failure_is_novas_to_handle(self):
         for url, answer in (
@@ -48,12 +53,12 @@ class Sending(testtools.TestCase):
             ("/allocations", (500, "Can't connect to MySQL server")),
             ("/resource_providers/a/inventories", OVERLAPPED),
         ):
-            report_client.send(self.placement(answer), url, {})
+            send(self.placement(answer), url, {})
             self.assertEqual(1, len(self.sent))
 
     def test_two_layers_of_hooks_give_up_as_soon_as_one(self):
-        inner = functools.partial(report_client.send, self.placement(OVERLAPPED))
-        self.assertEqual(409, report_client.send(inner, "/allocations", {}).status_code)
+        inner = functools.partial(send, self.placement(OVERLAPPED))
+        self.assertEqual(409, send(inner, "/allocations", {}).status_code)
         self.assertTrue(0 <= self.now - CONFLICT_SECONDS <= 2, self.now)
 
     def test_the_pool_is_never_the_first_provider(self):
@@ -62,6 +67,6 @@ class Sending(testtools.TestCase):
             "host": {"resources": {"VCPU": 1}},
         }
         body = {"server": {"allocations": held, "consumer_generation": None}}
-        report_client.send(self.placement(WRITTEN), "/allocations", body)
+        send(self.placement(WRITTEN), "/allocations", body)
         self.assertEqual([body], self.sent)
         self.assertEqual(["host", "pool"], list(self.sent[0]["server"]["allocations"]))

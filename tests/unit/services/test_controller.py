@@ -27,8 +27,8 @@ def function():
     return "function"
 
 
-def shout(original, *args):
-    return original(*args) + "!"
+def shout(call):
+    return call() + "!"
 
 
 def results():
@@ -38,7 +38,7 @@ def results():
 class Loading(testtools.TestCase):
     def add_part(self, *names):
         part = types.ModuleType("nova_pcicare.a_part")
-        part.shout = contract.hook(*(f"{__name__}:{name}" for name in names))(shout)
+        part.shout = contract.hook(*(f"{__name__}:{name}()" for name in names))(shout)
         self.addCleanup(patching.restore_classes)
         self.patch(startup, "CONTROLLER", startup.CONTROLLER | {"images": ["a_part"]})
         sys.modules[part.__name__] = part

@@ -1,0 +1,97 @@
+"""What every command shares: declared arguments, and cells safe in each format."""
+
+import argparse
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from cliff import command
+
+from nova_pcicare import text
+
+_QUOTING_FORMATS = ("json", "yaml")
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+#: Adds itself to a parser.
+Argument = Callable[[Any], object]
+
+
+class Command(command.Command):
+    """A subclass lists only the ``arguments`` that it adds to those of its bases."""
+
+    app: Any
+    arguments: list[Argument] = []
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        for kind in reversed(type(self).__mro__):
+            for add in vars(kind).get("arguments", ()):
+                add(parser)
+        return parser
+
+    def say(self, line: str) -> None:
+        print(text.one_line(line), file=self.app.stdout, flush=True)
+
+
+def argument(name: str, purpose: str, **options: Any) -> Argument:
+    return lambda parser: parser.add_argument(name, help=purpose, **options)
+
+
+def flag(name: str, purpose: str) -> Argument:
+    return argument(name, purpose, action="store_true")
+
+
+def one_of(*arguments: Argument, required: bool = False) -> Argument:
+    def add_all(parser: Any) -> None:
+        group = parser.add_mutually_exclusive_group(required=required)
+        for add in arguments:
+            add(group)
+
+    return add_all
+
+
+def state_filter(states: Iterable[str]) -> Argument:
+    return argument(
+        "--state",
+        "Only those in this state; may be repeated.",
+        action="append",
+        type=lambda typed: typed.strip().lower().replace("_", "-"),
+        choices=list(states),
+    )
+
+
+def number_up_to(limit: int) -> Callable[[str], int]:
+    def parse(typed: str) -> int:
+        if not typed.strip().isdecimal() or not 1 <= int(typed) <= limit:
+            raise argparse.ArgumentTypeError(f"give a number from 1 to {limit}")
+        return int(typed)
+
+    return parse
+
+
+def cell(value: Any, formatter: str) -> Any:
+    if formatter in _QUOTING_FORMATS:
+        return value
+    if value is None:
+        return ""
+    if isinstance(value, list | tuple):
+        value = ", ".join(map(str, value))
+    if not isinstance(value, str):
+        return value
+    line = text.one_line(value)
+    if formatter == "csv" and line.lstrip().startswith(_FORMULA_STARTS):
+        return f"'{line}"
+    # Cliff's shell format leaves these live inside its double quotes.
+    if formatter == "shell":
+        return "".join(f"\\{c}" if c in "\\$`" else c for c in line)
+    return line
+
+
+def table(
+    columns: Iterable[str], rows: Iterable[Mapping[str, Any]], formatter: str
+) -> tuple[list[str], list[list[Any]]]:
+    names = list(columns)
+    return names, [[cell(row[name], formatter) for name in names] for row in rows]
+
+
+def one(row: Mapping[str, Any], formatter: str) -> tuple[list[str], list[Any]]:
+    return list(row), [cell(value, formatter) for value in row.values()]

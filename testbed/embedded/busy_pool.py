@@ -7,9 +7,6 @@ import itertools
 import random
 
 import fixtures
-from nova.db.main import api as db
-from nova.tests import fixtures as nova_fixtures
-import sqlalchemy as sa
 
 from nova_pcicare.pools.hooks import report_client
 from testbed.embedded import cloud, mariadb, pools
@@ -43,31 +40,8 @@ class BusyCloud(pools.PoolCloud):
         self.flags(group="notifications", notification_format="unversioned")
         self.counts = collections.Counter()
 
-    def useFixture(self, fixture):
-        used = super().useFixture(fixture)
-        if isinstance(fixture, nova_fixtures.CellDatabases):
-            # Its own target_cell switches the database of every thread at once.
-            self.stub_out("nova.context.target_cell", fixture._real_target_cell)
-        return used
-
     def wait_until(self, condition, what, patience=cloud.PATIENCE):
         return super().wait_until(condition, what, patience * THREADS)
-
-    def rested(self, server, expect=None):
-        self.wait_until(lambda: not self._is_changing(server), "nova to finish")
-        return super().rested(server, expect)
-
-    def _is_changing(self, server):
-        """Eight threads that poll the API would leave nova little of the CPU."""
-        query = sa.text(
-            "SELECT vm_state, task_state FROM instances "
-            "WHERE uuid = :uuid AND deleted = 0"
-        )
-
-        cell = self.cell_context()
-        with db.get_context_manager(cell).reader.using(cell) as session:
-            row = session.execute(query, {"uuid": server["id"]}).first()
-        return row and (row.task_state or row.vm_state in ("building", "shelved"))
 
     def soak(self, operations, seed):
         self.storage_gb = POOL_GB

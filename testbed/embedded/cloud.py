@@ -14,11 +14,14 @@ import fixtures
 from keystoneauth1 import adapter, session
 from nova import context, objects
 import nova.conf
+from nova.db.main import api as db
 from nova.scheduler.client import report
+from nova.tests import fixtures as nova_fixtures
 from nova.tests.fixtures import libvirt as fakelibvirt
 from nova.tests.functional import fixtures as functional_fixtures
 from nova.tests.functional.api import client
 from nova.tests.functional.libvirt import base
+import sqlalchemy as sa
 
 from nova_pcicare import conf
 from nova_pcicare.cli import main
@@ -87,7 +90,12 @@ class Cloud(base.ServersTestBase):
         # Nova 32's harness does not keep it.
         if isinstance(fixture, functional_fixtures.PlacementFixture):
             self.placement_fixture = fixture
-        return super().useFixture(fixture)
+        used = super().useFixture(fixture)
+        if isinstance(fixture, nova_fixtures.CellDatabases):
+            # Its own target_cell switches every thread's database under one lock,
+            # which stalls them all while one waits inside a cell.
+            self.stub_out("nova.context.target_cell", fixture._real_target_cell)
+        return used
 
     def _stub_disk_moves(self):
         def power_off(driver, context, instance, *args, **kwargs):
@@ -300,10 +308,23 @@ class Cloud(base.ServersTestBase):
                 return None
             return found
 
+        self.wait_until(lambda: not self._is_changing(server), "nova to finish")
         found = self.wait_until(at_rest, "the server to come to rest")
         if expect:
             self.assertEqual(expect, found["status"], found.get("fault"))
         return found
+
+    def _is_changing(self, server):
+        """Polling the API would leave nova little of the CPU."""
+        query = sa.text(
+            "SELECT vm_state, task_state FROM instances "
+            "WHERE uuid = :uuid AND deleted = 0"
+        )
+
+        cell = self.cell_context()
+        with db.get_context_manager(cell).reader.using(cell) as session:
+            row = session.execute(query, {"uuid": server["id"]}).first()
+        return row and (row.task_state or row.vm_state in ("building", "shelved"))
 
     def drives_of(self, server):
         """The drives in a server's guest, by libvirt's word."""

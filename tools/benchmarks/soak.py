@@ -4,6 +4,7 @@ import argparse
 import collections
 import contextlib
 import sys
+import time
 from unittest import mock
 
 from testbed.embedded import cloud, soak, standalone
@@ -72,7 +73,7 @@ def main():
             operations += verdict.operations
             interventions += verdict.interventions
         totals.update(figures)
-        print(f"seed {seed}: {figures}", flush=True)
+        print(f"seed {seed}: {figures}, {time.process_time():.0f} s of CPU", flush=True)
         if (arguments.stock or arguments.without) and any(map(totals.get, faults)):
             break
     print(f"total: {dict(totals)}\nby the operator: {dict(interventions)}")

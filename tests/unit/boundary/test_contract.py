@@ -1,8 +1,11 @@
 """Each use of nova's internals is declared, and a change in one is noticed."""
 
 import ast
+import collections
 import importlib.util
+import inspect
 import pathlib
+import re
 
 import testtools
 
@@ -63,7 +66,8 @@ def undeclared(sources):
         f"{part}: {ast.unparse(node)}"
         for part, tree in trees
         for node in ast.walk(tree)
-        if isinstance(node, ast.Attribute) and ast.unparse(node.value) != "self"
+        if isinstance(node, ast.Attribute)
+        if ast.unparse(node.value) not in ("self", "call")
         if node.attr in internal or _is_private(node.attr)
         if declared.isdisjoint({(part, node.attr), ("boundary", node.attr)})
     }
@@ -87,6 +91,21 @@ class ContractTest(testtools.TestCase):
             {"images: request._rg_by_id", "images: tracker.to_be_removed_when_freed"},
             undeclared([("images", source)]),
         )
+
+    def test_a_hook_reads_only_the_arguments_that_it_declares(self):
+        hooks = [
+            found
+            for module in declarations.modules()
+            for holder in (module, *filter(inspect.isclass, vars(module).values()))
+            for found in contract.hooks_of(holder)
+        ]
+        declared = collections.defaultdict(lambda: {"owner"})
+        for name, hook in hooks:
+            declared[hook].update(name.parameters)
+        self.assertGreater(len(declared), 40)
+        for hook, names in declared.items():
+            read = set(re.findall(r"\bcall\.(\w+)", inspect.getsource(hook)))
+            self.assertEqual(set(), read - names, hook)
 
     def test_names_and_signatures(self):
         for declared, holds in {

@@ -31,6 +31,9 @@ def at_once(*tasks):
 
 
 class BusyCloud(base.PoolCloud):
+    # The short soak needs over a minute of CPU, and in CI it yields to the lab.
+    TIMEOUT_SCALING_FACTOR = 3
+
     def setUp(self):
         if not mariadb.SERVER:
             self.skipTest("Install mariadb-server-core.")

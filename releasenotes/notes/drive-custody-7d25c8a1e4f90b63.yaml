@@ -35,8 +35,8 @@ upgrade:
     first. Set ``[pcicare] hold_unknown_drives`` to ``signature`` to hold only drives
     on which ``blkid`` finds a signature, or to ``never``.
   - |
-    With ``pcicare.LibvirtDriver``, an unknown option in ``[pcicare]`` or
-    ``[pcicare_privsep]``, or a misspelt section name, now stops nova-compute.
+    An unknown option in ``[pcicare]`` or
+    ``[pcicare_privsep]``, or a misspelt section name, now stops the service.
     ``nova-pcicare-status upgrade check`` finds them beforehand.
 security:
   - |

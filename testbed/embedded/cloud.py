@@ -277,6 +277,7 @@ class Cloud(base.ServersTestBase):
 
     def delete(self, server):
         self.api.delete_server(server["id"])
+        self.wait_until(lambda: not self._is_changing(server), "nova to finish")
         self.wait_until(lambda: self.show(server) is None, "the server to go")
 
     def show(self, server):

@@ -6,6 +6,7 @@ Benchmarks go without, so that they time nova and placement as they are.
 import functools
 import gc
 
+from futurist import _thread
 import jsonschema
 import sqlalchemy as sa
 
@@ -20,6 +21,14 @@ class StatementCache(sa.util.LRUCache):
         super().__setitem__((type(key[0]), *key[1:]), value)
 
 
+def _waking_seldom(initialise):
+    def initialise_worker(worker, *arguments):
+        initialise(worker, *arguments)
+        worker.MAX_IDLE_FOR = 0.2
+
+    return initialise_worker
+
+
 @functools.cache
 def take():
     """Call this once the tests are imported."""
@@ -32,6 +41,8 @@ def take():
 
     # Placement checks its own schema on each request. Requests are still validated.
     jsonschema.Draft202012Validator.check_schema = lambda schema: None
+    # Nova's harness has every idle thread wake 100 times a second.
+    _thread.ThreadWorker.__init__ = _waking_seldom(_thread.ThreadWorker.__init__)
     # Full collections would walk all of nova's modules many times in each test.
     gc.freeze()
     gc.set_threshold(500_000, 20, 20)

@@ -88,6 +88,7 @@ class Soak(soak_custody.CustodyEvents, cloud.Cloud):
 
     def soak(self, seed, operations, patience=60, threads=1):
         """Stop early at the first dirty hand-over or live erase."""
+        self.flags(group="notifications", notification_format="unversioned")
         self.random = random.Random(seed)
         self.servers, self._users = {}, {}
         self.interventions = collections.Counter()

@@ -4,11 +4,16 @@ It is the one plug-in point that nova's API, conductor and scheduler all load.
 """
 
 import logging
+import sys
 from typing import Any
 
 from oslo_messaging.notify import notifier
 
 LOG = logging.getLogger(__name__)
+
+
+class HooksNotInstalled(AssertionError):
+    """Stevedore lets this one kind of Exception through."""
 
 
 class HookLoader(notifier.Driver):  # type: ignore[misc]
@@ -17,13 +22,16 @@ class HookLoader(notifier.Driver):  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         # Stevedore logs any Exception and carries on, which would leave the service
-        # running unguarded. So even the import is in here, and the way out is exit.
+        # running unguarded. So even the import is in here.
         try:
             from nova_pcicare.services import controller
 
             self._summary = controller.install()
         except Exception as error:
-            raise SystemExit(
+            # Uwsgi respawns a worker that exits, while requests wait. An exception
+            # fails the application instead, and nova logs and remembers it.
+            in_wsgi = "nova.api.openstack.wsgi_app" in sys.modules
+            raise (HooksNotInstalled if in_wsgi else SystemExit)(
                 f"nova-pcicare cannot install its controller hooks: {error!r}. Fix "
                 "that, or take pcicare out of [oslo_messaging_notifications] driver."
             ) from error

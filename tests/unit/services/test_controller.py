@@ -4,6 +4,7 @@ import types
 from unittest import mock
 
 import fixtures
+from stevedore import named
 import testtools
 
 from nova_pcicare.boundary import contract, patching
@@ -57,9 +58,24 @@ class Loading(testtools.TestCase):
 
     def test_a_missing_name_stops_the_service_with_nothing_hooked(self):
         self.add_part("function", "Target.renamed")
+        self.useFixture(
+            fixtures.MockPatchObject(notifier, "sys", mock.Mock(modules={}))
+        )
         stop = self.assertRaises(SystemExit, self.load)
         self.assertIn("Target.renamed", str(stop))
         self.assertEqual("function", function())
+
+    def test_under_wsgi_it_raises_an_error_that_stevedore_lets_through(self):
+        self.add_part("Target.renamed")
+        api = mock.Mock(modules={"nova.api.openstack.wsgi_app": mock.Mock()})
+        self.useFixture(fixtures.MockPatchObject(notifier, "sys", api))
+        with testtools.ExpectedException(notifier.HooksNotInstalled, ".*renamed"):
+            named.NamedExtensionManager(
+                "oslo.messaging.notify.drivers",
+                ["pcicare"],
+                invoke_on_load=True,
+                invoke_args=(mock.Mock(), [], None),
+            )
 
     def test_a_service_does_not_import_nova_manage(self):
         """That would monkey-patch it."""

@@ -14,7 +14,7 @@ from oslo_upgradecheck import upgradecheck
 from nova_pcicare import conf
 from nova_pcicare.conf import features
 from nova_pcicare.devices import checks as devices
-from nova_pcicare.devices import placement_check
+from nova_pcicare.devices import container_checks, placement_check, scheduling_checks
 from nova_pcicare.findings import Findings, skipped, summarised
 from nova_pcicare.images import checks as images
 from nova_pcicare.pools import checks as pools
@@ -43,8 +43,11 @@ class UpgradeChecks(upgradecheck.UpgradeCommands):  # type: ignore[misc]
         ("Controller hooks", summarised(services.controller_hooks)),
         ("Option names", summarised(services.option_names)),
         ("PCI settings", _of("devices", devices.pci_settings)),
+        ("PCI aliases", _of("devices", scheduling_checks.aliases)),
+        ("Like devices", _of("devices", scheduling_checks.like_devices)),
         ("Cleaners", _of("devices", devices.cleaners)),
         ("Privileged daemon", _of("devices", devices.privileged_daemon)),
+        ("Host access", _of("devices", container_checks.host_access)),
         ("IOMMU", _of("devices", devices.iommu)),
         ("State directory", _of("devices", devices.state_directory)),
         ("Shared storage", _of("pools", pools.own_storage)),
@@ -61,6 +64,7 @@ class UninstallChecks(upgradecheck.UpgradeCommands):  # type: ignore[misc]
 
 def register_options() -> None:
     conf.register(CONF)
+    CONF.register_opt(scheduling_checks.PLACEMENT_CONFIG)
     # Otherwise registered only by building a notifier, which loads the hooks.
     CONF.register_opts(notifier._notifier_opts, group="oslo_messaging_notifications")
 
@@ -75,6 +79,7 @@ def _add_commands(subparsers: Any) -> None:
 
 def run() -> int:
     CONF.register_cli_opt(cfg.SubCommandOpt("command", handler=_add_commands))
+    CONF.register_cli_opt(scheduling_checks.PLACEMENT_CONFIG)
     register_options()
     logging.getLogger().addHandler(logging.NullHandler())
     found = cfg.find_config_files(project="nova", prog="nova-compute")

@@ -3,36 +3,30 @@
 import os
 import pathlib
 import shlex
-from typing import Any
 
 import nova.conf
-from nova.pci import whitelist
 from oslo_privsep import priv_context
-import psutil
 
 from nova_pcicare import privsep
-from nova_pcicare.cleaners.base import Device
 from nova_pcicare.cleaners.registry import Registry
+from nova_pcicare.devices import this_host
 from nova_pcicare.devices.ledger.database import Ledger
 from nova_pcicare.devices.nova_host import device_spec
 from nova_pcicare.devices.rules.record import Record
 from nova_pcicare.devices.rules.settings import Settings
 from nova_pcicare.devices.rules.states import State
-from nova_pcicare.findings import Findings, failure, is_libvirt_host, skipped, warning
-from nova_pcicare.hardware import disk_users, writer_lock
-from nova_pcicare.privsep import pci
+from nova_pcicare.findings import Findings, failure, skipped, warning
+from nova_pcicare.hardware import writer_lock
 
 CONF = nova.conf.CONF
 
-PCI_DEVICES = pathlib.Path("/sys/bus/pci/devices")
 _NO_DEVICES = "this host has no one-time-use device"
-_PRIVILEGED_CLEANERS = ("nvme", "reset")
 _SHARED_FILE_SYSTEMS = ("nfs", "cifs", "smb", "ceph", "fuse.ceph", "fuse.gluster", "9p")
 _FLEETING_FILE_SYSTEMS = ("tmpfs", "ramfs", "overlay")
 
 
 def has_one_time_use_specs() -> bool:
-    return any(map(device_spec.is_one_time_use, _whitelist().specs))
+    return any(map(device_spec.is_one_time_use, this_host.whitelist().specs))
 
 
 def pci_settings() -> Findings:
@@ -43,8 +37,9 @@ def pci_settings() -> Findings:
             "[filter_scheduler] pci_in_placement = true for every nova service."
         )
     if ours:
-        yield from map(failure, device_spec.mistakes(_whitelist(), _host_devices()))
-    if ours and is_libvirt_host(CONF) and not _devices():
+        mistakes = device_spec.mistakes(this_host.whitelist(), this_host.functions())
+        yield from map(failure, mistakes)
+    if ours and this_host.runs_libvirt_compute() and not this_host.devices():
         yield warning(
             "No device of this host matches a one_time_use entry. Compare "
             "[pci] device_spec with 'lspci -Dnn'."
@@ -53,9 +48,9 @@ def pci_settings() -> Findings:
 
 def cleaners() -> Findings:
     registry = Registry.from_conf(CONF)
-    if not _devices():
+    if not this_host.devices():
         yield skipped(_NO_DEVICES)
-    for device in _devices():
+    for device in this_host.devices():
         if registry.name_for(device) is None:
             yield failure(
                 f"No cleaner supports {device.address}, so it stays reserved after "
@@ -64,18 +59,7 @@ def cleaners() -> Findings:
 
 
 def privileged_daemon() -> Findings:
-    registry = Registry.from_conf(CONF)
-    # Whichever cleaner a drive has, we read it and check that it is unused.
-    needy = {
-        device.address
-        for device in _devices()
-        if (name := registry.name_for(device))
-        and (
-            name in _PRIVILEGED_CLEANERS
-            or device.pci_class == pci.NVME_CLASS
-            or disk_users.disks(device.address)
-        )
-    }
+    needy = {device.address for device in this_host.privileged_devices()}
     if not needy:
         yield skipped("no device here has a cleaner that needs it")
         return
@@ -91,10 +75,10 @@ def privileged_daemon() -> Findings:
 
 
 def iommu() -> Findings:
-    if not _devices():
+    if not this_host.devices():
         yield skipped(_NO_DEVICES)
-    for device in _devices():
-        if not (PCI_DEVICES / device.address / "iommu_group").exists():
+    for device in this_host.devices():
+        if not (this_host.sysfs(device.address) / "iommu_group").exists():
             yield failure(
                 f"{device.address} is in no IOMMU group, so every spawn with it "
                 "fails. Enable VT-d or AMD-Vi in the firmware, and on Intel boot "
@@ -103,16 +87,11 @@ def iommu() -> Findings:
 
 
 def state_directory() -> Findings:
-    if not is_libvirt_host(CONF):
+    if not this_host.runs_libvirt_compute():
         yield skipped("this is not a libvirt compute host")
         return
     path = pathlib.Path(os.path.realpath(_settings().state_dir))
-    # Of mounts on one point, the last is the one in use.
-    mounts = {
-        pathlib.Path(mount.mountpoint): mount.fstype
-        for mount in psutil.disk_partitions(all=True)
-    }
-    kind = next((mounts[at] for at in (path, *path.parents) if at in mounts), "")
+    kind = this_host.file_system(path)
     fix = "Set [pcicare] state_dir to local, persistent storage."
     if kind.startswith(_SHARED_FILE_SYSTEMS):
         yield failure(f"{path} is on {kind}, where locks cannot be trusted. {fix}")
@@ -147,38 +126,3 @@ def _records() -> list[Record]:
         return []
     with ledger.reading() as tables:
         return list(tables.records().values())
-
-
-def _whitelist() -> Any:
-    return whitelist.Whitelist(CONF.pci.device_spec)
-
-
-def _host_devices() -> list[dict[str, Any]]:
-    def number(path: pathlib.Path) -> str:
-        return path.read_text().strip().removeprefix("0x")
-
-    return [
-        {
-            "address": path.name,
-            "vendor_id": number(path / "vendor"),
-            "product_id": number(path / "device"),
-            "pci_class": number(path / "class"),
-            "parent_addr": (path / "physfn").resolve().name
-            if (path / "physfn").exists()
-            else None,
-        }
-        for path in sorted(PCI_DEVICES.glob("*"))
-    ]
-
-
-def _devices() -> list[Device]:
-    if not (is_libvirt_host(CONF) and has_one_time_use_specs()):
-        return []
-    specs = _whitelist()
-    return [
-        Device(
-            *(found[key] for key in ("address", "vendor_id", "product_id", "pci_class"))
-        )
-        for found in _host_devices()
-        if device_spec.is_one_time_use(device_spec.spec_of(specs, found))
-    ]

@@ -7,6 +7,7 @@ import nova.conf
 from nova_pcicare.boundary import releases
 from nova_pcicare.cleaners.registry import Registry
 from nova_pcicare.conf import features, typos
+from nova_pcicare.devices import this_host
 from nova_pcicare.findings import Findings, failure, is_libvirt_host, skipped
 from nova_pcicare.services import startup
 
@@ -22,7 +23,9 @@ def nova_release() -> Findings:
 
 
 def option_names() -> Findings:
-    with_cleaners = "devices" in features.enabled(CONF) and is_libvirt_host(CONF)
+    with_cleaners = (
+        "devices" in features.enabled(CONF) and this_host.runs_libvirt_compute()
+    )
     if with_cleaners:
         Registry.from_conf(CONF)  # Others' cleaners may register options.
     yield from map(failure, typos.find(CONF, with_cleaners))
@@ -30,6 +33,9 @@ def option_names() -> Findings:
 
 def compute_driver() -> Findings:
     driver = CONF.compute_driver or ""
+    if is_libvirt_host(CONF) and not this_host.runs_libvirt_compute():
+        yield skipped("this is a controller's configuration")
+        return
     for kind in ("Libvirt", "Ironic"):
         if driver.startswith(f"{kind.lower()}."):
             yield failure(

@@ -1,6 +1,7 @@
 """Each mistake is found, on a made-up /sys."""
 
 import json
+import os
 import pathlib
 import subprocess
 import sys
@@ -10,12 +11,13 @@ from unittest import mock
 import fixtures
 
 from nova_pcicare.cli import status_checks
-from nova_pcicare.devices import checks as device_checks
+from nova_pcicare.devices import container_checks, this_host
 from testbed.embedded import cloud, faults
 
 status_checks.register_options()
 
 ADDRESS = "0000:81:00.0"
+DEVTMPFS = types.SimpleNamespace(mountpoint="/dev", fstype="devtmpfs")
 OUR_FILTERS = [
     "nova.scheduler.filters.all_filters",
     "nova_pcicare.scheduler.filters.CompatImagePropertiesFilter",
@@ -25,20 +27,19 @@ OUR_FILTERS = [
 class StatusTest(cloud.Cloud):
     def setUp(self):
         super().setUp()
-        self.sysfs = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
-        self.useFixture(
-            fixtures.MockPatchObject(device_checks, "PCI_DEVICES", self.sysfs)
-        )
-        (self.sysfs / ADDRESS / "iommu_group").mkdir(parents=True)
-        ids = {"vendor": self.spec["vendor_id"], "device": self.spec["product_id"]}
-        for name, value in (ids | {"class": "010802"}).items():
-            (self.sysfs / ADDRESS / name).write_text(f"0x{value}\n")
+        self.root = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
+        self.sysfs = self.root / "devices"
+        self.patch(this_host, "PCI_DEVICES", self.sysfs)
+        self.plug_in(ADDRESS)
+        (self.root / "drivers/nvme").mkdir(parents=True)
+        self.patch(container_checks, "PID_NAMESPACE", self.root / "pid")
+        (self.root / "pid").symlink_to("pid:[4026531836]")
         self.accepted = self.useFixture(
             fixtures.MockPatch("nova_pcicare.privsep.check", return_value=[ADDRESS])
         ).mock
         self.useFixture(fixtures.MockPatch("oslo_privsep.priv_context.init"))
         self.mounts = self.useFixture(
-            fixtures.MockPatch("psutil.disk_partitions", return_value=[])
+            fixtures.MockPatch("psutil.disk_partitions", return_value=[DEVTMPFS])
         ).mock
         (self.drive,) = self.add_host()
         self.flags(
@@ -46,6 +47,12 @@ class StatusTest(cloud.Cloud):
             available_filters=OUR_FILTERS,
             enabled_filters=["CompatImagePropertiesFilter"],
         )
+
+    def plug_in(self, address):
+        (self.sysfs / address / "iommu_group").mkdir(parents=True)
+        ids = {"vendor": self.spec["vendor_id"], "device": self.spec["product_id"]}
+        for name, value in (ids | {"class": "010802"}).items():
+            (self.sysfs / address / name).write_text(f"0x{value}\n")
 
     def complaints(self, checks=status_checks.UpgradeChecks):
         results = {name: check(None) for name, check in checks._upgrade_checks}
@@ -90,6 +97,78 @@ class StatusTest(cloud.Cloud):
         ):
             self.flags(group=group, **{option: value})
             self.assert_complains(check, f"FAILURE.*{fix}")
+
+    def test_a_controller_may_name_the_stock_driver(self):
+        self.flags(compute_driver=cloud.STOCK)
+        self.flags(group="oslo_messaging_notifications", driver=["pcicare"])
+        self.mounts.return_value = [
+            types.SimpleNamespace(mountpoint="/", fstype="overlay")
+        ]
+        # A database connection does not make a controller of a host with drives.
+        identity = self.useFixture(
+            fixtures.MockPatch("nova.virt.node.read_local_node_uuid", return_value=None)
+        ).mock
+        self.assert_complains("Compute driver", "FAILURE")
+        self.offer(self.TAGS | {"address": "0000:99:00.0"})
+        self.assertEqual({}, self.complaints())
+        # Nor of one on which nova-compute has run.
+        identity.return_value = "5d1c7e0a-9b3f-4c26-8e42-b6f1c07a9d35"
+        self.assert_complains("Compute driver", "FAILURE")
+
+    def test_an_alias_must_give_the_drives_type(self):
+        self.offer(self.spec | self.TAGS | {"resource_class": "nvme"})
+        plain = {"name": "nvme", "resource_class": "CUSTOM_NVME"}
+        physical = plain | {"name": "pf", "device_type": "type-PF"}
+
+        def complaint(*aliases):
+            self.flags(group="pci", alias=[json.dumps(alias) for alias in aliases])
+            return self.complaints().get("PCI aliases", "")
+
+        self.assertEqual("", complaint(plain))
+        self.assertRegex(complaint(physical), "FAILURE.*no SR-IOV.*alias pf.*Remove")
+        (self.sysfs / ADDRESS / "sriov_totalvfs").write_text("32\n")
+        self.assertRegex(complaint(plain), f'FAILURE.*{ADDRESS}.*alias nvme.*"type-PF"')
+        self.assertRegex(complaint(self.spec | plain), "FAILURE")
+        self.assertEqual("", complaint(plain, physical))
+        for other in (
+            {"resource_class": "gpu"},
+            {"traits": "a"},
+            {"vendor_id": "0001"},
+        ):
+            self.assertEqual("", complaint(plain | other))
+
+    def test_more_than_eight_like_devices_need_placements_options(self):
+        settings = self.root / "placement.conf"
+        self.flags(placement_config=str(settings))
+        for bus in range(1, 8):
+            self.plug_in(f"0000:0{bus}:00.0")
+        self.assertNotIn("Like devices", self.complaints())
+
+        self.plug_in("0000:08:00.0")
+        self.assert_complains("Like devices", "WARNING.* 9 devices.*--placement-config")
+        settings.write_text("[placement]\nmax_allocation_candidates = 1000\n")
+        self.assert_complains("Like devices", r"set \[placement\] allocation_c")
+        with settings.open("a") as file:
+            file.write("allocation_candidates_generation_strategy = breadth-first\n")
+        self.assertNotIn("Like devices", self.complaints())
+
+    def test_each_thing_that_a_container_lacks_is_named(self):
+        (self.root / "pid").unlink()
+        (self.root / "pid").symlink_to("pid:[4026532201]")
+        self.assert_complains("Host access", "WARNING.*PID namespace")
+        self.flags(group="pcicare", metrics_file=str(self.root / "absent/a.prom"))
+        self.assert_complains("Host access", "WARNING.*metrics_file")
+        with mock.patch("nova_pcicare.privsep.signatures._SEARCH_PATH", "/nowhere"):
+            self.assert_complains("Host access", "FAILURE.*no blkid")
+        with mock.patch("os.statvfs", return_value=mock.Mock(f_flag=os.ST_RDONLY)):
+            self.assert_complains("Host access", "FAILURE.*/sys is read-only")
+        self.mounts.return_value = [
+            DEVTMPFS,
+            types.SimpleNamespace(mountpoint="/dev", fstype="tmpfs"),
+        ]
+        self.assert_complains("Host access", "FAILURE.*/dev is not the host's")
+        (self.root / "drivers/nvme").rmdir()
+        self.assert_complains("Host access", "FAILURE.*modprobe nvme")
 
     def test_uninstalling_waits_for_an_erase(self):
         self.assertEqual({}, self.complaints(status_checks.UninstallChecks))

@@ -1,32 +1,26 @@
 # shellcheck shell=bash
 # Devstack sources this file once for each phase.
 
-function pcicare_add_value {
-    local file=$1 section=$2 option=$3
-    shift 3
-    local value present
-    for value in "$@"; do
-        present=$(iniget_multiline "$file" "$section" "$option")
-        if [[ " $present " != *" $value "* ]]; then
-            iniadd "$file" "$section" "$option" "$value"
-        fi
-    done
+PCICARE_DROP_IN=$NOVA_CONF_DIR/nova.conf.d/pcicare.conf
+
+function pcicare_features {
+    local features=()
+    [[ $PCICARE_DEVICES == False ]] || features+=(devices)
+    [[ $PCICARE_IMAGE_FILTER == False ]] || features+=(images)
+    [[ $PCICARE_REQUEST_SPECS == False ]] || features+=(request_specs)
+    [[ $PCICARE_IRONIC == False ]] || features+=(ironic)
+    [[ $PCICARE_SHARED_DISK == False ]] || features+=(pools)
+    local IFS=,
+    echo "${features[*]}"
 }
 
 function pcicare_configure_libvirt {
     local file=$1
-    local cleaners="" provider=none
-    if [[ $PCICARE_DEVICES == True ]]; then
-        cleaners=$PCICARE_CLEANERS
-    fi
-    if [[ $PCICARE_SHARED_DISK == True ]]; then
-        provider=$PCICARE_SHARED_DISK_PROVIDER
-    fi
     iniset "$file" DEFAULT compute_driver pcicare.LibvirtDriver
     iniset "$file" pcicare state_dir "$PCICARE_STATE_DIR"
-    iniset "$file" pcicare cleaners "$cleaners"
+    iniset "$file" pcicare cleaners "$PCICARE_CLEANERS"
     iniset "$file" pcicare cleaner_command "$PCICARE_CLEANER_COMMAND"
-    iniset "$file" pcicare shared_disk_provider "$provider"
+    iniset "$file" pcicare shared_disk_provider "$PCICARE_SHARED_DISK_PROVIDER"
 }
 
 function pcicare_runs_ironic {
@@ -49,40 +43,61 @@ function pcicare_configure_compute {
     fi
 }
 
-function pcicare_configure_filter {
+function pcicare_configure_filters {
     local file=$1
     local enabled
     enabled=$(iniget "$file" filter_scheduler enabled_filters)
     enabled=",${enabled// /},"
-    enabled=${enabled/,ImagePropertiesFilter,/,CompatImagePropertiesFilter,}
+    if [[ $PCICARE_IMAGE_FILTER == True ]]; then
+        enabled=${enabled/,ImagePropertiesFilter,/,CompatImagePropertiesFilter,}
+    fi
+    if [[ $PCICARE_DEVICES == True && $enabled != *,PciPassthroughFilter,* ]]; then
+        enabled+=PciPassthroughFilter,
+    fi
     iniset "$file" filter_scheduler enabled_filters "${enabled:1:-1}"
-    pcicare_add_value "$file" filter_scheduler available_filters \
-        nova.scheduler.filters.all_filters \
-        nova_pcicare.scheduler.filters.CompatImagePropertiesFilter
+}
+
+# local.conf and other plugins are applied after us, and iniset overwrites every
+# line of a repeated option. Nova adds the values in this file to theirs.
+function pcicare_write_drop_in {
+    mkdir -p "$(dirname "$PCICARE_DROP_IN")"
+    {
+        if [[ "$PCICARE_REQUEST_SPECS $PCICARE_SHARED_DISK" == *True* ]] || pcicare_runs_ironic; then
+            echo "[oslo_messaging_notifications]"
+            echo "driver = pcicare"
+        fi
+        if [[ $PCICARE_IMAGE_FILTER == True ]]; then
+            echo "[filter_scheduler]"
+            echo "available_filters = nova.scheduler.filters.all_filters"
+            echo "available_filters = nova_pcicare.scheduler.filters.CompatImagePropertiesFilter"
+        fi
+    } > "$PCICARE_DROP_IN"
 }
 
 function pcicare_configure {
     local files=("$NOVA_CONF")
-    local cell file
+    local cell file features
+    features=$(pcicare_features)
+    if [[ -z $features ]]; then
+        rm -f "$PCICARE_DROP_IN"
+        return
+    fi
     for cell in $(seq 1 "$NOVA_NUM_CELLS"); do
         files+=("$(conductor_conf "$cell")")
     done
     # n-cpu's file is copied from NOVA_CONF when it starts, after this phase. So
     # NOVA_CONF takes the compute settings too.
     pcicare_configure_compute "$NOVA_CONF"
-    if [[ $PCICARE_IMAGE_FILTER == True ]]; then
-        pcicare_configure_filter "$NOVA_CONF"
-    fi
+    pcicare_configure_filters "$NOVA_CONF"
+    pcicare_write_drop_in
     for file in "${files[@]}"; do
         # A host without a conductor has no cell files.
         if [[ ! -f $file ]]; then
             continue
         fi
+        iniset "$file" pcicare features "$features"
         if [[ $PCICARE_DEVICES == True ]]; then
             iniset "$file" filter_scheduler pci_in_placement True
-        fi
-        if [[ "$PCICARE_REQUEST_SPECS $PCICARE_SHARED_DISK" == *True* ]] || pcicare_runs_ironic; then
-            pcicare_add_value "$file" oslo_messaging_notifications driver pcicare
         fi
     done
 }
@@ -92,6 +107,10 @@ if is_service_enabled nova; then
         stack/install)
             echo_summary "Installing nova-pcicare"
             setup_develop "$PCICARE_DIR"
+            # Devstack links only its own choice of programs out of the venv.
+            if [[ $GLOBAL_VENV == True ]]; then
+                sudo ln -sf "$DEVSTACK_VENV"/bin/nova-pcicare{,-status} /usr/local/bin
+            fi
             ;;
         stack/post-config)
             echo_summary "Configuring nova-pcicare"
@@ -100,9 +119,14 @@ if is_service_enabled nova; then
         unstack/*)
             # We have no service of our own. The ledger stays, since it may be
             # all that says which drives are dirty.
+            rm -f "$PCICARE_DROP_IN"
             ;;
         clean/*)
             sudo rm -rf "${PCICARE_STATE_DIR:?}"
+            rm -f "$PCICARE_DROP_IN"
+            if [[ $GLOBAL_VENV == True ]]; then
+                sudo rm -f /usr/local/bin/nova-pcicare{,-status}
+            fi
             pip_uninstall nova-pcicare
             ;;
     esac

@@ -30,4 +30,6 @@ def plugin_settings() -> settings.Settings:
             check=True,
             capture_output=True,
         )
-        return settings.parse(conf.read_text())
+        files = [conf, *Path(directory).glob("nova.conf.d/*.conf")]
+        lines = [line for file in files for line in file.read_text().splitlines()]
+        return settings.parse("\n".join(filter(None, lines)))

@@ -1,5 +1,6 @@
 """The devstack plugin's phases, against stand-ins for devstack's functions."""
 
+import json
 import os
 import pathlib
 import subprocess
@@ -38,7 +39,8 @@ class DevstackTest(testtools.TestCase):
 
     def settings(self, name="nova.conf"):
         sections = {}
-        cfg.ConfigParser(str(self.directory / name), sections).parse()
+        for file in (self.directory / name, *self.directory.glob("nova.conf.d/*.conf")):
+            cfg.ConfigParser(str(file), sections).parse()
         return sections
 
     def test_every_file_is_configured_once_however_often_it_runs(self):
@@ -50,7 +52,10 @@ class DevstackTest(testtools.TestCase):
             ["pcicare.LibvirtDriver"], settings["DEFAULT"]["compute_driver"]
         )
         self.assertEqual(
-            ["ComputeFilter,CompatImagePropertiesFilter,SameHostFilter"],
+            [
+                "ComputeFilter,CompatImagePropertiesFilter,SameHostFilter,"
+                "PciPassthroughFilter"
+            ],
             settings["filter_scheduler"]["enabled_filters"],
         )
         self.assertEqual(2, len(settings["filter_scheduler"]["available_filters"]))
@@ -65,30 +70,57 @@ class DevstackTest(testtools.TestCase):
         parts = ("DEVICES", "IMAGE_FILTER", "REQUEST_SPECS", "IRONIC", "SHARED_DISK")
         self.phase("stack", "post-config", **{f"PCICARE_{p}": "no" for p in parts})
         self.assertEqual(NOVA_CONF, (self.directory / "nova.conf").read_text())
+        self.assertEqual([], list(self.directory.glob("nova.conf.d/*")))
 
-    def test_the_libvirt_drivers_parts_switch_separately(self):
-        for part, option, value in (
-            ("DEVICES", "cleaners", ""),
-            ("SHARED_DISK", "shared_disk_provider", "none"),
-        ):
-            self.phase("stack", "post-config", **{f"PCICARE_{part}": "False"})
-            self.assertEqual([value], self.settings()["pcicare"][option])
+    def test_the_switches_set_features_for_every_service(self):
+        self.phase("stack", "post-config", PCICARE_DEVICES="0", PCICARE_IRONIC="False")
+        for name in ("nova.conf", "nova_cell1.conf"):
+            features = self.settings(name)["pcicare"]["features"]
+            self.assertEqual(["images,request_specs,pools"], features)
+        self.assertNotIn("pci", self.settings())
+
+    def test_the_example_gives_nova_valid_json(self):
+        example = CHECKOUT / "devstack/local.conf.example"
+        self.phase("stack", "post-config", LOCAL_CONF=str(example))
+        pci = self.settings()["pci"]
+        self.assertEqual("true", json.loads(*pci["device_spec"])["one_time_use"])
+        self.assertEqual("nvme", json.loads(*pci["alias"])["name"])
+
+    def test_a_later_driver_does_not_replace_ours(self):
+        local = self.directory / "local.conf"
+        local.write_text(
+            "[[post-config|$NOVA_CONF]]\n[oslo_messaging_notifications]\ndriver = log\n"
+        )
+        self.phase("stack", "post-config", LOCAL_CONF=str(local))
+        drivers = self.settings()["oslo_messaging_notifications"]["driver"]
+        self.assertEqual(["log", "pcicare"], drivers)
 
     def test_ironic(self):
         one_queue = {"CELLSV2_SETUP": "singleconductor"}
         self.phase("stack", "post-config", VIRT_DRIVER="ironic", **one_queue)
         driver = self.settings()["DEFAULT"]["compute_driver"]
         self.assertEqual(["pcicare.IronicDriver"], driver)
-        self.assertNotIn("pcicare", self.settings())
+        self.assertNotIn("ironic_ask_scheduler", self.settings()["pcicare"])
 
         self.phase("stack", "post-config", VIRT_DRIVER="ironic")
         self.assertEqual(["False"], self.settings()["pcicare"]["ironic_ask_scheduler"])
 
-    def test_install_unstack_and_clean(self):
-        self.assertIn(f"setup_develop {CHECKOUT}", self.phase("stack", "install"))
+    def test_install_puts_the_commands_on_the_path(self):
+        said = self.phase("stack", "install", DATA_DIR="/data")
+        self.assertIn(f"setup_develop {CHECKOUT}", said)
+        programs = "/data/venv/bin/nova-pcicare /data/venv/bin/nova-pcicare-status"
+        self.assertIn(f"ln -sf {programs} /usr/local/bin", said)
+        self.assertNotIn("ln -sf", self.phase("stack", "install", GLOBAL_VENV="False"))
         self.assertEqual("", self.phase("stack", "install", WITHOUT_NOVA="1"))
+
+    def test_unstack_keeps_the_ledger_and_clean_removes_it(self):
+        self.phase("stack", "post-config")
         self.assertEqual("", self.phase("unstack"))
+        self.assertEqual([], list(self.directory.glob("nova.conf.d/*")))
         self.assertEqual(
-            "sudo rm -rf /data/nova-pcicare\npip_uninstall nova-pcicare\n",
+            "sudo rm -rf /data/nova-pcicare\n"
+            "sudo rm -f /usr/local/bin/nova-pcicare "
+            "/usr/local/bin/nova-pcicare-status\n"
+            "pip_uninstall nova-pcicare\n",
             self.phase("clean", DATA_DIR="/data"),
         )

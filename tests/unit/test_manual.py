@@ -16,7 +16,8 @@ def anchors(page):
 class ManualTest(testtools.TestCase):
     def test_every_link_leads_somewhere(self):
         broken = []
-        for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        pages = [*ROOT.glob("docs/*.md"), *ROOT.glob("deploy/**/*.md")]
+        for page in [ROOT / "README.md", *pages]:
             for path, anchor in re.findall(
                 r"\]\(([^)#:]*)#?([\w-]*)\)", page.read_text()
             ):

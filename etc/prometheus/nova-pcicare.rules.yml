@@ -49,3 +49,17 @@ groups:
         annotations:
           summary: "nova-compute has not checked the devices on {{ $labels.instance }} for 15 minutes"
           action: Check nova-compute and placement
+      - alert: PciCarePoolStorageLost
+        expr: nova_pcicare_pool_storage_present == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has lost the storage of pool {{ $labels.pool }}, and takes no server"
+          action: Check its mount
+      - alert: PciCarePoolProblem
+        expr: nova_pcicare_pool_problems > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} reports a problem with its disk pool"
+          action: nova-pcicare pool show

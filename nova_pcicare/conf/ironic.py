@@ -30,7 +30,7 @@ OPTS: list[cfg.Opt] = [
     ),
     cfg.FloatOpt(
         "ironic_idle_watch_interval",
-        default=2.5,
+        default=2,
         min=0.1,
         max=3600,
         help="Seconds between polls once no node has changed for 30 seconds. "

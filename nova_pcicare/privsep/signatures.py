@@ -28,12 +28,16 @@ def find(read: Read, size: int) -> str | None:
         copy.truncate(size)
         for offset, data in _ends(read, size):
             os.pwrite(copy.fileno(), data, offset)
+        path = f"/proc/self/fd/{copy.fileno()}"
+        # To blkid, a path that it cannot open is one with no signature.
+        if not os.path.exists(path):
+            raise errors.HostFault("proc", "The privileged daemon needs /proc mounted.")
         # Types only: a label is a tenant's text.
         options = ["--probe", "-s", "TYPE", "-s", "PTTYPE", "-o", "value"]
         try:
             probe = subprocess.run(
-                [program, *options, "/dev/stdin"],
-                stdin=copy,
+                [program, *options, path],
+                pass_fds=[copy.fileno()],
                 capture_output=True,
                 text=True,
                 timeout=60,

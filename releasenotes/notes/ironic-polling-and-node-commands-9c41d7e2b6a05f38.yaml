@@ -5,7 +5,7 @@ features:
     reserved.
   - |
     The Ironic driver polls only for nodes that have changed, and does so every
-    ``[pcicare] ironic_idle_watch_interval`` seconds, 2.5 by default, while none
+    ``[pcicare] ironic_idle_watch_interval`` seconds, 2 by default, while none
     has changed for 30 seconds.
 upgrade:
   - |

@@ -1,6 +1,7 @@
 """Faults to inject into the embedded cloud."""
 
 import contextlib
+import functools
 import itertools
 import json
 import math
@@ -65,6 +66,7 @@ def placement_requests(before=lambda verb, path: None):
     def watching(verb):
         send = getattr(report.SchedulerReportClient, verb.lower())
 
+        @functools.wraps(send)
         def watch(client, path, *args, **kwargs):
             seen.append((verb, path))
             answer = before(verb, path)

@@ -185,7 +185,7 @@ class ObserveOnlyTest(cloud.Cloud):
         self.take_down("host1")
         self.delete(server)
         self.start("host1")
-        self.wait_for(drive, "in-use", waiting_for="we would have nova reap")
+        self.wait_for(drive, "in-use", waiting_for="we would run nova's clean-up")
         self.undefine(drive)
         self.wait_for(drive, "dirty", waiting_for="we would erase it")
         self.assert_kept(drive, server)

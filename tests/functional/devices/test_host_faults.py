@@ -116,8 +116,8 @@ class SettingsTest(cloud.JudgedCloud):
         driver = "nova.virt.libvirt.driver.LibvirtDriver._get_pci_passthrough_devices"
         listing = libvirt_view.nova_driver.LibvirtDriver._get_pci_passthrough_devices
 
-        def with_vmd(driver):
-            (first,) = json.loads(listing(driver))
+        def with_vmd(self):
+            (first,) = json.loads(listing(self))
             return json.dumps([first, first | {"address": "10000:01:00.0"}])
 
         self.useFixture(fixtures.MonkeyPatch(driver, with_vmd))

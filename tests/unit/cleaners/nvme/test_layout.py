@@ -1,7 +1,9 @@
 import itertools
 import subprocess
+from unittest import mock
 
 from nova_pcicare.cleaners import base
+from nova_pcicare.privsep import signatures
 from tests.unit.cleaners.nvme.case import ADDRESS, DEVICE, SECRET, DriveTestCase
 
 
@@ -113,6 +115,15 @@ class InspectTest(DriveTestCase):
         self.assertEqual({"HW_NVME_BES", "HW_NVME_WZS"}, found.traits)
         self.assertEqual(("vfio-pci", "vfio-pci"), drive.binding())
         self.assertTrue(before == drive.media.pages)
+
+    def test_a_blkid_that_cannot_open_its_input_has_not_found_nothing(self):
+        with (
+            mock.patch("os.path.exists", return_value=False),
+            mock.patch("shutil.which", return_value="blkid"),
+        ):
+            self.assertRaises(
+                base.HostFault, signatures.find, lambda at, size: bytes(size), 4096
+            )
 
     def test_it_finds_signatures_in_any_namespace(self):
         image = self.state_dir / "image"

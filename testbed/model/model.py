@@ -164,7 +164,7 @@ class Machine(stateful.RuleBasedStateMachine):
             self.world.reconciler.run_pass()
 
     @event(error=st.sampled_from([None, None, None, "drive", "host"]))
-    def task(self, error):
+    def work(self, error):
         self.world.cleaner_error = {
             "drive": base.CleanFailed("injected"),
             "host": base.HostFault("privsep", "injected"),
@@ -246,8 +246,17 @@ class Machine(stateful.RuleBasedStateMachine):
 
     @event()
     def back_up(self):
-        if self.ledger.exists():
+        if self.ledger.exists() and not self._has_unpublished_release():
             self.backup = self.ledger.read_bytes()
+
+    def _has_unpublished_release(self):
+        """Restoring such a backup repeats the release. The manual lists this limit."""
+        with self.world.reconciler.ledger.reading() as tables:
+            return any(
+                (traits.HELD in record.shown and not record.hold)
+                or (traits.PAUSED in record.shown and not tables.paused)
+                for record in tables.records().values()
+            )
 
     @event(
         slot=SLOTS,

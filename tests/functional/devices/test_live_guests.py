@@ -46,7 +46,7 @@ class LeftoverGuestTest(cloud.JudgedCloud):
             self.stdlog.delete_stored_logs()
             self.start_with_reaper(**settings)
             self.assert_waits_for_its_domain(server)
-            self.assertEqual(called, "nova's reaper" in self.stdlog.logger.output)
+            self.assertEqual(called, "nova's clean-up" in self.stdlog.logger.output)
 
         self.undefine(self.drive)
         self.assert_comes_back(self.drive)

@@ -51,18 +51,18 @@ class NvmeTest(cloud.Cloud):
             tuple(certificate[key] for key in ("level", "server_uuid", "project_id")),
         )
 
-    def test_an_unknown_drive_with_a_file_system_is_held(self):
-        self.first.fill(b"XFSB")
+    def test_an_unknown_drive_with_a_signature_is_held(self):
+        self.first.fill(b"bluestore block device\n")
         self.start_host()
 
-        self.wait_for(self.slots[0], "held", waiting_for="XFS")
-        self.assertTrue(self.first.holds(b"XFSB"))
+        self.wait_for(self.slots[0], "held", waiting_for="ceph_bluestore")
+        self.assertTrue(self.first.holds(b"bluestore"))
         self.assertIsNone(self.shown(self.slots[0])["baseline"])
         self.wait_for_offer(self.slots[1])
 
         self.ask("relearn", self.slots[0])
         self.wait_until(lambda: self.shown(self.slots[0])["baseline"], "a baseline")
-        self.assertTrue(self.first.holds(b"XFSB"))
+        self.assertTrue(self.first.holds(b"bluestore"))
 
     def test_records_follow_drives_that_swap_slots(self):
         self.start_host()

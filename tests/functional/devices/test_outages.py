@@ -135,6 +135,8 @@ class LostLedgerTest(cloud.JudgedCloud):
         self.assert_kept(self.dirty, self.deleted)
         self.assert_kept(self.in_use, self.living)
         self.run_command("device", "release", "--all")
+        self.wait_for(self.dirty, "dirty", waiting_for="paused")
+        self.run_command("resume")
         self.assert_comes_back(self.dirty)
         self.assert_comes_back(self.free, self.free.erasures)
 
@@ -145,9 +147,9 @@ class LostLedgerTest(cloud.JudgedCloud):
     def test_a_bad_ledger(self):
         good = self.path.read_bytes()
         for damage, advice in (
-            (truncate, "Move it aside"),
-            (empty, "Move it aside"),
-            (overwrite, "Move it aside"),
+            (truncate, "Move it out"),
+            (empty, "Move it out"),
+            (overwrite, "Move it out"),
             (upgrade, "Install the newer"),
         ):
             self.stop("host1")

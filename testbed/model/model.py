@@ -281,9 +281,8 @@ class Machine(stateful.RuleBasedStateMachine):
     def hold_and_lose_the_ledger(self, slot, old):
         """One rule, or few runs would get to the end of this story."""
         self._operator(slot, "hold")
-        self.world.run(rounds=2)
+        self.world.run(rounds=1)
         self._lose_ledger(self.backup if old else None)
-        self.world.run(rounds=2)
 
     def _lose_ledger(self, backup):
         """What only the ledger knew is gone. The manual lists the same limits."""
@@ -310,7 +309,12 @@ class Machine(stateful.RuleBasedStateMachine):
         self.forgetful &= not (
             listed and listed <= self.world.reconciler.discovery.checked
         )
-        return not self.forgetful
+        return not (self.forgetful or any(map(self._has_nameless_hold, self.slots)))
+
+    def _has_nameless_hold(self, slot):
+        """Until its probe, a hold that placement restored is tied to no drive."""
+        record = slot.drive and slot.drive.held and self.world.record(slot.address)
+        return bool(record) and record.serial is None
 
     def _rename(self):
         """Nova lets a host be renamed only when it has no servers."""

@@ -7,7 +7,7 @@ import time
 
 from testbed.model import model
 
-EXAMPLES_PER_SEED = 250
+EXAMPLES_PER_SEED = 100
 
 
 def main():
@@ -19,7 +19,7 @@ def main():
     logging.disable()
     started = time.process_time()
     for seed in itertools.count(arguments.first_seed):
-        model.explore(EXAMPLES_PER_SEED, seed, steps=80)
+        model.explore(EXAMPLES_PER_SEED, seed, steps=160)
         steps, spent = model.Machine.steps, time.process_time() - started
         print(f"seed {seed}: {steps} steps so far, {spent:.0f} s of CPU", flush=True)
         if steps >= arguments.steps:

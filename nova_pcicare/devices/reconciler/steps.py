@@ -113,9 +113,8 @@ class Reconciler:
         self, record: Record, listing: Listing, domains: DomainListing, paused: bool
     ) -> LiveFacts:
         _, reading = self.discovery.recorded[record.address]
-        unidentified = bool(reading.insertion) and not (
-            reading.final or reading.pins(record)
-        )
+        known = reading.pins(record) and record.serial is not None
+        unidentified = bool(reading.insertion) and not (reading.final or known)
         if record.failure is None and not unidentified:
             self.workers.forget_failures(record.address)
         return LiveFacts(

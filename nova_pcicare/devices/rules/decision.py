@@ -51,7 +51,7 @@ def decide(record: Record, facts: Facts, settings: Settings) -> Step:
     """Decide for a listed, managed device that no worker of ours has in hand."""
     step = _decide(record, facts, settings)
     if not settings.observe_only:
-        unsure = isinstance(step, Wait) and _may_be_back(record, facts)
+        unsure = isinstance(step, Wait) and _needs_probe(record, facts)
         return Act(Action.IDENTIFY) if unsure else step
     if not isinstance(step, Act):
         return step
@@ -63,9 +63,11 @@ def decide(record: Record, facts: Facts, settings: Settings) -> Step:
     return Act(Action.REHEARSE)
 
 
-def _may_be_back(record: Record, facts: Facts) -> bool:
-    """Has a slot with the wrong drive changed, behind vfio-pci?"""
-    if not ((record.displaced or record.wrong_drive) and facts.unidentified):
+def _needs_probe(record: Record, facts: Facts) -> bool:
+    """Behind vfio-pci, a wrong drive may be back, and a hold follows only a serial."""
+    nameless_hold = record.state is State.HELD and record.serial is None
+    wanted = record.displaced or record.wrong_drive or nameless_hold
+    if not (wanted and facts.unidentified):
         return False
     return facts.retry_in <= 0 and not (facts.domain and facts.domain.running)
 

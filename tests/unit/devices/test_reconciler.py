@@ -9,6 +9,7 @@ import fixtures
 import testtools
 
 from nova_pcicare.cleaners import base
+from nova_pcicare.devices.rules import requests
 from nova_pcicare.devices.rules.states import Cause, State
 from testbed.model import world
 
@@ -81,6 +82,23 @@ class ReconcilerTest(testtools.TestCase):
             model.start()
 
         self.assertEqual([{}, {"sanitize": "running"}, {}], checkpoints)
+
+    def test_a_restored_hold_follows_a_drive_that_was_on_vfio(self):
+        directory = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
+        model = world.World(directory)
+        model.run()
+        first, second = model.slots.values()
+        first.drive.vfio = second.drive.vfio = first.drive.held = True
+        model.request(first.address, lambda record: requests.hold(record, "evidence"))
+        model.run()
+        model.reconciler.ledger.path.unlink()
+        model.run()
+
+        first.plug(second.plug(first.drive))
+        model.start()
+        model.run()
+
+        self.assertTrue(model.record(second.address).hold_requested)
 
     def test_history_is_kept_to_its_retention(self):
         model, slot = self.make(history_per_device=10)

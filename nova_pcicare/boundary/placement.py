@@ -1,6 +1,7 @@
 """The one placement client. It caches nothing, and imports no nova."""
 
 from collections.abc import Callable
+import contextlib
 import dataclasses
 import functools
 from typing import Any, TypeVar
@@ -81,7 +82,9 @@ class Placement:
         self._client = client
 
     def providers(self, **query: str) -> list[Provider]:
-        found = self.send("get", f"/resource_providers?{parse.urlencode(query)}")
+        found = None
+        with contextlib.suppress(NotFound):
+            found = self.send("get", f"/resource_providers?{parse.urlencode(query)}")
         if not found or "resource_providers" not in found:
             raise PlacementError(
                 "Placement's answer holds no providers. Check [placement] "

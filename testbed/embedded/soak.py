@@ -110,6 +110,10 @@ class Soak(soak_custody.CustodyEvents, cloud.Cloud):
             worker.join()
         for crash in self._crashes:
             raise crash
+        self.histories = {
+            fault: self._history(fault.split()[0].rstrip(":"))
+            for fault in (*self.judge.dirty_handovers, *self.judge.live_erases)
+        }
         return Verdict(
             operations=done.copy(),
             stranded=[] if self._broken() else self._stranded(patience),
@@ -119,6 +123,14 @@ class Soak(soak_custody.CustodyEvents, cloud.Cloud):
             live_erases=self.judge.live_erases,
             interventions=self.interventions,
         )
+
+    def _history(self, slot):
+        """The end of its host's history, for whoever must explain a violation."""
+        if self.DRIVER == cloud.STOCK:
+            return []
+        with self.reconciler(slot.partition("/")[0]).ledger.reading() as tables:
+            query = "SELECT serial, entry FROM events ORDER BY id DESC LIMIT 40"
+            return tables.connection.execute(query).fetchall()[::-1]
 
     def _operate(self, operations):
         names, weights = zip(*(self.USES | self.OTHERS).items(), strict=True)

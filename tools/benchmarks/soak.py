@@ -35,7 +35,7 @@ def run_seed(seed, arguments):
         running = stack.enter_context(standalone.running(soak.Soak, DRIVER=driver))
         verdict = running.soak(seed, arguments.operations, threads=arguments.threads)
         for fault in (*verdict.dirty_handovers, *verdict.live_erases):
-            print(f"  {fault}")
+            print(f"  {fault}", *running.histories.get(fault, ()), sep="\n    ")
         for drive in running.plugged():
             if repr(drive) in verdict.stranded and not arguments.stock:
                 print(f"  {drive} waits for {running.record(drive).waiting_for}")

@@ -4,6 +4,7 @@ from typing import Any
 
 from keystoneauth1 import exceptions as keystone_errors
 from nova.conf import ironic as nova_ironic
+from nova.conf import utils as nova_options
 from openstack import connection
 from openstack import exceptions as sdk_errors
 from oslo_config import cfg
@@ -14,7 +15,8 @@ from nova_pcicare.boundary.connection import session
 
 def ironic(conf: cfg.ConfigOpts) -> Any:
     """The SDK's proxy, as nova would make it."""
-    nova_ironic.register_opts(conf)
+    conf.register_opts(nova_ironic.ironic_options, "ironic")
+    nova_options.register_ksa_opts(conf, "ironic", "baremetal")
     try:
         cloud = connection.Connection(
             session=session(conf, "ironic"),

@@ -196,7 +196,13 @@ class Cloud(base.ServersTestBase):
         self.down.discard(name)
 
     def power_off(self, name="host1"):
+        reconciler = self.DRIVER == PLUGIN and self.reconciler(name)
+        loop = reconciler and self.service(name)._loop._thread
         self.stop(name)
+        if reconciler:
+            # A real power cut leaves no thread behind.
+            self.wait_until(lambda: not loop.is_alive(), "the reconciler to end")
+            reconciler.workers.stop(PATIENCE)
         for domain in list(self.judge.connections[name]._vms.values()):
             if domain.isActive():
                 domain.destroy()

@@ -87,6 +87,7 @@ class Judge(fixtures.Fixture):
         self.live_erases = []
         self.handovers = 0
         self._erasing = set()
+        self._all = []
         self._numbers = itertools.count()
         #: Returns a reason, from outside libvirt, to keep a drive's data.
         self.wants = lambda drive: drive.kept_for
@@ -121,7 +122,8 @@ class Judge(fixtures.Fixture):
         return self.drives.get((host, address)) or self.plug(self.spare(host), address)
 
     def spare(self, host):
-        return Drive(self.directory / str(next(self._numbers)), host)
+        self._all.append(Drive(self.directory / str(next(self._numbers)), host))
+        return self._all[-1]
 
     def plug(self, drive, address):
         """Put a drive where the cleaner's script, and sysfs, show it."""
@@ -170,6 +172,10 @@ class Judge(fixtures.Fixture):
                 self.live_erases.append(f"{drive} with {drive.tenant}: {why}")
             at_first = self.domains_on(drive)
             yield
+            for other in self._all if drive.is_replacement else ():
+                # The slot's claim is now on the replacement.
+                if (other.host, other.home) == (drive.host, drive.address):
+                    other.home = None
         finally:
             self._erasing.discard(drive)
             for domain in {*at_first, *self.domains_on(drive)}:

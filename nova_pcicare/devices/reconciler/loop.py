@@ -51,9 +51,10 @@ class Loop:
     def stop(self) -> None:
         self._stopping.set()
         self._schedule.alarm.set()
-        self._workers.stop(STOP_TIMEOUT)
+        # First, since a pass that is under way may still start a worker.
         if self._thread.is_alive():
             self._thread.join(STOP_TIMEOUT)
+        self._workers.stop(STOP_TIMEOUT)
 
     def _run(self) -> None:
         with self._service_lock:

@@ -110,7 +110,9 @@ class Publisher:
             if self.settings.observe_only or not self.cleaners.name_for(listing.device):
                 continue
             found = provider.traits & traits.OURS if provider else frozenset()
-            if not (listing.claim or (provider and provider.reserved)):
+            # One that we had reserved is not free because someone unreserved it.
+            ours = listing.claim or address in self.reserved
+            if not (ours or (provider and provider.reserved)):
                 were_free.add(address)
             if address in were_free:
                 found |= {traits.NO_LEDGER}

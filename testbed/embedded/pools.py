@@ -73,7 +73,7 @@ class PoolCloud(cloud.Cloud):
             check(member, context, node, updated)
 
         self.useFixture(
-            fixtures.MockPatchObject(periodic.PoolMember, "look", configured)
+            fixtures.MockPatchObject(periodic.PoolMember, "check", configured)
         )
 
     def _configure(self, name):

@@ -69,7 +69,8 @@ def main():
         for number in range(hosts):
             stage.add_host(f"host{number}")
         for name, states in ("all", fleet.STATES), ("quarantined", MIX[-1:]):
-            with mock.patch.object(fleet, "_send", wraps=fleet._send) as sent:
+            client = fleet._placement
+            with mock.patch.object(client, "send", wraps=client.send) as sent:
                 began = time.monotonic()
                 rows = fleet.rows(None, states)
                 took = time.monotonic() - began

@@ -1,10 +1,12 @@
 """Placement on MariaDB, where writes overlap. SQLite lets one in at a time."""
 
+import contextlib
 import pathlib
 import shutil
 import subprocess
 
 import fixtures
+from nova.tests.fixtures import nova as nova_fixtures
 from oslo_db.sqlalchemy import engines
 from placement import db_api, deploy
 from placement.db.sqlalchemy import migration
@@ -22,6 +24,7 @@ class PlacementDatabase(fixtures.Fixture):
 
     def _setUp(self):
         url = self._start_server()
+        self._let_writes_overlap()
         # Placement keeps this for the life of the process, and so for later tests.
         self._conf_fixture.config(group="placement_database", connection="sqlite://")
         db_api.configure(self._conf_fixture.conf)
@@ -34,6 +37,19 @@ class PlacementDatabase(fixtures.Fixture):
         _forget_standard_names()
         self.addCleanup(_forget_standard_names)
         deploy.update_database(self._conf_fixture.conf)
+
+    def _let_writes_overlap(self):
+        """Under native threads, nova's harness admits one writer to each database."""
+        if harness := getattr(nova_fixtures, "DatabaseWriteLock", None):
+            lock_of = harness._get_lock
+
+            def lock_of_sqlite(fixture, url):
+                is_sqlite = url.get_backend_name() == "sqlite"
+                return lock_of(fixture, url) if is_sqlite else contextlib.nullcontext()
+
+            self.useFixture(
+                fixtures.MockPatchObject(harness, "_get_lock", lock_of_sqlite)
+            )
 
     def _start_server(self):
         home = pathlib.Path(self.useFixture(fixtures.TempDir(rootdir="/tmp")).path)

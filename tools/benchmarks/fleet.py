@@ -10,6 +10,7 @@ from testbed.embedded import cloud, standalone
 
 # isort: split
 from nova_pcicare.devices import traits
+from nova_pcicare.devices.commands import fleet
 from nova_pcicare.devices.rules.states import State
 
 #: The drives of each host.
@@ -65,14 +66,14 @@ def main():
     parser.add_argument("--hosts", type=int, default=50, help="of 20 devices each")
     hosts = parser.parse_args().hosts
     with standalone.running(cloud.Cloud) as running:
-        stage, fleet = Stage(running.placement), running.fleet()
+        stage, listed = Stage(running.placement), running.fleet()
         for number in range(hosts):
             stage.add_host(f"host{number}")
         for name, states in ("all", fleet.STATES), ("quarantined", MIX[-1:]):
-            client = fleet._placement
+            client = listed._placement
             with mock.patch.object(client, "send", wraps=client.send) as sent:
                 began = time.monotonic()
-                rows = fleet.rows(None, states)
+                rows = listed.rows(None, states)
                 took = time.monotonic() - began
             found = collections.Counter(row["state"] for row in rows)
             assert found == {s.value: MIX.count(s) * hosts for s in states}, found

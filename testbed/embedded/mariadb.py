@@ -43,12 +43,14 @@ class PlacementDatabase(fixtures.Fixture):
         if harness := getattr(nova_fixtures, "DatabaseWriteLock", None):
             lock_of = harness._get_lock
 
-            def lock_of_sqlite(fixture, url):
-                is_sqlite = url.get_backend_name() == "sqlite"
-                return lock_of(fixture, url) if is_sqlite else contextlib.nullcontext()
+            def lock_of_nova(fixture, url):
+                # Nova's databases are files. Placement's URL stays "sqlite://".
+                return (
+                    lock_of(fixture, url) if url.database else contextlib.nullcontext()
+                )
 
             self.useFixture(
-                fixtures.MockPatchObject(harness, "_get_lock", lock_of_sqlite)
+                fixtures.MockPatchObject(harness, "_get_lock", lock_of_nova)
             )
 
     def _start_server(self):

@@ -7,6 +7,7 @@ ledger is read only as an operator would read it, to do what a stuck drive asks 
 import collections
 import contextlib
 import dataclasses
+import logging
 import random
 import re
 import sqlite3
@@ -123,6 +124,14 @@ class Soak(soak_custody.CustodyEvents, cloud.Cloud):
             live_erases=self.judge.live_erases,
             interventions=self.interventions,
         )
+
+    def last_warnings(self):
+        """What nova logs in one more periodic task of each host."""
+        logging.disable(logging.INFO)
+        for host in self.hosts:
+            self.periodic(host)
+        logging.disable(logging.WARNING)
+        return self.stdlog.logger.output[-6000:]
 
     def _history(self, slot):
         """The end of its host's history, for whoever must explain a violation."""

@@ -373,7 +373,7 @@ class Machine(stateful.RuleBasedStateMachine):
         arguments = ["because"] if verb == "hold" else []
         self.world.request(slot.address, lambda record: ask(record, *arguments))
         drive.held = verb == "hold"
-        if verb != "hold" and record.state is not State.IN_USE:
+        if verb != "hold" and not (record.state is State.IN_USE and slot.claim):
             drive.wanted_until = 0
         if verb == "replace":
             slot.replacement = drive

@@ -39,6 +39,8 @@ def run_seed(seed, arguments):
         for drive in running.plugged():
             if repr(drive) in verdict.stranded and not arguments.stock:
                 print(f"  {drive} waits for {running.record(drive).waiting_for}")
+        if verdict.stranded:
+            print(running.last_warnings())
         return verdict
 
 

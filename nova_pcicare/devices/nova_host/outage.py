@@ -23,7 +23,10 @@ def _waiting_for(what: str, *kinds: type[Exception]) -> Iterator[None]:
     try:
         yield
     except kinds as error:
-        raise Unreachable(f"{what} ({type(error).__name__})") from error
+        # Nova raises one error for every failure to write to placement.
+        vague = isinstance(error, exception.ResourceProviderSyncFailed)
+        cause = (vague and error.__context__) or error
+        raise Unreachable(f"{what} ({type(cause).__name__})") from error
 
 
 def of_conductor() -> contextlib.AbstractContextManager[None]:

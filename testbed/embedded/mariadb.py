@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 import fixtures
-from nova.tests.fixtures import nova as nova_fixtures
+from nova.tests import fixtures as nova_fixtures
 from oslo_db.sqlalchemy import engines
 from placement import db_api, deploy
 from placement.db.sqlalchemy import migration
@@ -44,10 +44,8 @@ class PlacementDatabase(fixtures.Fixture):
             lock_of = harness._get_lock
 
             def lock_of_nova(fixture, url):
-                # Nova's databases are files. Placement's URL stays "sqlite://".
-                return (
-                    lock_of(fixture, url) if url.database else contextlib.nullcontext()
-                )
+                is_sqlite = url.get_backend_name() == "sqlite"
+                return lock_of(fixture, url) if is_sqlite else contextlib.nullcontext()
 
             self.useFixture(
                 fixtures.MockPatchObject(harness, "_get_lock", lock_of_nova)

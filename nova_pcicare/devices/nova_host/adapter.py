@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 from typing import Any
 
+from nova import exception
 from nova.objects import fields
 from oslo_log import log as logging
 
@@ -197,7 +198,26 @@ class NovaHost:
 
     def _update_nova(self) -> None:
         with outage.of_nova("nova's update of placement"):
-            self.tracker._update(self._context, self.node)
+            try:
+                self.tracker._update(self._context, self.node)
+            except exception.ResourceProviderSyncFailed as error:
+                if isinstance(error.__context__, exception.ResourceProviderInUse):
+                    self._blame_absent_devices()
+                raise
+
+    def _blame_absent_devices(self) -> None:
+        """Each update fails while nova cannot delete the provider of one."""
+        present = set(map(self.provider_name, self.pci_devices()))
+        for provider in self._providers.in_tree(self.node.uuid):
+            is_device = provider.name.startswith(self.provider_name(""))
+            absent = is_device and provider.name not in present
+            for consumer in self.consumers(provider.uuid) if absent else ():
+                raise Unreachable(
+                    f"the allocation of {consumer} on absent device {provider} to be "
+                    "removed, since it makes nova's updates fail. Put the device back, "
+                    "or run 'openstack resource provider allocation unset --provider "
+                    f"{provider.uuid} {consumer}'"
+                )
 
     def _cached_provider(self, address: str) -> Provider | None:
         uuid = self._provider_uuids.get(address)

@@ -49,12 +49,14 @@ class Providers:
         self._store(uuid, found[0] | found[1])
         return self.cached(uuid)
 
+    def in_tree(self, root_uuid: str) -> list[placement.Provider]:
+        with outage.of_placement():
+            return self._placement.providers(in_tree=root_uuid)
+
     def refresh_changed(self, root_uuid: str, names: Iterable[str]) -> None:
         """Bring these providers up to date, in one request if none has changed."""
         cached = self.uuids_by_name(root_uuid)
-        with outage.of_placement():
-            listed = self._placement.providers(in_tree=root_uuid)
-        generations = {found.uuid: found.generation for found in listed}
+        generations = {each.uuid: each.generation for each in self.in_tree(root_uuid)}
         for uuid in filter(None, map(cached.get, names)):
             if uuid not in generations:
                 tracker.forget(self._client, uuid)

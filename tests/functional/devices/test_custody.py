@@ -6,6 +6,7 @@ from unittest import mock
 from testbed.embedded import cloud
 
 SPARE_SLOT = "0000:81:07.0"
+LEAKED = "0d0e0a0d-0000-4000-8000-000000000001"
 
 
 class Bays(cloud.Cloud):
@@ -181,6 +182,22 @@ class MovedDrivesTest(Bays, cloud.JudgedCloud):
         self.over_a_reboot({old: SPARE_SLOT})
         self.wait_for(old, "held", waiting_for="it was replaced")
         self.assert_kept(old, server)
+
+    def test_a_leaked_allocation_on_an_absent_drive_is_named(self):
+        pulled, other = self.add_host("leaky", drives=2)
+        self.assert_comes_back(pulled)
+        self.assert_comes_back(other)
+        held = {self.provider(pulled): {"resources": {"CUSTOM_DRIVE": 1}}}
+        body = {"allocations": held, "project_id": "p", "user_id": "u"}
+        self.placement.put(f"/allocations/{LEAKED}", body, version="1.12")
+        self.power_off("leaky")
+        self.arrange({pulled: SPARE_SLOT})
+        self.start("leaky")
+
+        self.ask("clean", other)
+        self.wait_for(other, "dirty", waiting_for=f"allocation of {LEAKED} on absent")
+        self.placement.delete(f"/allocations/{LEAKED}")
+        self.assert_comes_back(other, erasures=2)
 
     def test_a_clean_drive_is_withdrawn_while_it_is_gone(self):
         (drive,) = self.add_clean_host(1)

@@ -6,7 +6,8 @@ from tests.lab import pools
 
 
 class RealStorage(pools.PoolTestCase):
-    stage = 90
+    # While the node has its IOMMU: a reboot would lose Ceph's configuration.
+    stage = 60
 
     def setUp(self):
         super().setUp()

@@ -193,6 +193,8 @@ class MovedDrivesTest(Bays, cloud.JudgedCloud):
         self.power_off("leaky")
         self.arrange({pulled: SPARE_SLOT})
         self.start("leaky")
+        # Nova keeps the provider until it has forgotten the device.
+        self.restart("leaky")
 
         self.ask("clean", other)
         self.wait_for(other, "dirty", waiting_for=f"allocation of {LEAKED} on absent")

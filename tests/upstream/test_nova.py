@@ -17,6 +17,7 @@ from nova.virt import driver
 import testtools
 
 from nova_pcicare import conf
+from nova_pcicare.devices import traits
 from testbed.embedded import shortcuts
 
 CONF = nova.conf.CONF
@@ -63,6 +64,11 @@ def _adapted(test):
             fixtures.MockPatchObject(driver, "load_compute_driver", load_ours)
         )
         set_up()
+        if traits_of := getattr(test, "_get_provider_traits", None):
+            # They expect exactly nova's traits, and we mark each device that we manage.
+            test._get_provider_traits = lambda uuid: [
+                name for name in traits_of(uuid) if name != traits.MANAGED
+            ]
 
     test.setUp = set_up_with_us
     return test

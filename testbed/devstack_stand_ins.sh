@@ -74,7 +74,7 @@ function iniset {
 # As in devstack, a value loses one level of backslashes and is then expanded.
 function apply_local_conf {
     local line section option value ours=no
-    # shellcheck disable=SC2162
+    # shellcheck disable=SC2162,SC2016
     while read line; do
         case $ours/$line in
             */'[[post-config|$NOVA_CONF]]') ours=yes ;;

@@ -228,12 +228,12 @@ class Machine(stateful.RuleBasedStateMachine):
     def _put_back(self):
         wanted = {slot: slot.expected for slot in self.slots if slot.claim}
         rest = [drive for drive in self.drives if drive not in wanted.values()]
+        wanted |= {
+            s: s.drive for s in self.slots if s not in wanted and s.drive in rest
+        }
+        spares = (drive for drive in rest if drive not in wanted.values())
         for slot in self.slots:
-            drive = wanted.get(slot) or (slot.drive if slot.drive in rest else None)
-            if drive is None:
-                drive = next(
-                    d for d in rest if all(s.drive is not d for s in self.slots)
-                )
+            drive = wanted.get(slot) or next(spares, None)
             if drive is not slot.drive:
                 slot.plug(drive)
 

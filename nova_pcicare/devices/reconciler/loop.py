@@ -3,6 +3,7 @@
 import contextlib
 import threading
 import time
+import traceback
 
 from oslo_log import log as logging
 
@@ -37,7 +38,8 @@ class Loop:
         self._thread = threading.Thread(target=self._run, name="pcicare", daemon=True)
         self._stopping = threading.Event()
         self._requests: int | str | None = None
-        self._trouble: str | None = None
+        #: What was last logged of the poll and of the pass, until each succeeds.
+        self._troubles: dict[str, object] = {}
         self._last_pass = 0.0
         self._failures = 0
         self._last_poll = 0.0
@@ -71,8 +73,12 @@ class Loop:
         self._last_poll = time.monotonic()
         try:
             self._reconciler.watch_hardware()
-        except Exception:
-            LOG.exception("The devices could not be polled. They will be again.")
+        except Exception as error:
+            self._report(
+                "poll", "The devices could not be polled. They will be again.", error
+            )
+        else:
+            self._troubles.pop("poll", None)
 
     def _serve(self) -> None:
         while not self._stopping.is_set():
@@ -110,16 +116,23 @@ class Loop:
         try:
             self._reconciler.run_pass()
         except LedgerError as error:
-            self._report(f"{error} Until then devices stay reserved and unerased.")
+            self._report(
+                "pass", f"{error} Until then devices stay reserved and unerased."
+            )
         except Unreachable as error:
-            self._report(f"One-time-use devices wait for {error}.")
-        except Exception:
-            LOG.exception("A pass over the devices failed. It will be repeated.")
+            self._report("pass", f"One-time-use devices wait for {error}.")
+        except Exception as error:
+            self._report(
+                "pass", "A pass over the devices failed. It will be repeated.", error
+            )
             self._stopping.wait(1)
         else:
-            self._trouble, self._failures = None, 0
+            self._troubles.pop("pass", None)
+            self._failures = 0
 
-    def _report(self, trouble: str) -> None:
-        if trouble != self._trouble:
-            LOG.error("%s", trouble)
-        self._trouble = trouble
+    def _report(self, task: str, message: str, bug: Exception | None = None) -> None:
+        # Not by an exception's text, in which a request id can differ at each retry.
+        trouble = message, type(bug), bug and traceback.format_tb(bug.__traceback__)
+        if trouble != self._troubles.get(task):
+            LOG.error("%s", message, exc_info=bug)
+        self._troubles[task] = trouble

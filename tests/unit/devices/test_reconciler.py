@@ -113,3 +113,21 @@ class ReconcilerTest(testtools.TestCase):
             [f"tenant-{n}" for n in range(11, 1, -1)],
             [p["server_uuid"] for p in proofs],
         )
+
+    def test_a_lasting_bug_is_logged_once(self):
+        model, _ = self.make()
+        loop = model.service._loop
+        loop._stopping.set()  # or it would rest after each failure
+        log = self.useFixture(fixtures.FakeLogger())
+
+        def tracebacks_after(error):
+            with (
+                mock.patch.object(model.reconciler, "run_pass", side_effect=error),
+                mock.patch.object(model, "poll", side_effect=error),
+            ):
+                loop._poll_hardware()
+                loop._pass()
+            return log.output.count("Traceback")
+
+        errors = [KeyError("req-1"), KeyError("req-2"), TypeError(), None, TypeError()]
+        self.assertEqual([2, 2, 4, 4, 6], list(map(tracebacks_after, errors)))

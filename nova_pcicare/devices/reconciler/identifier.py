@@ -5,7 +5,7 @@ import contextlib
 import dataclasses
 import threading
 
-from nova_pcicare.cleaners.base import Device
+from nova_pcicare.cleaners.base import Device, HostFault
 from nova_pcicare.cleaners.registry import Registry
 from nova_pcicare.devices.host import Host, Unreachable
 from nova_pcicare.devices.rules.reading import Reading
@@ -18,6 +18,8 @@ class Identifier:
         self._cleaners = cleaners
         self._probed: dict[str, Reading] = {}
         self._turns: dict[str, threading.Lock] = collections.defaultdict(threading.Lock)
+        #: The slots whose last probe failed by a fault of the host.
+        self.faults: dict[str, HostFault] = {}
 
     def read(self, device: Device) -> Reading:
         """Read what can be read at once, even under a guest."""
@@ -41,6 +43,7 @@ class Identifier:
         """
         with self._turns[device.address]:
             self.recorded(device.address)
+            self.faults.pop(device.address, None)
             reading = self.read(device)
             if not reading.present:
                 with contextlib.suppress(Unreachable):
@@ -48,7 +51,11 @@ class Identifier:
                 reading = self.read(device)
             if reading.final or (expected and reading.pins(expected)):
                 return reading
-            serial = self._cleaners.read_serial(device)
+            try:
+                serial = self._cleaners.read_serial(device)
+            except HostFault as fault:
+                self.faults[device.address] = fault
+                raise
             if self._host.presence(device.address).insertion != reading.insertion:
                 return self.read(device)
             probed = dataclasses.replace(reading, serial=serial, final=True)

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import pathlib
 
+from nova_pcicare.cleaners.base import HostFault
 from nova_pcicare.devices.host import Host, Unreachable
 from nova_pcicare.devices.rules.facts import Domain, Listing, Server
 from nova_pcicare.hardware import writer_lock
@@ -37,6 +38,8 @@ class LiveFacts:
     lock_path: pathlib.Path
     #: Only a probe can tell which drive has been plugged in.
     unidentified: bool
+    #: Why the last such probe failed, if the host was at fault.
+    probe_fault: HostFault | None
     paused: bool
     delay_served: float
     retry_in: float

@@ -103,6 +103,7 @@ class StartCheck:
             device = self._host_device(address)
             return self.identifier.establish(device, expected)
         except errors.PciCareError as error:
+            self.wake(address)
             raise Refused(
                 f"slot {address} should hold {expected.name}, but what is in it "
                 f"cannot be read: {error}"

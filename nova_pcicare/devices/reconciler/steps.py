@@ -123,6 +123,7 @@ class Reconciler:
             domains=domains,
             lock_path=self.settings.lock_path(record.address),
             unidentified=unidentified,
+            probe_fault=self.identifier.faults.get(record.address),
             paused=paused,
             delay_served=self.delays.served(record),
             retry_in=self.workers.retry_in(record.address),

@@ -4,6 +4,7 @@ import dataclasses
 import enum
 import math
 
+from nova_pcicare import text
 from nova_pcicare.devices.rules.facts import Domain, Facts, Server
 from nova_pcicare.devices.rules.record import Record
 from nova_pcicare.devices.rules.settings import Settings
@@ -51,8 +52,7 @@ def decide(record: Record, facts: Facts, settings: Settings) -> Step:
     """Decide for a listed, managed device that no worker of ours has in hand."""
     step = _decide(record, facts, settings)
     if not settings.observe_only:
-        unsure = isinstance(step, Wait) and _needs_probe(record, facts)
-        return Act(Action.IDENTIFY) if unsure else step
+        return _while_waiting(record, facts, step) if isinstance(step, Wait) else step
     if not isinstance(step, Act):
         return step
     why = "observe_only to be switched off; we would"
@@ -63,10 +63,21 @@ def decide(record: Record, facts: Facts, settings: Settings) -> Step:
     return Act(Action.REHEARSE)
 
 
+def _while_waiting(record: Record, facts: Facts, wait: Wait) -> Step:
+    """Record the host fault that keeps a guest from starting, for the alert."""
+    fault = facts.probe_fault if facts.unidentified else None
+    cause, why = (fault.cause, text.one_line(fault)) if fault else (None, None)
+    if record.state is State.IN_USE and record.host_fault != cause:
+        note = f"it cannot be identified: {why}" if why else "its host fault is over"
+        return Become(record.changed(host_fault=cause, failure=why), note)
+    return Act(Action.IDENTIFY) if _needs_probe(record, facts) else wait
+
+
 def _needs_probe(record: Record, facts: Facts) -> bool:
     """Behind vfio-pci, a wrong drive may be back, and a hold follows only a serial."""
     nameless_hold = record.state is State.HELD and record.serial is None
-    wanted = record.displaced or record.wrong_drive or nameless_hold
+    may_be_fixed = record.state is State.IN_USE and record.host_fault
+    wanted = record.displaced or record.wrong_drive or nameless_hold or may_be_fixed
     if not (wanted and facts.unidentified):
         return False
     return facts.retry_in <= 0 and not (facts.domain and facts.domain.running)
@@ -160,6 +171,8 @@ def _released(record: Record, server: Server) -> Step:
         cause=cause,
         project_id=record.project_id or server.project_id,
         drop_claim=False,
+        failure=None,
+        host_fault=None,
     )
     return Become(released, f"server {record.server_uuid} left ({cause.value})")
 

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Protocol
 
-from nova_pcicare.cleaners.base import Device
+from nova_pcicare.cleaners.base import Device, HostFault
 from nova_pcicare.devices.rules.states import Cause
 
 
@@ -100,6 +100,8 @@ class Facts(Protocol):
     def has_writer(self) -> bool: ...
     @property
     def unidentified(self) -> bool: ...
+    @property
+    def probe_fault(self) -> HostFault | None: ...
     @property
     def paused(self) -> bool: ...
     @property

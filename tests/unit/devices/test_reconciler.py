@@ -9,6 +9,7 @@ import fixtures
 import testtools
 
 from nova_pcicare.cleaners import base
+from nova_pcicare.devices import host
 from nova_pcicare.devices.rules import requests
 from nova_pcicare.devices.rules.states import Cause, State
 from testbed.model import world
@@ -131,3 +132,28 @@ class ReconcilerTest(testtools.TestCase):
 
         errors = [KeyError("req-1"), KeyError("req-2"), TypeError(), None, TypeError()]
         self.assertEqual([2, 2, 4, 4, 6], list(map(tracebacks_after, errors)))
+
+    def test_a_start_that_a_host_fault_refuses_names_it_until_it_is_fixed(self):
+        model, slot = self.make()
+        model.boot(slot, "tenant")
+        slot.drive.vfio = True
+        slot.plug(slot.drive)  # as at a reboot of the host
+        model.start()
+        model.run()
+
+        broken = base.HostFault("privsep", "sudo wants a password")
+        with mock.patch.object(model, "inspect", side_effect=broken):
+            self.assertRaises(host.Refused, model.define, slot, "tenant")
+            model.reconciler.run_pass()
+            self.assertEqual("privsep", model.record(slot.address).host_fault)
+            model.run(seconds=60)
+            record = model.record(slot.address)
+            self.assertEqual(
+                ("privsep", str(broken)), (record.host_fault, record.failure)
+            )
+        model.run(seconds=60)
+
+        record = model.record(slot.address)
+        self.assertEqual((None, None), (record.host_fault, record.failure))
+        self.assertEqual((State.IN_USE, "tenant"), (record.state, slot.drive.tenant))
+        model.define(slot, "tenant")

@@ -15,6 +15,7 @@ from nova_pcicare.cleaners import base, registry
 from nova_pcicare.devices import host, observer, service
 from nova_pcicare.devices.rules import facts, settings
 from nova_pcicare.devices.rules.states import Cause
+from nova_pcicare.hardware import writer_lock
 
 
 class Crash(BaseException):
@@ -119,6 +120,8 @@ class World(base.Cleaner):
             spawn=self.tasks.append,
         )
         self.reconciler = self.service._reconciler
+        with writer_lock.writing(self.reconciler.ledger.service_lock):
+            pass  # The reconciler's thread, which does not run here, makes this file.
         writing = self.reconciler.ledger.writing
 
         @contextlib.contextmanager

@@ -24,6 +24,8 @@ def take_over(
             if _was_ours(path, host, readings):
                 # Reading it has played back any journal.
                 path.rename(ledger.path)
+                # Or a backup that is put under the old name would pass for it.
+                _service_lock(path).unlink(missing_ok=True)
                 LOG.warning(
                     "Took over the ledger of the former host name %s.", path.stem
                 )
@@ -35,9 +37,14 @@ def take_over(
         ) from error
 
 
+def _service_lock(path: pathlib.Path) -> pathlib.Path:
+    return writer_lock.path_for(path.parent, path.stem, "service")
+
+
 def _was_ours(path: pathlib.Path, host: Host, readings: Mapping[str, Reading]) -> bool:
-    name = path.stem
-    if writer_lock.is_held(writer_lock.path_for(path.parent, name, "service")):
+    name, lock = path.stem, _service_lock(path)
+    # A service leaves its lock file behind. No service has had the name of a copy.
+    if not lock.exists() or writer_lock.is_held(lock):
         return False
     try:
         with Ledger(path.parent, name, retention=0).reading() as tables:

@@ -1,5 +1,6 @@
 """Crashes at every step, and time."""
 
+import dataclasses
 import itertools
 import pathlib
 import time
@@ -157,3 +158,24 @@ class ReconcilerTest(testtools.TestCase):
         self.assertEqual((None, None), (record.host_fault, record.failure))
         self.assertEqual((State.IN_USE, "tenant"), (record.state, slot.drive.tenant))
         model.define(slot, "tenant")
+
+    def test_a_renamed_host_takes_its_own_ledger_and_no_copy(self):
+        model, slot = self.make()
+        first = model.reconciler.ledger.path
+        before_the_hold = first.read_bytes()
+        model.request(slot.address, lambda record: requests.hold(record, "evidence"))
+        backup = first.with_name("backup.sqlite")
+        backup.write_bytes(before_the_hold)
+
+        model.settings = dataclasses.replace(model.settings, host="renamed")
+        model.start()
+
+        self.assertEqual("evidence", model.record(slot.address).hold)
+        self.assertFalse(first.exists())
+
+        first.write_bytes(before_the_hold)
+        model.reconciler.ledger.path.unlink()
+        model.start()
+
+        for copy in (backup, first):
+            self.assertEqual(before_the_hold, copy.read_bytes())

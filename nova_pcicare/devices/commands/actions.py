@@ -212,9 +212,15 @@ class Pause(_Request):
         with host.ledger.writing() as tables:
             tables.paused = self.paused
             tables.count_request()
-        for address in waiting.until_erases_stop(host) if self.paused else ():
-            self.say(f"The erase of {address} had begun, and is still running.")
-        self.say("Erasing is paused." if self.paused else "Erasing is resumed.")
+        running = waiting.until_erases_stop(host) if self.paused else []
+        if running:
+            self.say(
+                f"No new erase will begin, but the erase of {', '.join(running)} has "
+                f"NOT stopped after {waiting.STOP_TIMEOUT} s, and is still destroying "
+                "data. Run 'nova-pcicare pause' again to see whether it has ended."
+            )
+        else:
+            self.say("Erasing is paused." if self.paused else "Erasing is resumed.")
 
 
 class Resume(Pause):

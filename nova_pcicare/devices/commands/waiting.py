@@ -7,6 +7,7 @@ from typing import TextIO
 from nova_pcicare import errors, text
 from nova_pcicare.devices.commands import host_ledger
 from nova_pcicare.devices.rules.states import State
+from nova_pcicare.hardware import writer_lock
 
 STOP_TIMEOUT = 30
 _POLL_INTERVAL = 0.1
@@ -20,9 +21,11 @@ def until_erases_stop(host: host_ledger.HostLedger) -> list[str]:
         with host.ledger.reading() as tables:
             records = tables.records().values()
         cleaning = [r.address for r in records if r.state is State.CLEANING]
-        if not (cleaning and host.service_runs):
-            return []
-        if time.monotonic() > deadline:
+        if not host.service_runs:
+            # The record is left from a kill, which the cleaner may have outlived.
+            lock = host.settings.lock_path
+            cleaning = [at for at in cleaning if writer_lock.is_held(lock(at))]
+        if not cleaning or time.monotonic() > deadline:
             return cleaning
         time.sleep(_POLL_INTERVAL)
 

@@ -11,6 +11,9 @@ import fixtures
 import testtools
 
 from nova_pcicare.cli import main
+from nova_pcicare.devices.commands import waiting
+from nova_pcicare.devices.rules.states import State
+from nova_pcicare.hardware import writer_lock
 from testbed.model import world
 
 ADDRESS = "0000:81:0a.0"
@@ -108,6 +111,20 @@ class CommandsTest(testtools.TestCase):
         self.run_command("device", "release", ADDRESS, "--trust", "--reason", "fine")
         self.world.run()
         self.assertTrue(self.slot.provider.reserved)
+
+    def test_pause_says_plainly_that_an_erase_goes_on(self):
+        self.patch(waiting, "STOP_TIMEOUT", 0)
+        ledger = self.world.reconciler.ledger
+        with ledger.writing() as tables:
+            tables.put(tables.get(ADDRESS).moved(State.DIRTY).moved(State.CLEANING))
+
+        # Under the service, and by a cleaner that has outlived it.
+        for lock in (ledger.service_lock, self.world.settings.lock_path(ADDRESS)):
+            with writer_lock.writing(lock):
+                said = self.run_command("pause")
+            self.assertIn(f"the erase of {ADDRESS} has NOT stopped", said)
+            self.assertNotIn("Erasing is paused", said)
+        self.assertEqual("Erasing is paused.\n", self.run_command("pause"))
 
     def test_the_read_only_commands_import_no_nova(self):
         script = (

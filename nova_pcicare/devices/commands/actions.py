@@ -7,23 +7,23 @@ nova-compute carries out when it is safe.
 import argparse
 from collections.abc import Callable
 import getpass
+import math
 import os
+import time
 
-from nova_pcicare import errors
-from nova_pcicare.commands import (
-    Argument,
-    Command,
-    argument,
-    flag,
-    one_of,
-)
-from nova_pcicare.devices.commands import host_ledger, waiting
+from nova_pcicare import errors, text
+from nova_pcicare.commands import Argument, argument, flag, one_of
+from nova_pcicare.devices.commands import host_ledger
 from nova_pcicare.devices.ledger.tables import Tables
 from nova_pcicare.devices.rules import requests
 from nova_pcicare.devices.rules.decision import Become
 from nova_pcicare.devices.rules.record import Record
 from nova_pcicare.devices.rules.states import State
+from nova_pcicare.hardware import writer_lock
 
+STOP_TIMEOUT = 30
+_POLL_INTERVAL = 0.1
+_ON_THE_WAY = (State.DIRTY, State.CLEANING, State.CLEAN)
 _REASON = argument("--reason", "Recorded in the history.", default="no reason given")
 
 
@@ -32,14 +32,10 @@ def _trust_arguments(effect: str) -> tuple[Argument, ...]:
     return flag("--trust", f"{effect} Needs --reason."), reason
 
 
-class _Request(Command):
-    arguments = [host_ledger.HOST]
-
-    def submit(
-        self, host: host_ledger.HostLedger, ask: Callable[[Tables], list[Become]]
-    ) -> list[Record]:
+class _Request(host_ledger.HostCommand):
+    def submit(self, ask: Callable[[Tables], list[Become]]) -> list[Record]:
         operator = os.environ.get("SUDO_USER") or _user()
-        with host.ledger.writing() as tables:
+        with self.ledger.writing() as tables:
             steps = ask(tables)
             for step in steps:
                 tables.put(step.record, f"{step.note} (by {operator})")
@@ -47,7 +43,7 @@ class _Request(Command):
         for step in steps:
             record = step.record
             self.say(f"{record.address} is {record.state.value}: {step.note}.")
-        if steps and not host.service_runs:
+        if steps and not self.service_runs:
             self.say(f"{host_ledger.NOT_RUNNING}; it acts on this when it starts.")
         return [step.record for step in steps]
 
@@ -56,11 +52,10 @@ class _DeviceRequest(_Request):
     arguments = [host_ledger.DEVICE]
 
     def submit_one(
-        self, arguments: argparse.Namespace, request: Callable[[Record], Become]
+        self, name: str, request: Callable[..., Become], *details: object
     ) -> Record:
         return self.submit(
-            host_ledger.HostLedger(self.app, arguments),
-            lambda tables: [request(host_ledger.find(tables, arguments.device))],
+            lambda tables: [request(host_ledger.find(tables, name), *details)]
         )[0]
 
 
@@ -70,9 +65,7 @@ class Hold(_DeviceRequest):
     arguments = [_REASON]
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        record = self.submit_one(
-            parsed_args, lambda record: requests.hold(record, parsed_args.reason)
-        )
+        record = self.submit_one(parsed_args.device, requests.hold, parsed_args.reason)
         if record.state is State.CLEANING:
             self.say("Its erase had begun. It is being stopped, but data is gone.")
 
@@ -81,7 +74,7 @@ class Relearn(_DeviceRequest):
     """Record a drive's present namespaces and format as those to restore."""
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        self.submit_one(parsed_args, requests.relearn)
+        self.submit_one(parsed_args.device, requests.relearn)
 
 
 class Replace(_DeviceRequest):
@@ -90,8 +83,7 @@ class Replace(_DeviceRequest):
     arguments = [*_trust_arguments("Give it to the server WITHOUT an erase.")]
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        trust = _trust(parsed_args)
-        self.submit_one(parsed_args, lambda record: requests.replace(record, trust))
+        self.submit_one(parsed_args.device, requests.replace, _trust(parsed_args))
 
 
 class Confirm(_DeviceRequest):
@@ -100,9 +92,7 @@ class Confirm(_DeviceRequest):
     arguments = [_REASON]
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        self.submit_one(
-            parsed_args, lambda record: requests.confirm(record, parsed_args.reason)
-        )
+        self.submit_one(parsed_args.device, requests.confirm, parsed_args.reason)
 
 
 class Clean(_DeviceRequest):
@@ -125,19 +115,56 @@ class Clean(_DeviceRequest):
     ]
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        host = host_ledger.HostLedger(self.app, parsed_args)
         if parsed_args.dry_run:
-            self._rehearse(host, parsed_args.device)
+            self._rehearse(parsed_args.device)
             return
-        record = self.submit_one(parsed_args, requests.clean)
+        record = self.submit_one(parsed_args.device, requests.clean)
         if parsed_args.wait:
-            waiting.until_clean(
-                host, record.address, parsed_args.timeout, self.app.stderr
-            )
+            self._wait_until_clean(record.address, parsed_args.timeout)
             self.say(f"{record.address} is clean.")
 
-    def _rehearse(self, host: host_ledger.HostLedger, name: str) -> None:
-        with host.ledger.reading() as tables:
+    def _wait_until_clean(self, address: str, timeout: float | None) -> None:
+        # Here, so that the read-only commands do not pay for its import.
+        import tqdm
+
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        with self.ledger.reading() as tables:
+            earlier = tables.certificates(host_ledger.find(tables, address), 1)
+        shape = "{desc} {percentage:3.0f}%|{bar}| {elapsed}"
+        with tqdm.tqdm(
+            total=1, file=self.app.stderr, bar_format=shape, disable=None
+        ) as bar:
+            while True:
+                with self.ledger.reading() as tables:
+                    record = host_ledger.find(tables, address)
+                    proofs = tables.certificates(record, 1)
+                # A server may take it between two of our looks.
+                retaken = record.state is State.IN_USE and proofs != earlier
+                if retaken or (record.offered and record.available):
+                    bar.update(1 - bar.n)
+                    return
+                doing = record.state.value
+                if record.waiting_for:
+                    doing += f", waiting for {record.waiting_for}"
+                if record.state not in _ON_THE_WAY:
+                    why = text.one_line(
+                        record.hold or record.failure or record.waiting_for
+                    )
+                    raise errors.PciCareError(
+                        f"{address} is {record.state.value}: {why}"
+                    )
+                if not self.service_runs:
+                    raise errors.PciCareError(f"{host_ledger.NOT_RUNNING}. Start it.")
+                if time.monotonic() > deadline:
+                    raise errors.PciCareError(
+                        f"Timed out waiting for {address}: it is {doing}."
+                    )
+                bar.n = record.progress or 0
+                bar.set_description_str(doing)
+                time.sleep(_POLL_INTERVAL)
+
+    def _rehearse(self, name: str) -> None:
+        with self.ledger.reading() as tables:
             record, paused = host_ledger.find(tables, name), tables.paused
         blockers = []
         try:
@@ -150,9 +177,9 @@ class Clean(_DeviceRequest):
             blockers.append("Its slot is empty, or is no longer one_time_use.")
         if paused:
             blockers.append("Erasing is paused; see 'nova-pcicare resume'.")
-        if host.settings.observe_only:
+        if self.settings.observe_only:
             blockers.append("[pcicare] observe_only is set.")
-        if not host.service_runs:
+        if not self.service_runs:
             blockers.append(f"{host_ledger.NOT_RUNNING}.")
         if record.cleaner:
             self.say(
@@ -195,32 +222,45 @@ class Release(_Request):
                     steps.append(requests.release(record, trust))
             return steps
 
-        if not self.submit(host_ledger.HostLedger(self.app, parsed_args), ask):
+        if not self.submit(ask):
             self.say("No device was released.")
         for record in kept:
             why = record.hold or record.failure
             self.say(f"{record.address} must be released by name: {why}.")
 
 
-class Pause(_Request):
+class Pause(host_ledger.HostCommand):
     """Stop all erasing on this host, until 'resume'. Devices stay reserved."""
 
     paused = True
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        host = host_ledger.HostLedger(self.app, parsed_args)
-        with host.ledger.writing() as tables:
+        with self.ledger.writing() as tables:
             tables.paused = self.paused
             tables.count_request()
-        running = waiting.until_erases_stop(host) if self.paused else []
-        if running:
+        if self.paused and (running := self._wait_until_erases_stop()):
             self.say(
                 f"No new erase will begin, but the erase of {', '.join(running)} has "
-                f"NOT stopped after {waiting.STOP_TIMEOUT} s, and is still destroying "
+                f"NOT stopped after {STOP_TIMEOUT} s, and is still destroying "
                 "data. Run 'nova-pcicare pause' again to see whether it has ended."
             )
         else:
             self.say("Erasing is paused." if self.paused else "Erasing is resumed.")
+
+    def _wait_until_erases_stop(self) -> list[str]:
+        """Wait for cleans that were decided before the pause. Return any that go on."""
+        deadline = time.monotonic() + STOP_TIMEOUT
+        while True:
+            with self.ledger.reading() as tables:
+                records = tables.records().values()
+            cleaning = [r.address for r in records if r.state is State.CLEANING]
+            if not self.service_runs:
+                # The record is left from a kill, which the cleaner may have outlived.
+                lock = self.settings.lock_path
+                cleaning = [at for at in cleaning if writer_lock.is_held(lock(at))]
+            if not cleaning or time.monotonic() > deadline:
+                return cleaning
+            time.sleep(_POLL_INTERVAL)
 
 
 class Resume(Pause):

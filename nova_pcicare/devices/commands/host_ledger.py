@@ -4,9 +4,7 @@ import argparse
 from typing import Any
 
 from nova_pcicare import errors, text
-from nova_pcicare.commands import (
-    argument,
-)
+from nova_pcicare.commands import Command, argument
 from nova_pcicare.devices.ledger.database import Ledger
 from nova_pcicare.devices.ledger.tables import Tables
 from nova_pcicare.devices.rules.record import Record
@@ -16,23 +14,23 @@ from nova_pcicare.hardware import pci_address, writer_lock
 DEVICE_HELP = "PCI address (long or short), serial number or provider UUID."
 NOT_RUNNING = "nova-compute is not running with the plugin"
 DEVICE = argument("device", DEVICE_HELP)
-HOST = argument("--host", "The host whose ledger to use. Default: [DEFAULT] host.")
 
 
-class HostLedger:
-    def __init__(self, app: Any, arguments: argparse.Namespace) -> None:
-        self.settings = Settings.from_conf(app.conf, arguments.host or app.conf.host)
-        self.ledger = Ledger(
-            self.settings.state_dir,
-            self.settings.host,
-            self.settings.history_per_device,
-        )
+class HostCommand(Command):
+    """Stops before ``take_action`` if the host has no ledger."""
+
+    arguments = [
+        argument("--host", "The host whose ledger to use. Default: [DEFAULT] host.")
+    ]
+
+    def run(self, parsed_args: argparse.Namespace) -> Any:
+        host = parsed_args.host or self.app.conf.host
+        self.settings = settings = Settings.from_conf(self.app.conf, host)
+        self.ledger = Ledger(settings.state_dir, host, settings.history_per_device)
         try:
             self.ledger.path.stat()
         except FileNotFoundError:
-            hosts = sorted(
-                path.stem for path in self.settings.state_dir.glob("*.sqlite")
-            )
+            hosts = sorted(path.stem for path in settings.state_dir.glob("*.sqlite"))
             fix = (
                 f"Give --host, one of: {', '.join(hosts)}."
                 if hosts
@@ -47,6 +45,7 @@ class HostLedger:
                 f"Cannot read {self.ledger.path}: {error.strerror}. "
                 "Run as nova's user or root."
             ) from None
+        return super().run(parsed_args)
 
     @property
     def service_runs(self) -> bool:

@@ -6,11 +6,7 @@ from typing import Any
 from cliff import lister
 
 from nova_pcicare import commands
-from nova_pcicare.commands import (
-    Command,
-    argument,
-    state_filter,
-)
+from nova_pcicare.commands import Command, argument, state_filter
 from nova_pcicare.devices.commands import fleet
 from nova_pcicare.devices.rules.states import State
 
@@ -21,7 +17,6 @@ API_VERSIONS = {"1": "nova_pcicare.devices.commands.fleet.Fleet"}
 DEFAULT_API_VERSION = "1"
 
 COLUMNS = ("host", "address", "state", "on_hold", "provider_uuid")
-_HOST_HELP = "The compute node's name in placement, with or without its domain."
 
 
 def build_option_parser(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
@@ -43,6 +38,12 @@ def make_client(manager: Any) -> fleet.Fleet:
 
 class _FleetCommand(Command):
     auth_required = True
+    arguments = [
+        argument(
+            "--host",
+            "The compute node's name in placement, with or without its domain.",
+        )
+    ]
 
     @property
     def client(self) -> fleet.Fleet:
@@ -53,13 +54,7 @@ class _FleetCommand(Command):
 class List(_FleetCommand, lister.Lister):
     """List every one-time-use device, with its host and state."""
 
-    arguments = [
-        argument(
-            "--host",
-            _HOST_HELP,
-        ),
-        state_filter(state.value for state in fleet.STATES),
-    ]
+    arguments = [state_filter(state.value for state in fleet.STATES)]
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
         states = list(map(State, parsed_args.state or fleet.STATES))
@@ -70,16 +65,7 @@ class List(_FleetCommand, lister.Lister):
 class Hold(_FleetCommand):
     """Keep a device reserved and unerased, even if its host is down."""
 
-    arguments = [
-        argument(
-            "device",
-            "Provider UUID or name, or PCI address.",
-        ),
-        argument(
-            "--host",
-            _HOST_HELP,
-        ),
-    ]
+    arguments = [argument("device", "Provider UUID or name, or PCI address.")]
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         device = self.client.find(parsed_args.device, parsed_args.host)

@@ -6,13 +6,8 @@ from typing import Any
 from cliff import lister, show
 
 from nova_pcicare import commands, errors
-from nova_pcicare.commands import (
-    Command,
-    argument,
-    number_up_to,
-    state_filter,
-)
-from nova_pcicare.devices.commands import host_ledger
+from nova_pcicare.commands import argument, number_up_to, state_filter
+from nova_pcicare.devices.commands.host_ledger import DEVICE, HostCommand, find
 from nova_pcicare.devices.rules import certificate
 from nova_pcicare.devices.rules.record import Record
 from nova_pcicare.devices.rules.states import State
@@ -62,39 +57,37 @@ def _waiting_for(record: Record) -> str | None:
     }.get(record.state, "nova-compute to process it")
 
 
-class List(Command, lister.Lister):
+class List(HostCommand, lister.Lister):
     """List this host's one-time-use devices and what each waits for."""
 
-    arguments = [state_filter(state.value for state in State), host_ledger.HOST]
+    arguments = [state_filter(state.value for state in State)]
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
-        with host_ledger.HostLedger(self.app, parsed_args).ledger.reading() as tables:
+        with self.ledger.reading() as tables:
             rows = map(describe, tables.records().values())
         states = parsed_args.state
         wanted = [row for row in rows if not states or row["state"] in states]
         return commands.table(LIST_COLUMNS, wanted, parsed_args.formatter)
 
 
-class Show(Command, show.ShowOne):
+class Show(HostCommand, show.ShowOne):
     """Show one device, and why it is not available if it is not."""
 
-    arguments = [host_ledger.DEVICE, host_ledger.HOST]
+    arguments = [DEVICE]
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
-        host = host_ledger.HostLedger(self.app, parsed_args)
-        with host.ledger.reading() as tables:
-            record = host_ledger.find(tables, parsed_args.device, departed_too=True)
+        with self.ledger.reading() as tables:
+            record = find(tables, parsed_args.device, departed_too=True)
             row = describe(record) | {"paused": tables.paused}
-        row["service_running"] = host.service_runs
+        row["service_running"] = self.service_runs
         return commands.one(row, parsed_args.formatter)
 
 
-class History(Command, lister.Lister):
+class History(HostCommand, lister.Lister):
     """List what happened to one device, oldest first."""
 
     arguments = [
-        host_ledger.DEVICE,
-        host_ledger.HOST,
+        DEVICE,
         argument(
             "--limit",
             "How many to show. Default: 50.",
@@ -104,8 +97,8 @@ class History(Command, lister.Lister):
     ]
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
-        with host_ledger.HostLedger(self.app, parsed_args).ledger.reading() as tables:
-            record = host_ledger.find(tables, parsed_args.device, departed_too=True)
+        with self.ledger.reading() as tables:
+            record = find(tables, parsed_args.device, departed_too=True)
             events = tables.events(record, parsed_args.limit)
         rows = [
             event | {"time": certificate.timestamp(event["time"])}
@@ -114,12 +107,11 @@ class History(Command, lister.Lister):
         return commands.table(HISTORY_COLUMNS, rows, parsed_args.formatter)
 
 
-class Certificate(Command, show.ShowOne):
+class Certificate(HostCommand, show.ShowOne):
     """Print the record of a device's latest clean."""
 
     arguments = [
-        host_ledger.DEVICE,
-        host_ledger.HOST,
+        DEVICE,
         argument(
             "--server",
             "Print the clean that erased this server's data instead.",
@@ -129,8 +121,8 @@ class Certificate(Command, show.ShowOne):
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
         server = parsed_args.server and parsed_args.server.strip().lower()
-        with host_ledger.HostLedger(self.app, parsed_args).ledger.reading() as tables:
-            record = host_ledger.find(tables, parsed_args.device, departed_too=True)
+        with self.ledger.reading() as tables:
+            record = find(tables, parsed_args.device, departed_too=True)
             found = tables.certificates(record, MOST_ENTRIES if server else 1)
         for proof in found:
             if not server or proof["server_uuid"] == server:

@@ -14,7 +14,7 @@ from oslo_upgradecheck import upgradecheck
 from nova_pcicare import conf
 from nova_pcicare.conf import features
 from nova_pcicare.devices import checks as devices
-from nova_pcicare.devices import container_checks, placement_check, scheduling_checks
+from nova_pcicare.devices import scheduling_checks
 from nova_pcicare.findings import Findings, skipped, summarised
 from nova_pcicare.images import checks as images
 from nova_pcicare.pools import checks as pools
@@ -37,7 +37,7 @@ def _of(part: str, check: Callable[[], Findings]) -> Callable[[object], Any]:
 class UpgradeChecks(upgradecheck.UpgradeCommands):  # type: ignore[misc]
     _upgrade_checks = (
         ("Nova release", summarised(services.nova_release)),
-        ("Placement release", _of("devices", placement_check.placement_release)),
+        ("Placement release", _of("devices", scheduling_checks.placement_release)),
         ("Compute driver", summarised(services.compute_driver)),
         ("Image filter", _of("images", images.image_filter)),
         ("Controller hooks", summarised(services.controller_hooks)),
@@ -47,7 +47,7 @@ class UpgradeChecks(upgradecheck.UpgradeCommands):  # type: ignore[misc]
         ("Like devices", _of("devices", scheduling_checks.like_devices)),
         ("Cleaners", _of("devices", devices.cleaners)),
         ("Privileged daemon", _of("devices", devices.privileged_daemon)),
-        ("Host access", _of("devices", container_checks.host_access)),
+        ("Host access", _of("devices", devices.host_access)),
         ("IOMMU", _of("devices", devices.iommu)),
         ("State directory", _of("devices", devices.state_directory)),
         ("Shared storage", _of("pools", pools.own_storage)),

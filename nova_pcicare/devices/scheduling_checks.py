@@ -1,15 +1,19 @@
-"""Checks for settings with which the scheduler finds no host, or finds one slowly."""
+"""Checks that the scheduler and placement can place and move servers with devices."""
 
 import collections
 from collections.abc import Mapping
+import contextlib
 import json
 from typing import Any
+import uuid
 
 from nova.compute import pci_placement_translator as translator
 import nova.conf
+from nova.scheduler.client import report
 from oslo_config import cfg
 
 from nova_pcicare import errors
+from nova_pcicare.boundary.placement import Placement, PlacementError
 from nova_pcicare.devices import this_host
 from nova_pcicare.devices.nova_host import device_spec
 from nova_pcicare.findings import Findings, failure, skipped, warning
@@ -138,3 +142,45 @@ def _missing_in_placement() -> list[str]:
         _STRATEGY: given.get(_STRATEGY) == _ADVISED[_STRATEGY],
     }
     return [option for option, fine in in_order.items() if not fine]
+
+
+def placement_release() -> Findings:
+    if not this_host.has_one_time_use_specs():
+        yield skipped("[pci] device_spec has no one_time_use entry")
+    elif not _moves_reserved_allocations(Placement(report.report_client_singleton())):
+        yield failure(
+            "Placement cannot move an allocation on a reserved device, so servers "
+            "with one cannot be moved. Upgrade to placement 14 or later."
+        )
+
+
+def _moves_reserved_allocations(placement: Placement) -> bool:
+    """Try it on a provider of our own: placement's API does not tell its release."""
+    provider, first, second = (str(uuid.uuid4()) for _ in range(3))
+    owner = {"project_id": provider, "user_id": provider}
+    holding = {provider: {"resources": {"PCI_DEVICE": 1}}}
+    taken = owner | {"allocations": holding, "consumer_generation": None}
+    given_up = owner | {"allocations": {}, "consumer_generation": 1}
+
+    def stock(generation: int, reserved: int) -> None:
+        inventories = {"PCI_DEVICE": {"total": 1, "reserved": reserved}}
+        placement.replace(provider, "inventories", inventories, generation)
+
+    name = f"nova-pcicare-status-{provider}"
+    placement.send("post", "/resource_providers", {"uuid": provider, "name": name})
+    try:
+        stock(generation=0, reserved=0)
+        placement.send("put", f"/allocations/{first}", taken)
+        stock(generation=2, reserved=1)
+        try:
+            placement.send("post", "/allocations", {first: given_up, second: taken})
+        except PlacementError as error:
+            if error.status == 409:
+                return False
+            raise
+        return True
+    finally:
+        for consumer in (first, second):
+            with contextlib.suppress(PlacementError):
+                placement.send("delete", f"/allocations/{consumer}")
+        placement.send("delete", f"/resource_providers/{provider}")

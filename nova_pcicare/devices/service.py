@@ -17,12 +17,11 @@ from nova_pcicare.devices.reconciler.discovery import Discovery
 from nova_pcicare.devices.reconciler.identifier import Identifier
 from nova_pcicare.devices.reconciler.loop import Loop
 from nova_pcicare.devices.reconciler.publisher import Publisher
-from nova_pcicare.devices.reconciler.reaper import Reaper
 from nova_pcicare.devices.reconciler.schedule import Schedule
 from nova_pcicare.devices.reconciler.start_check import StartCheck
 from nova_pcicare.devices.reconciler.steps import Reconciler
 from nova_pcicare.devices.reconciler.tasks import Task
-from nova_pcicare.devices.reconciler.workers import Spawn, Workers, spawn_daemon
+from nova_pcicare.devices.reconciler.workers import Reaper, Spawn, Workers, spawn_daemon
 from nova_pcicare.devices.rules.facts import Claim, Listing, Offer, Provider
 from nova_pcicare.devices.rules.settings import Settings
 

@@ -33,6 +33,10 @@ def whitelist() -> Any:
     return nova_whitelist.Whitelist(CONF.pci.device_spec)
 
 
+def has_one_time_use_specs() -> bool:
+    return any(map(device_spec.is_one_time_use, whitelist().specs))
+
+
 def sysfs(address: str) -> pathlib.Path:
     return PCI_DEVICES / address
 

@@ -63,10 +63,8 @@ class Ledger:
             raise self._explain(error) from error
         LOG.info("Created the ledger %s.", self.path)
 
-    @contextlib.contextmanager
-    def reading(self) -> Iterator[Tables]:
-        with self._transaction("DEFERRED") as tables:
-            yield tables
+    def reading(self) -> contextlib.AbstractContextManager[Tables]:
+        return self._transaction("DEFERRED")
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[Tables]:

@@ -12,8 +12,7 @@ from typing import Any
 
 from nova_pcicare import text
 from nova_pcicare.devices.ledger import serialiser
-from nova_pcicare.devices.rules.drives import Drives
-from nova_pcicare.devices.rules.record import Record
+from nova_pcicare.devices.rules.record import Drives, Record
 
 FORMAT_VERSION = 2
 SCHEMA = f"""

@@ -8,7 +8,7 @@ from nova_pcicare.devices.host import Refused
 from nova_pcicare.devices.ledger.database import Ledger, LedgerError
 from nova_pcicare.devices.reconciler.identifier import Identifier
 from nova_pcicare.devices.rules import assignment
-from nova_pcicare.devices.rules.reading import Match, Reading
+from nova_pcicare.devices.rules.identity import Match, Reading
 from nova_pcicare.devices.rules.record import Record
 from nova_pcicare.devices.rules.states import State
 

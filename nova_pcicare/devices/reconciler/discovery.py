@@ -18,7 +18,7 @@ from nova_pcicare.devices.reconciler.identifier import Identifier
 from nova_pcicare.devices.rules import reservations
 from nova_pcicare.devices.rules.decision import Become
 from nova_pcicare.devices.rules.facts import Claim, Domain, Listing
-from nova_pcicare.devices.rules.reading import Reading
+from nova_pcicare.devices.rules.identity import Reading
 from nova_pcicare.devices.rules.record import Record
 from nova_pcicare.devices.rules.review import Review
 from nova_pcicare.devices.rules.settings import Settings

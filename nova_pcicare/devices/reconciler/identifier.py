@@ -8,7 +8,7 @@ import threading
 from nova_pcicare.cleaners.base import Device, HostFault
 from nova_pcicare.cleaners.registry import Registry
 from nova_pcicare.devices.host import Host, Unreachable
-from nova_pcicare.devices.rules.reading import Reading
+from nova_pcicare.devices.rules.identity import Reading
 from nova_pcicare.devices.rules.record import Record
 
 

@@ -1,6 +1,7 @@
 """The reconciler's thread."""
 
 import contextlib
+import dataclasses
 import threading
 import time
 import traceback
@@ -23,18 +24,14 @@ HARDWARE_INTERVAL = 3
 STOP_TIMEOUT = 3
 
 
+@dataclasses.dataclass
 class Loop:
-    def __init__(
-        self,
-        reconciler: Reconciler,
-        ledger: Ledger,
-        schedule: Schedule,
-        workers: Workers,
-    ) -> None:
-        self._workers = workers
-        self._reconciler = reconciler
-        self._ledger = ledger
-        self._schedule = schedule
+    reconciler: Reconciler
+    ledger: Ledger
+    schedule: Schedule
+    workers: Workers
+
+    def __post_init__(self) -> None:
         self._thread = threading.Thread(target=self._run, name="pcicare", daemon=True)
         self._stopping = threading.Event()
         self._requests: int | str | None = None
@@ -52,27 +49,23 @@ class Loop:
 
     def stop(self) -> None:
         self._stopping.set()
-        self._schedule.alarm.set()
+        self.schedule.alarm.set()
         # First, since a pass that is under way may still start a worker.
         if self._thread.is_alive():
             self._thread.join(STOP_TIMEOUT)
-        self._workers.stop(STOP_TIMEOUT)
-
-    def _run(self) -> None:
-        with self._service_lock:
-            self._serve()
+        self.workers.stop(STOP_TIMEOUT)
 
     def _announce(self) -> None:
         """Take the service lock. The ledger reports an unusable state directory."""
         with contextlib.suppress(OSError):
-            path = self._ledger.service_lock
+            path = self.ledger.service_lock
             self._service_lock.enter_context(writer_lock.writing(path))
             self._announced = True
 
     def _poll_hardware(self) -> None:
         self._last_poll = time.monotonic()
         try:
-            self._reconciler.watch_hardware()
+            self.reconciler.watch_hardware()
         except Exception as error:
             self._report(
                 "poll", "The devices could not be polled. They will be again.", error
@@ -80,41 +73,41 @@ class Loop:
         else:
             self._troubles.pop("poll", None)
 
-    def _serve(self) -> None:
-        while not self._stopping.is_set():
-            self._schedule.alarm.clear()
-            if not self._announced:
-                self._announce()
-            if time.monotonic() - self._last_poll >= HARDWARE_INTERVAL:
-                self._poll_hardware()
-            if self._wanted():
-                self._pass()
-            # Under eventlet, a pass that never had to wait has not yielded.
-            time.sleep(0)
-            self._schedule.alarm.wait(
-                min(max(self._schedule.time_to_next(), 0), WATCH_INTERVAL)
-            )
+    def _run(self) -> None:
+        with self._service_lock:
+            while not self._stopping.is_set():
+                self.schedule.alarm.clear()
+                if not self._announced:
+                    self._announce()
+                if time.monotonic() - self._last_poll >= HARDWARE_INTERVAL:
+                    self._poll_hardware()
+                if self._wanted():
+                    self._pass()
+                # Under eventlet, a pass that never had to wait has not yielded.
+                time.sleep(0)
+                due_in = max(self.schedule.time_to_next(), 0)
+                self.schedule.alarm.wait(min(due_in, WATCH_INTERVAL))
 
     def _wanted(self) -> bool:
         requests: int | str
         try:
-            with self._ledger.reading() as tables:
+            with self.ledger.reading() as tables:
                 requests = tables.requests
         except LedgerError as error:
             requests = str(error)
         if requests != self._requests:
             self._requests = requests
-            self._schedule.wake_all()
+            self.schedule.wake_all()
             return True
         # In trouble from the start, no device is on the schedule yet.
         overdue = time.monotonic() - self._last_pass > min(self._failures, LATEST)
-        return self._schedule.time_to_next() <= 0 or bool(self._failures and overdue)
+        return self.schedule.time_to_next() <= 0 or bool(self._failures and overdue)
 
     def _pass(self) -> None:
         self._last_pass = time.monotonic()
         self._failures += 1
         try:
-            self._reconciler.run_pass()
+            self.reconciler.run_pass()
         except LedgerError as error:
             self._report(
                 "pass", f"{error} Until then devices stay reserved and unerased."

@@ -7,7 +7,7 @@ from oslo_log import log as logging
 
 from nova_pcicare.devices.host import Host, Unreachable
 from nova_pcicare.devices.ledger.database import Ledger, LedgerError
-from nova_pcicare.devices.rules.reading import Reading
+from nova_pcicare.devices.rules.identity import Reading
 from nova_pcicare.devices.rules.settings import Settings
 from nova_pcicare.hardware import writer_lock
 

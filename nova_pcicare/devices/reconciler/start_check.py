@@ -11,10 +11,9 @@ from nova_pcicare.devices.ledger.database import Ledger, LedgerError
 from nova_pcicare.devices.reconciler.discovery import Discovery
 from nova_pcicare.devices.reconciler.identifier import Identifier
 from nova_pcicare.devices.rules import identity
-from nova_pcicare.devices.rules.drives import Drives
 from nova_pcicare.devices.rules.facts import Claim
-from nova_pcicare.devices.rules.reading import Match, Reading
-from nova_pcicare.devices.rules.record import Record
+from nova_pcicare.devices.rules.identity import Match, Reading
+from nova_pcicare.devices.rules.record import Drives, Record
 from nova_pcicare.devices.rules.states import State
 
 
@@ -160,7 +159,6 @@ class StartCheck:
         return identity.misplaced(address, expected, self._find(expected, others))
 
     def _find(self, expected: Record, addresses: Collection[str]) -> str | None:
-        identifier = self.identifier
         try:
             domains = self.host.domains()
         except Unreachable:
@@ -170,9 +168,9 @@ class StartCheck:
                 device, domain = self._host_device(address), domains.get(address)
                 known = next((d for d in self._drives if d.address == address), None)
                 if domain and domain.running and domain.uuid != self.server_uuid:
-                    reading = identifier.read(device)
+                    reading = self.identifier.read(device)
                 else:
-                    reading = identifier.establish(device, known)
+                    reading = self.identifier.establish(device, known)
                 if reading.serial == expected.serial or reading.pins(expected):
                     self.wake(address)
                     return address

@@ -1,34 +1,92 @@
 """Takes each device one step further: read the facts, decide, write."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 import contextlib
 import dataclasses
+import functools
+import pathlib
 
 from oslo_log import log as logging
 
 from nova_pcicare import text
-from nova_pcicare.cleaners.base import Device
+from nova_pcicare.cleaners.base import Device, HostFault
 from nova_pcicare.devices.host import Host, Unreachable
 from nova_pcicare.devices.ledger.database import Ledger, LedgerError
 from nova_pcicare.devices.observer import Observer
 from nova_pcicare.devices.reconciler.delays import Delays
 from nova_pcicare.devices.reconciler.discovery import Discovery
 from nova_pcicare.devices.reconciler.identifier import Identifier
-from nova_pcicare.devices.reconciler.live_facts import DomainListing, LiveFacts
 from nova_pcicare.devices.reconciler.publisher import Publisher
-from nova_pcicare.devices.reconciler.reaper import Reaper
 from nova_pcicare.devices.reconciler.schedule import Schedule
 from nova_pcicare.devices.reconciler.tasks import Task
-from nova_pcicare.devices.reconciler.workers import Workers
+from nova_pcicare.devices.reconciler.workers import Reaper, Workers
 from nova_pcicare.devices.rules.decision import Act, Action, Become, Step, Wait, decide
-from nova_pcicare.devices.rules.facts import Listing
+from nova_pcicare.devices.rules.facts import Domain, Listing, Server
 from nova_pcicare.devices.rules.record import Record
 from nova_pcicare.devices.rules.settings import Settings
 from nova_pcicare.devices.rules.states import State
+from nova_pcicare.hardware import writer_lock
 
 LOG = logging.getLogger(__name__)
 
 _FOR_A_WORKER = (Action.ERASE, Action.INSPECT, Action.IDENTIFY, Action.REHEARSE)
+
+
+class DomainListing:
+    """One listing of libvirt's domains, shared by all devices in a pass."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+
+    @functools.cached_property
+    def _outcome(self) -> Mapping[str, Domain] | Unreachable:
+        try:
+            return self._host.domains()
+        except Unreachable as error:
+            return error
+
+    def get(self, address: str) -> Domain | None:
+        if isinstance(self._outcome, Unreachable):
+            raise self._outcome
+        return self._outcome.get(address)
+
+
+@dataclasses.dataclass
+class LiveFacts:
+    """Reads the facts for a decision, each at most once and only if it is needed."""
+
+    host: Host
+    listing: Listing
+    domains: DomainListing
+    lock_path: pathlib.Path
+    unidentified: bool
+    probe_fault: HostFault | None
+    paused: bool
+    delay_served: float
+    retry_in: float
+    #: Of the drive's own server.
+    after_migration: int | None = None
+
+    @property
+    def claim(self) -> str | None:
+        return self.listing.claim
+
+    @property
+    def domain(self) -> Domain | None:
+        return self.domains.get(self.listing.device.address)
+
+    @functools.cached_property
+    def consumers(self) -> list[str]:
+        return self.host.consumers(self.listing.device.provider_uuid)
+
+    @property
+    def has_writer(self) -> bool:
+        return writer_lock.has_writer(self.lock_path)
+
+    def server(self, uuid: str | None) -> Server:
+        return (
+            self.host.server(uuid, self.after_migration) if uuid else Server(gone=True)
+        )
 
 
 @dataclasses.dataclass

@@ -4,6 +4,7 @@ from collections.abc import Callable
 import contextlib
 import copy
 import dataclasses
+import operator
 import threading
 import time
 
@@ -13,11 +14,12 @@ from nova_pcicare import errors, text
 from nova_pcicare.cleaners import base
 from nova_pcicare.cleaners.registry import Registry
 from nova_pcicare.devices.ledger.database import Ledger, LedgerError
+from nova_pcicare.devices.ledger.tables import Tables
 from nova_pcicare.devices.observer import Observer
 from nova_pcicare.devices.reconciler.identifier import Identifier
 from nova_pcicare.devices.rules import certificate, outcomes
 from nova_pcicare.devices.rules.decision import Action, Become
-from nova_pcicare.devices.rules.reading import Match
+from nova_pcicare.devices.rules.identity import Match
 from nova_pcicare.devices.rules.record import Inspect, Record
 from nova_pcicare.devices.rules.settings import Settings
 from nova_pcicare.hardware import writer_lock
@@ -25,6 +27,7 @@ from nova_pcicare.hardware import writer_lock
 LOG = logging.getLogger(__name__)
 
 PROGRESS_INTERVAL = 2
+_STAGE = operator.attrgetter("drive_id", "state", "since")
 
 
 @dataclasses.dataclass
@@ -77,10 +80,8 @@ class Task:
         )
         identifiable = self.cleaners.identifies(self.device)
         with self.ledger.writing() as tables:
-            record = tables.get(self.device.address)
-            if not self._still_ours(record):
+            if not (record := self._current(tables)):
                 return False
-            assert record is not None
             step = outcomes.cleaned(record, report, learn_serial=not identifiable)
             tables.put(step.record, step.note)
             tables.certify(step.record, proof)
@@ -164,8 +165,8 @@ class Task:
     def _require_permission(self) -> None:
         """A pause or a hold may have come since the decision."""
         with self.ledger.reading() as tables:
-            record, paused = tables.get(self.device.address), tables.paused
-        if paused or record is None or record.hold or not self._still_ours(record):
+            record, paused = self._current(tables), tables.paused
+        if paused or record is None or record.hold:
             raise base.Interrupted("it was paused or held before it began")
 
     def _job(self) -> base.Job:
@@ -180,19 +181,15 @@ class Task:
             stopping=self.stopping,
         )
 
-    def _still_ours(self, record: Record | None) -> bool:
+    def _current(self, tables: Tables) -> Record | None:
         """A result counts only for the record that the work began with."""
-        began = self.record
-        return record is not None and (record.drive_id, record.state, record.since) == (
-            began.drive_id,
-            began.state,
-            began.since,
-        )
+        record = tables.get(self.device.address)
+        return record if record and _STAGE(record) == _STAGE(self.record) else None
 
     def _conclude(self, rule: Callable[[Record], Become | None]) -> Record | None:
         with self.ledger.writing() as tables:
-            record = tables.get(self.device.address)
-            step = rule(record) if record and self._still_ours(record) else None
+            record = self._current(tables)
+            step = rule(record) if record else None
             if step:
                 tables.put(step.record, step.note)
         return step.record if step else None
@@ -219,8 +216,7 @@ class Task:
 
     def _amend(self, **fields: object) -> None:
         with self.ledger.writing() as tables:
-            record = tables.get(self.device.address)
-            if record is None or not self._still_ours(record):
+            if not (record := self._current(tables)):
                 raise base.Interrupted("its ledger entry changed during the clean")
             tables.put(record.changed(**fields))
 

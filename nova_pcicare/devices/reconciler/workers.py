@@ -1,14 +1,17 @@
-"""Runs slow work off the reconciler's thread, one piece for each device."""
+"""Runs slow work off the reconciler's thread: devices' tasks, and nova's reaper."""
 
 from collections.abc import Callable, Collection
+import dataclasses
 import threading
 import time
 
 from oslo_log import log as logging
 
+from nova_pcicare.devices.host import Host, Unreachable
 from nova_pcicare.devices.ledger.database import LedgerError
 from nova_pcicare.devices.reconciler.schedule import Schedule
 from nova_pcicare.devices.reconciler.tasks import Task
+from nova_pcicare.devices.rules.record import Record
 from nova_pcicare.devices.rules.settings import LONGEST_WAIT_FOR_HOST, Settings
 
 LOG = logging.getLogger(__name__)
@@ -21,18 +24,16 @@ def spawn_daemon(function: Callable[[], None]) -> None:
     threading.Thread(target=function, name="pcicare", daemon=True).start()
 
 
+@dataclasses.dataclass
 class Workers:
-    def __init__(
-        self,
-        settings: Settings,
-        schedule: Schedule,
-        clock: Callable[[], float],
-        spawn: Spawn,
-    ) -> None:
-        self._settings = settings
-        self._schedule = schedule
-        self._clock = clock
-        self._spawn = spawn
+    """Runs at most one task for each device."""
+
+    settings: Settings
+    schedule: Schedule
+    clock: Callable[[], float]
+    spawn: Spawn
+
+    def __post_init__(self) -> None:
         self._working: dict[str, Task] = {}
         self._queued: set[str] = set()
         # Kept in memory only: after a restart, a failed clean is tried at once.
@@ -44,7 +45,7 @@ class Workers:
     def has_room_for(self, address: str) -> bool:
         """If there is none, the device is woken when there may be."""
         self._queued.add(address)
-        if len(self._working) >= self._settings.max_concurrent_cleans:
+        if len(self._working) >= self.settings.max_concurrent_cleans:
             return False
         self._queued.discard(address)
         return True
@@ -52,14 +53,14 @@ class Workers:
     def start(self, task: Task) -> None:
         self._working[task.device.address] = task
         try:
-            self._spawn(lambda: self._run(task))
+            self.spawn(lambda: self._run(task))
         except RuntimeError:
             del self._working[task.device.address]
             raise
 
     def retry_in(self, address: str) -> float:
         _, at = self._setbacks.get(address, (0, 0))
-        return at - self._clock()
+        return at - self.clock()
 
     def forget_failures(self, address: str) -> None:
         self._setbacks.pop(address, None)
@@ -86,15 +87,61 @@ class Workers:
         finally:
             if setback:
                 count = self._setbacks.get(address, (0, 0))[0] + 1
-                wait = self._settings.retry_wait(count)
+                wait = self.settings.retry_wait(count)
                 if task.host_at_fault:
                     wait = min(wait, LONGEST_WAIT_FOR_HOST)
-                self._setbacks[address] = (count, self._clock() + wait)
+                self._setbacks[address] = (count, self.clock() + wait)
             else:
                 self.forget_failures(address)
             del self._working[address]
             task.ended.set()
-            self._schedule.wake(address)
+            self.schedule.wake(address)
             if next_up := min(self._queued.copy(), default=None):
                 self._queued.discard(next_up)
-                self._schedule.wake(next_up)
+                self.schedule.wake(next_up)
+
+
+@dataclasses.dataclass
+class _Calls:
+    server_uuid: str | None
+    count: int = 0
+    next_at: float = 0
+
+
+@dataclasses.dataclass
+class Reaper:
+    """Calls nova's reaper for leftover guests, without waiting for it or nagging."""
+
+    host: Host
+    settings: Settings
+    clock: Callable[[], float]
+    spawn: Spawn
+    _calls: dict[str, _Calls] = dataclasses.field(default_factory=dict)
+    _running: bool = False
+
+    def call_for(self, record: Record) -> None:
+        """Nova hides a failure to reap, so a guest that stays gets further calls."""
+        calls = self._calls.get(record.address)
+        if calls is None or calls.server_uuid != record.server_uuid:
+            calls = self._calls[record.address] = _Calls(record.server_uuid)
+        if self._running or self.clock() < calls.next_at:
+            return
+        calls.count += 1
+        calls.next_at = self.clock() + self.settings.retry_wait(calls.count)
+        LOG.info(
+            "Device %s is in the guest of deleted server %s. Running nova's clean-up.",
+            record.address,
+            record.server_uuid,
+        )
+        self._running = True
+        self.spawn(self._reap)
+
+    def _reap(self) -> None:
+        try:
+            self.host.reap()
+        except Unreachable as error:
+            LOG.warning(
+                "Nova's clean-up of deleted instances failed; waiting for %s.", error
+            )
+        finally:
+            self._running = False

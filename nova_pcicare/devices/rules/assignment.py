@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 
 from nova_pcicare.devices.rules import identity
-from nova_pcicare.devices.rules.drives import Drives
 from nova_pcicare.devices.rules.facts import Claim
-from nova_pcicare.devices.rules.record import Inspect, Record
+from nova_pcicare.devices.rules.record import Drives, Inspect, Record
 from nova_pcicare.devices.rules.states import State
 
 
@@ -82,10 +81,8 @@ def _replace(drives: Drives, record: Record, claim: Claim | None) -> None:
 def _mark(drives: Drives, record: Record, claim: Claim | None) -> None:
     address, other, message = record.address, None, None
     if claim and not record.belongs_to(claim.server_uuid, address):
-        other, expected = (
-            claim.server_uuid,
-            drives.of_server(claim.server_uuid, address),
-        )
+        other = claim.server_uuid
+        expected = drives.of_server(other, address)
         now_at = expected.address if expected and expected.present else None
         message = identity.misplaced(address, expected, now_at)
     elif claim and not record.present:

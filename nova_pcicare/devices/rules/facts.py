@@ -90,6 +90,14 @@ class Server:
 class Facts(Protocol):
     """Read on demand. One that cannot be read raises, and nothing is decided."""
 
+    #: Only a probe can tell which drive has been plugged in.
+    unidentified: bool
+    #: Why the last such probe failed, if the host was at fault.
+    probe_fault: HostFault | None
+    paused: bool
+    delay_served: float
+    retry_in: float
+
     @property
     def claim(self) -> str | None: ...
     @property
@@ -98,14 +106,4 @@ class Facts(Protocol):
     def consumers(self) -> list[str]: ...
     @property
     def has_writer(self) -> bool: ...
-    @property
-    def unidentified(self) -> bool: ...
-    @property
-    def probe_fault(self) -> HostFault | None: ...
-    @property
-    def paused(self) -> bool: ...
-    @property
-    def delay_served(self) -> float: ...
-    @property
-    def retry_in(self) -> float: ...
     def server(self, uuid: str | None) -> Server: ...

@@ -18,10 +18,9 @@ from nova_pcicare.devices.rules import (
     reservations,
 )
 from nova_pcicare.devices.rules.decision import Become
-from nova_pcicare.devices.rules.drives import Drives
 from nova_pcicare.devices.rules.facts import Claim, Domain, Listing
-from nova_pcicare.devices.rules.reading import Match, Reading
-from nova_pcicare.devices.rules.record import Inspect, Record
+from nova_pcicare.devices.rules.identity import Match, Reading
+from nova_pcicare.devices.rules.record import Drives, Inspect, Record
 from nova_pcicare.devices.rules.settings import Settings
 from nova_pcicare.devices.rules.states import State
 

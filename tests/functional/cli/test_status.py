@@ -11,7 +11,8 @@ from unittest import mock
 import fixtures
 
 from nova_pcicare.cli import status_checks
-from nova_pcicare.devices import container_checks, this_host
+from nova_pcicare.devices import checks as device_checks
+from nova_pcicare.devices import this_host
 from testbed.embedded import cloud, faults
 
 status_checks.register_options()
@@ -32,7 +33,7 @@ class StatusTest(cloud.Cloud):
         self.patch(this_host, "PCI_DEVICES", self.sysfs)
         self.plug_in(ADDRESS)
         (self.root / "drivers/nvme").mkdir(parents=True)
-        self.patch(container_checks, "PID_NAMESPACE", self.root / "pid")
+        self.patch(device_checks, "PID_NAMESPACE", self.root / "pid")
         (self.root / "pid").symlink_to("pid:[4026531836]")
         self.accepted = self.useFixture(
             fixtures.MockPatch("nova_pcicare.privsep.check", return_value=[ADDRESS])

@@ -12,12 +12,7 @@ import warnings
 
 from cliff import lister
 
-from nova_pcicare.commands import (
-    Command,
-    argument,
-    flag,
-    number_up_to,
-)
+from nova_pcicare.commands import Command, argument, flag, number_up_to
 from nova_pcicare.images.hv_type import undo_file
 from nova_pcicare.images.hv_type.properties import Change, Rule
 from nova_pcicare.images.hv_type.report import Exit, InvalidInput, Report

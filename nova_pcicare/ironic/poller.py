@@ -8,9 +8,7 @@ from keystoneauth1 import exceptions as keystone_errors
 from oslo_log import log as logging
 
 from nova_pcicare import text
-from nova_pcicare.boundary.placement import (
-    PlacementError,
-)
+from nova_pcicare.boundary.placement import PlacementError
 from nova_pcicare.ironic import reservations
 from nova_pcicare.ironic.reader import Answer, NoAnswer
 

@@ -8,11 +8,7 @@ from nova import exception, objects
 from oslo_log import log as logging
 
 from nova_pcicare.boundary import placement, tracker
-from nova_pcicare.boundary.contract import (
-    TRACKER,
-    Call,
-    hook,
-)
+from nova_pcicare.boundary.contract import TRACKER, Call, hook
 from nova_pcicare.ironic import nodes
 from nova_pcicare.ironic.descriptions import Descriptions
 from nova_pcicare.ironic.landings import Landings

@@ -4,10 +4,7 @@ from collections.abc import Iterable
 import time
 from typing import Any
 
-from nova_pcicare.boundary.contract import (
-    IRONIC,
-    MANAGER,
-)
+from nova_pcicare.boundary.contract import IRONIC, MANAGER
 from nova_pcicare.ironic import nodes
 from nova_pcicare.ironic.node_cache import NodeCache
 from nova_pcicare.ironic.node_cleanup import NodeCleanup

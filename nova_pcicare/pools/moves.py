@@ -4,10 +4,7 @@ import dataclasses
 
 from oslo_log import log as logging
 
-from nova_pcicare.boundary.placement import (
-    PlacementError,
-    retry_conflicts,
-)
+from nova_pcicare.boundary.placement import PlacementError, retry_conflicts
 from nova_pcicare.pools import pool_traits
 from nova_pcicare.pools.consumers import Consumer
 from nova_pcicare.pools.placement import Placement

@@ -3,10 +3,7 @@
 from collections.abc import Callable, Iterable
 import threading
 
-from nova_pcicare.boundary.placement import (
-    Conflict,
-    retry_conflicts,
-)
+from nova_pcicare.boundary.placement import Conflict, retry_conflicts
 from nova_pcicare.pools.consumers import Consumer
 from nova_pcicare.pools.placement import Placement
 

@@ -2,10 +2,7 @@
 
 from typing import Any
 
-from nova_pcicare.boundary.contract import (
-    Call,
-    hook,
-)
+from nova_pcicare.boundary.contract import Call, hook
 from nova_pcicare.request_specs import spec_fields
 
 _SPEC = "nova.objects.request_spec:RequestSpec"

@@ -10,11 +10,7 @@ import warnings
 from cliff import lister, show
 
 from nova_pcicare import commands, errors
-from nova_pcicare.commands import (
-    Command,
-    argument,
-    state_filter,
-)
+from nova_pcicare.commands import Command, argument, state_filter
 
 STATES = ("offered", "reserved", "allocated", "unregistered")
 COLUMNS = ("uuid", "name", "resource_class", "shard", "state", "reason")

@@ -13,11 +13,7 @@ from oslo_log import log as logging
 
 from nova_pcicare import text
 from nova_pcicare.boundary import tracker
-from nova_pcicare.boundary.contract import (
-    MANAGER,
-    Call,
-    hook,
-)
+from nova_pcicare.boundary.contract import MANAGER, Call, hook
 from nova_pcicare.ironic import nodes
 from nova_pcicare.ironic.hooks import conflicts, next_node
 from nova_pcicare.ironic.landings import Landing, Landings

@@ -6,11 +6,7 @@ from nova import exception
 import nova.conf
 from oslo_log import log as logging
 
-from nova_pcicare.boundary.contract import (
-    CONDUCTOR,
-    Call,
-    hook,
-)
+from nova_pcicare.boundary.contract import CONDUCTOR, Call, hook
 from nova_pcicare.ironic.hooks import node_wait
 
 CONF = nova.conf.CONF

@@ -8,12 +8,7 @@ import nova.conf
 from openstack import exceptions as sdk_errors
 
 from nova_pcicare.boundary import patching, tracker
-from nova_pcicare.boundary.contract import (
-    IRONIC,
-    MANAGER,
-    Call,
-    hook,
-)
+from nova_pcicare.boundary.contract import IRONIC, MANAGER, Call, hook
 from nova_pcicare.ironic import nodes
 from nova_pcicare.ironic.dry_run import DryRun
 from nova_pcicare.ironic.hooks import conflicts

@@ -14,12 +14,7 @@ from nova.scheduler import utils as scheduler_utils
 from oslo_log import log as logging
 
 from nova_pcicare import text
-from nova_pcicare.boundary.contract import (
-    CLIENT,
-    MANAGER,
-    Call,
-    hook,
-)
+from nova_pcicare.boundary.contract import CLIENT, MANAGER, Call, hook
 from nova_pcicare.ironic.hooks import node_wait
 from nova_pcicare.ironic.landings import Landing, Landings
 

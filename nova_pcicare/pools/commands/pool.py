@@ -8,11 +8,7 @@ import uuid
 from cliff import lister, show
 
 from nova_pcicare import commands, errors
-from nova_pcicare.commands import (
-    Command,
-    argument,
-    flag,
-)
+from nova_pcicare.commands import Command, argument, flag
 from nova_pcicare.pools import lookup
 from nova_pcicare.pools.commands import connection, creation, pool_report, removal
 

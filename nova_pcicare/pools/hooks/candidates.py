@@ -7,11 +7,7 @@ from typing import Any
 
 from oslo_log import log as logging
 
-from nova_pcicare.boundary.contract import (
-    CLIENT,
-    Call,
-    hook,
-)
+from nova_pcicare.boundary.contract import CLIENT, Call, hook
 from nova_pcicare.boundary.placement import PlacementError
 from nova_pcicare.pools import pool_traits
 from nova_pcicare.pools.consumers import DISK_GB, MEMORY_MB, Consumer

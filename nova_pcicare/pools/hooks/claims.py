@@ -8,16 +8,8 @@ from typing import Any
 from nova import exception
 from oslo_log import log as logging
 
-from nova_pcicare.boundary.contract import (
-    CLIENT,
-    Call,
-    hook,
-)
-from nova_pcicare.boundary.placement import (
-    Conflict,
-    PlacementError,
-    retry_conflicts,
-)
+from nova_pcicare.boundary.contract import CLIENT, Call, hook
+from nova_pcicare.boundary.placement import Conflict, PlacementError, retry_conflicts
 from nova_pcicare.pools import lookup, pool_traits
 from nova_pcicare.pools.consumers import DISK_GB, Consumer
 from nova_pcicare.pools.placement import Placement, capacity

@@ -12,14 +12,7 @@ import nova.context
 from oslo_log import log as logging
 
 from nova_pcicare.boundary import patching, tracker
-from nova_pcicare.boundary.contract import (
-    CLIENT,
-    LIBVIRT,
-    MANAGER,
-    TRACKER,
-    Call,
-    hook,
-)
+from nova_pcicare.boundary.contract import CLIENT, LIBVIRT, MANAGER, TRACKER, Call, hook
 from nova_pcicare.pools import moves, pool_traits
 from nova_pcicare.pools.consumers import DISK_GB
 from nova_pcicare.pools.hooks import report_client

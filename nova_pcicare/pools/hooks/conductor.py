@@ -9,11 +9,7 @@ from typing import Any
 from nova import exception, objects, utils
 from nova.scheduler.client import report
 
-from nova_pcicare.boundary.contract import (
-    CONDUCTOR,
-    Call,
-    hook,
-)
+from nova_pcicare.boundary.contract import CONDUCTOR, Call, hook
 from nova_pcicare.boundary.placement import PlacementError
 from nova_pcicare.pools import pool_traits
 from nova_pcicare.pools.consumers import DISK_GB, Consumer

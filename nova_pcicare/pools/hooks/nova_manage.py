@@ -8,10 +8,7 @@ from nova import context as nova_context
 from nova import exception, objects
 from nova.scheduler.client import report
 
-from nova_pcicare.boundary.contract import (
-    Call,
-    hook,
-)
+from nova_pcicare.boundary.contract import Call, hook
 from nova_pcicare.boundary.placement import PlacementError
 from nova_pcicare.pools import lookup, moves, pool_traits
 from nova_pcicare.pools.consumers import Consumer

@@ -14,12 +14,7 @@ from typing import Any
 from oslo_log import log as logging
 
 from nova_pcicare.boundary import tracker
-from nova_pcicare.boundary.placement import (
-    Conflict,
-    Provider,
-    Refused,
-    retry_conflicts,
-)
+from nova_pcicare.boundary.placement import Conflict, Provider, Refused, retry_conflicts
 from nova_pcicare.pools import choice, pool_traits
 from nova_pcicare.pools.backing import Backing, Ceph
 from nova_pcicare.pools.consumers import DISK_GB, Consumer

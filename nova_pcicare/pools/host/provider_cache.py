@@ -7,9 +7,7 @@ from keystoneauth1 import exceptions as keystone_errors
 from nova import exception
 
 from nova_pcicare.boundary import tracker
-from nova_pcicare.boundary.contract import (
-    CLIENT,
-)
+from nova_pcicare.boundary.contract import CLIENT
 from nova_pcicare.pools import pool_traits
 from nova_pcicare.pools.consumers import DISK_GB
 

@@ -8,7 +8,6 @@ from nova_pcicare.boundary.placement import PlacementError, retry_conflicts
 from nova_pcicare.pools import pool_traits
 from nova_pcicare.pools.consumers import Consumer
 from nova_pcicare.pools.placement import Placement
-from nova_pcicare.pools.transfer import Transfer
 
 LOG = logging.getLogger(__name__)
 
@@ -55,6 +54,6 @@ def release_pool(placement: Placement, consumer_uuid: str, root_rp_uuid: str) ->
         return consumer.without_disk_on(consumer.pools - needed)
 
     try:
-        Transfer(placement).run([placement.consumer(consumer_uuid)], change)
+        placement.rewrite([placement.consumer(consumer_uuid)], change)
     except PlacementError as error:
         LOG.warning("Server %s may keep a disk on a pool: %s", consumer_uuid, error)

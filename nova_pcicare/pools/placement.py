@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 import contextlib
+import threading
 from typing import Any
 from urllib import parse
 
@@ -11,6 +12,10 @@ from nova_pcicare.pools import pool_traits
 from nova_pcicare.pools.consumers import DISK_GB, Consumer
 
 _AGGREGATES_IN_A_URL = 100
+#: Consumers in one request. A longer transaction would keep losing to boots.
+BATCH = 50
+
+Change = Callable[[Consumer], Consumer]
 
 
 def capacity(inventory: Mapping[str, Any]) -> int:
@@ -19,6 +24,11 @@ def capacity(inventory: Mapping[str, Any]) -> int:
 
 
 class Placement(placement.Placement):
+    def __init__(self, client: Any) -> None:
+        super().__init__(client)
+        #: Nova fails a confirm or a revert if ``rewrite`` changes its consumer.
+        self.rewriting = threading.RLock()
+
     def members(self, aggregates: Iterable[str], **query: str) -> list[Provider]:
         uuids, found = sorted(aggregates), set()
         for start in range(0, len(uuids), _AGGREGATES_IN_A_URL):
@@ -79,6 +89,23 @@ class Placement(placement.Placement):
     def write(self, *consumers: Consumer) -> None:
         """Write all or none, unless one has changed since it was read."""
         self.send("post", "/allocations", {c.uuid: c.body() for c in consumers})
+
+    def rewrite(self, consumers: Iterable[Consumer], change: Change) -> None:
+        """Move disks between providers, with no moment unallocated."""
+        waiting = [consumer for consumer in consumers if change(consumer) != consumer]
+        for start in range(0, len(waiting), BATCH):
+            with self.rewriting:
+                self._rewrite(waiting[start : start + BATCH], change)
+
+    @placement.retry_conflicts
+    def _rewrite(self, batch: list[Consumer], change: Change) -> None:
+        changed = [change(old) for old in batch if change(old) != old]
+        try:
+            if changed:
+                self.write(*changed)
+        except placement.Conflict:
+            batch[:] = [self.consumer(old.uuid) for old in changed]
+            raise
 
     def set_disk_inventory(
         self, provider: str, inventory: Mapping[str, Any] | None

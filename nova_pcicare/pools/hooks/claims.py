@@ -13,7 +13,6 @@ from nova_pcicare.boundary.placement import Conflict, PlacementError, retry_conf
 from nova_pcicare.pools import lookup, pool_traits
 from nova_pcicare.pools.consumers import DISK_GB, Consumer
 from nova_pcicare.pools.placement import Placement, capacity
-from nova_pcicare.pools.transfer import Transfer
 
 LOG = logging.getLogger(__name__)
 
@@ -60,7 +59,7 @@ def _withdrawn(placement: Placement, before: Consumer, wanted: Consumer) -> bool
     try:
         if not any(map(oversold, wanted.pools - before.pools)):
             return False
-        Transfer(placement).run(
+        placement.rewrite(
             [placement.consumer(before.uuid)],
             lambda now: dataclasses.replace(now, held=now.held and before.held),
         )

@@ -107,7 +107,7 @@ class PoolHooks:
 
     @hook(f"{MANAGER}._delete_allocation_after_move(context, instance, migration)")
     def _finish_move(self, call: Call) -> None:
-        with self.member.transfer.lock:
+        with self.member.placement.rewriting:
             if self.member.has_been_pooled:
                 with _left_to_healing(f"hand server {call.instance.uuid} its disk"):
                     self._hand_over(call.context, call.instance, call.migration)
@@ -123,7 +123,7 @@ class PoolHooks:
 
     @hook(f"{MANAGER}._revert_allocation(...)")
     def _revert_move(self, call: Call) -> Any:
-        with self.member.transfer.lock:
+        with self.member.placement.rewriting:
             return call()
 
     @hook(f"{CLIENT}._set_up_and_do_reshape(context, old_tree, new_tree, ...)")

@@ -18,9 +18,8 @@ from nova_pcicare.boundary.placement import Conflict, Provider, Refused, retry_c
 from nova_pcicare.pools import choice, pool_traits
 from nova_pcicare.pools.backing import Backing, Ceph
 from nova_pcicare.pools.consumers import DISK_GB, Consumer
-from nova_pcicare.pools.host import provider_cache
-from nova_pcicare.pools.placement import Placement
-from nova_pcicare.pools.transfer import Change, Transfer
+from nova_pcicare.pools.host.provider_cache import ProviderCache
+from nova_pcicare.pools.placement import Change, Placement
 
 LOG = logging.getLogger(__name__)
 
@@ -45,16 +44,9 @@ def member_traits(pool_uuid: str, identity: str | None, backing: Backing) -> set
 class Membership:
     """One host in one periodic task."""
 
-    def __init__(
-        self,
-        placement: Placement,
-        cache: provider_cache.ProviderCache,
-        transfer: Transfer,
-        host: Any,
-    ) -> None:
+    def __init__(self, placement: Placement, cache: ProviderCache, host: Any) -> None:
         self._placement = placement
         self._cache = cache
-        self._transfer = transfer
         self._host = host
         #: The pool that the host is on, joining or leaving.
         self.marked = pool_traits.pool_in(host.traits)
@@ -92,7 +84,7 @@ class Membership:
             return self._moved(consumer, pool.uuid)
 
         self._require_room(pool, consumers)
-        self._transfer.run(consumers, change)
+        self._placement.rewrite(consumers, change)
         self._mark(member_traits(pool.uuid, identity, backing))
         self._drop_own_inventory(change)
         self.home, self.storage = pool.uuid, identity
@@ -107,7 +99,7 @@ class Membership:
             # The scheduler has gone on placing servers here.
             disks = self._placement.disks_on(self._host.uuid)
             late = [self._placement.consumer(uuid) for uuid in disks if disks[uuid]]
-            self._transfer.run(late, change)
+            self._placement.rewrite(late, change)
             raise Conflict(str(error)) from error
 
     def leave(
@@ -119,7 +111,9 @@ class Membership:
                 self._placement.set_disk_inventory(own, inventory)
             self.home = own
         try:
-            self._transfer.run(consumers, lambda consumer: self._moved(consumer, own))
+            self._placement.rewrite(
+                consumers, lambda consumer: self._moved(consumer, own)
+            )
         except Refused as error:
             raise choice.Unsuitable(
                 "Some of its disks stay on the pool, as its own inventory has no room "

@@ -17,7 +17,6 @@ from nova_pcicare.pools.host.membership import Membership
 from nova_pcicare.pools.host.provider_cache import ProviderCache
 from nova_pcicare.pools.host.storage_monitor import StorageMonitor
 from nova_pcicare.pools.placement import Placement
-from nova_pcicare.pools.transfer import Transfer
 
 LOG = logging.getLogger(__name__)
 
@@ -32,7 +31,6 @@ class PoolMember:
         self._cache = ProviderCache(tracker.reportclient)
         self._one_at_a_time = threading.Lock()
         self.placement = Placement(tracker.reportclient)
-        self.transfer = Transfer(self.placement)
         self.monitor = StorageMonitor(conf, self.placement, self._cache, image_cache_gb)
 
         # What nova's last update read or worked out, so that we need not.
@@ -70,7 +68,7 @@ class PoolMember:
         seen = self.allocations.get(server_uuid)
         if not host or not seen or not Consumer.parse(server_uuid, seen).pools:
             return
-        home = Membership(self.placement, self._cache, self.transfer, host).home
+        home = Membership(self.placement, self._cache, host).home
 
         def change(consumer: Consumer) -> Consumer:
             if node.uuid not in consumer.hosts:
@@ -78,7 +76,7 @@ class PoolMember:
             size = max(consumer.disks.values(), default=0)
             return consumer.with_only_disk_on(home, size)
 
-        self.transfer.run([self.placement.consumer(server_uuid)], change)
+        self.placement.rewrite([self.placement.consumer(server_uuid)], change)
 
     def _check(
         self, context: Any, node: Any, updated: bool, state: metrics.HostState
@@ -86,7 +84,7 @@ class PoolMember:
         host = self._cache.get(node.uuid)
         if host is None:
             return
-        membership = Membership(self.placement, self._cache, self.transfer, host)
+        membership = Membership(self.placement, self._cache, host)
         consumers = {
             uuid: Consumer.parse(uuid, body) for uuid, body in self.allocations.items()
         }

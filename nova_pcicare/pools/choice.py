@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from nova_pcicare import errors, text
+from nova_pcicare import errors
 from nova_pcicare.boundary.placement import Provider
 from nova_pcicare.pools.placement import capacity
 
@@ -20,32 +20,21 @@ def normalised(setting: str | None) -> str:
     return given.lower() if given.lower() in (AUTO, NONE) else given
 
 
-def is_called(provider: Provider, wanted: str) -> bool:
+def called(wanted: str, pools: Sequence[Provider]) -> list[Provider]:
+    """By name or UUID, or failing that by name in any letter case."""
     as_uuid = wanted.lower().replace("-", "")
-    return provider.name == wanted or provider.uuid.replace("-", "") == as_uuid
+    exact = [p for p in pools if p.name == wanted or p.uuid.replace("-", "") == as_uuid]
+    return exact or [p for p in pools if p.name.casefold() == wanted.casefold()]
 
 
 def choose(setting: str, pools: Sequence[Provider]) -> Provider | None:
-    if setting == AUTO:
-        matching = list(pools)
-    else:
-        matching = [pool for pool in pools if is_called(pool, setting)] or [
-            pool for pool in pools if pool.name.casefold() == setting.casefold()
-        ]
+    matching = pools if setting == AUTO else called(setting, pools)
     if len(matching) > 1:
         raise Unsuitable(
             f"It shares {len(matching)} pools: {', '.join(map(str, matching))}. Name "
             "one in [pcicare] shared_disk_provider."
         )
     return matching[0] if matching else None
-
-
-def not_shared(setting: str) -> Unsuitable:
-    return Unsuitable(
-        f"[pcicare] shared_disk_provider is {text.one_line(setting)}, but the host "
-        "shares no pool of that name or UUID. Correct the option, or add the host "
-        "with `nova-pcicare pool create`."
-    )
 
 
 def misfit(

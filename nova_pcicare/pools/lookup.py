@@ -70,9 +70,7 @@ def _with_disk(placement: Placement, sharing: list[Provider]) -> list[Provider]:
 def pool(placement: Placement, wanted: str | None) -> Provider:
     """With no name, the only pool."""
     known = pools(placement)
-    matching = [
-        found for found in known if wanted is None or choice.is_called(found, wanted)
-    ] or [found for found in known if found.name.casefold() == str(wanted).casefold()]
+    matching = known if wanted is None else choice.called(wanted, known)
     if len(matching) == 1:
         return matching[0]
     if not known:

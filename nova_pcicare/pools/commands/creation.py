@@ -57,11 +57,7 @@ def create(
             "This configuration has no compute_driver, so there is no storage to "
             "measure. Run this on a compute host of the pool, or give --size."
         )
-    traits = (
-        [pool_traits.SHARING, pool_traits.FIXED_SIZE]
-        if fixed
-        else [pool_traits.SHARING]
-    )
+    traits = [pool_traits.SHARING, *([pool_traits.FIXED_SIZE] if fixed else [])]
     outdated: tuple[str, ...] = (pool_traits.FIXED_SIZE,)
     size = request.size
     if storage and not fixed:

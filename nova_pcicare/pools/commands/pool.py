@@ -2,21 +2,36 @@
 
 import argparse
 from collections.abc import Callable
+import functools
 from typing import Any
 import uuid
 
 from cliff import lister, show
+from oslo_config import cfg
 
 from nova_pcicare import commands, errors
+from nova_pcicare.boundary import connection
+from nova_pcicare.boundary.placement import Provider
 from nova_pcicare.commands import Command, argument, flag
-from nova_pcicare.pools import lookup
-from nova_pcicare.pools.commands import connection, creation, pool_report, removal
+from nova_pcicare.pools import backing, lookup
+from nova_pcicare.pools.commands import creation, pool_report, removal
+from nova_pcicare.pools.placement import Placement
 
 # The first two are placement's own limits.
 _MAX_GB = 2**31 - 1
 _MAX_NAME = 200
 _MAX_RATIO = 1000
 _AUTO = "auto"
+_OF_NOVA = [
+    cfg.StrOpt("compute_driver"),
+    cfg.StrOpt("instances_path", default="$state_path/instances"),
+]
+_OF_LIBVIRT = [
+    cfg.StrOpt("images_type"),
+    cfg.StrOpt("images_rbd_pool", default="rbd"),
+    cfg.StrOpt("images_rbd_ceph_conf"),
+    cfg.StrOpt("rbd_user"),
+]
 _LIST_COLUMNS = (
     "name",
     "uuid",
@@ -87,34 +102,48 @@ def _aggregate(given: str) -> str:
 _NODES: dict[str, Any] = {"type": _names, "default": [], "metavar": "NODE[,NODE]"}
 
 
-class _PoolCommand(Command, show.ShowOne):
-    def take_action(self, parsed_args: argparse.Namespace) -> Any:
+class _PoolCommand(Command):
+    """Finds placement and the storage from nova.conf, without importing nova."""
+
+    @functools.cached_property
+    def placement(self) -> Placement:
+        return Placement(connection.placement_client(self.app.conf))
+
+    @functools.cached_property
+    def storage(self) -> backing.Backing | None:
+        """This host's, or None if this is no compute host's configuration."""
         conf = self.app.conf
-        placement, storage = connection.placement(conf), connection.storage(conf)
-        pool = self._pool(parsed_args, placement, storage)
-        report = pool_report.PoolReport(placement, pool, storage).report()
-        names, values = commands.one(report, parsed_args.formatter)
-        if parsed_args.formatter == "table":
+        connection.register(conf, _OF_NOVA)
+        connection.register(conf, _OF_LIBVIRT, "libvirt")
+        return backing.from_conf(conf) if conf.compute_driver else None
+
+    def report(self, pool: Provider) -> dict[str, Any]:
+        return pool_report.PoolReport(self.placement, pool, self.storage).report()
+
+
+class _ShowingPool(_PoolCommand, show.ShowOne):
+    def shown(self, pool: Provider, formatter: str) -> Any:
+        report = self.report(pool)
+        names, values = commands.one(report, formatter)
+        if formatter == "table":
             lines = [commands.cell(problem, "table") for problem in report["problems"]]
             values[names.index("problems")] = "\n".join(lines)
         return names, values
 
-    def _pool(self, arguments: argparse.Namespace, placement: Any, storage: Any) -> Any:
-        raise NotImplementedError
 
-
-class Show(_PoolCommand):
+class Show(_ShowingPool):
     """Show a disk pool's hosts, capacity and use, and anything amiss."""
 
     arguments = [
         argument("name", "Name or UUID. Default: the only pool.", nargs="?", type=_name)
     ]
 
-    def _pool(self, arguments: argparse.Namespace, placement: Any, storage: Any) -> Any:
-        return lookup.pool(placement, arguments.name)
+    def take_action(self, parsed_args: argparse.Namespace) -> Any:
+        pool = lookup.pool(self.placement, parsed_args.name)
+        return self.shown(pool, parsed_args.formatter)
 
 
-class Create(_PoolCommand):
+class Create(_ShowingPool):
     """Make a disk pool and add hosts to it. Repeat it to add more, or to resize."""
 
     arguments = [
@@ -159,21 +188,22 @@ class Create(_PoolCommand):
         ),
     ]
 
-    def _pool(self, arguments: argparse.Namespace, placement: Any, storage: Any) -> Any:
+    def take_action(self, parsed_args: argparse.Namespace) -> Any:
         request = creation.PoolRequest(
-            arguments.name,
-            arguments.host,
-            arguments.aggregate,
-            None if arguments.size == _AUTO else arguments.size,
-            arguments.reserved,
-            arguments.allocation_ratio,
-            measure=arguments.size == _AUTO,
-            new_storage=arguments.new_storage,
+            parsed_args.name,
+            parsed_args.host,
+            parsed_args.aggregate,
+            None if parsed_args.size == _AUTO else parsed_args.size,
+            parsed_args.reserved,
+            parsed_args.allocation_ratio,
+            measure=parsed_args.size == _AUTO,
+            new_storage=parsed_args.new_storage,
         )
-        return creation.create(placement, request, storage)
+        pool = creation.create(self.placement, request, self.storage)
+        return self.shown(pool, parsed_args.formatter)
 
 
-class RemoveHost(_PoolCommand):
+class RemoveHost(_ShowingPool):
     """Take hosts out of a disk pool. They then count their own disks again."""
 
     arguments = [
@@ -185,38 +215,37 @@ class RemoveHost(_PoolCommand):
         flag("--all", "Every host, however it was added."),
     ]
 
-    def _pool(self, arguments: argparse.Namespace, placement: Any, storage: Any) -> Any:
-        hosts = [name for names in arguments.nodes for name in names] + arguments.host
-        if bool(hosts) == arguments.all:
+    def take_action(self, parsed_args: argparse.Namespace) -> Any:
+        hosts = [
+            name for names in parsed_args.nodes for name in names
+        ] + parsed_args.host
+        if bool(hosts) == parsed_args.all:
             raise errors.PciCareError("Name the hosts to remove, or give --all alone.")
-        pool = lookup.pool(placement, arguments.name)
-        if arguments.all:
-            removal.remove_all_hosts(placement, pool)
+        pool = lookup.pool(self.placement, parsed_args.name)
+        if parsed_args.all:
+            removal.remove_all_hosts(self.placement, pool)
         else:
-            removal.remove_hosts(placement, pool, hosts)
-        return pool
+            removal.remove_hosts(self.placement, pool, hosts)
+        return self.shown(pool, parsed_args.formatter)
 
 
-class List(Command, lister.Lister):
+class List(_PoolCommand, lister.Lister):
     """List the disk pools. `pool show` names a pool's hosts and problems."""
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
-        conf = self.app.conf
-        placement, storage = connection.placement(conf), connection.storage(conf)
         rows = []
-        for pool in sorted(lookup.pools(placement), key=lambda pool: pool.name):
-            row = pool_report.PoolReport(placement, pool, storage).report()
+        for pool in sorted(lookup.pools(self.placement), key=lambda pool: pool.name):
+            row = self.report(pool)
             row["host_count"] = len(row["hosts"])
             row["problem_count"] = len(row["problems"])
             rows.append(row)
         return commands.table(_LIST_COLUMNS, rows, parsed_args.formatter)
 
 
-class Delete(Command):
+class Delete(_PoolCommand):
     """Delete a disk pool that has no hosts and no allocations left."""
 
     arguments = [argument("name", "The pool's name or UUID.", type=_name)]
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        placement = connection.placement(self.app.conf)
-        removal.delete(placement, lookup.pool(placement, parsed_args.name))
+        removal.delete(self.placement, lookup.pool(self.placement, parsed_args.name))

@@ -61,7 +61,8 @@ class PoolReport:
         except StorageError as error:
             problems.append(str(error))
         if space and self._storage:
-            problems += wrong_size(self._pool, self._inventory, self._storage, space)
+            total = self._inventory["total"]
+            problems += wrong_size(self._pool, total, self._storage, space)
         return {
             "name": self._pool.name,
             "uuid": self._pool.uuid,

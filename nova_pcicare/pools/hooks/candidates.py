@@ -1,8 +1,7 @@
 """Has the scheduler offer the hosts that local disks would, each with its pool."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 import copy
-import functools
 from typing import Any
 
 from oslo_log import log as logging
@@ -24,35 +23,33 @@ USES = ("nova.scheduler.utils:ResourceRequest._limit",)
 
 @hook(f"{CLIENT}.get_allocation_candidates(context, resources)")
 def _get_candidates(call: Call) -> Any:
-    ask = functools.partial(_ask, lambda request: call(resources=request))
     if request_groups.needs_query_per_pool(call.resources):
         try:
-            return _pool_by_pool(Placement(call.owner), ask, call.resources)
+            return _pool_by_pool(call, call.resources)
         except PlacementError as error:
             LOG.warning("Hosts on a disk pool may be left out: %s", error)
     elif request_groups.names_hosts(call.resources):
-        answer = ask(request_groups.with_disk_apart(call.resources), _is_right)
+        answer = _ask(call, request_groups.with_disk_apart(call.resources))
         for mappings in (candidate["mappings"] for candidate in _candidates(answer)):
             mappings[""] = sorted(
                 {*mappings[""], *mappings.pop(request_groups.DISK_GROUP)}
             )
         return answer
-    return ask(call.resources, _is_right)
+    return _ask(call, call.resources)
 
 
-def _ask(
-    get: Callable[[Any], Any], request: Any, keep: Callable[[Consumer, Summaries], bool]
-) -> Any:
-    answer = get(request)
+def _ask(call: Call, request: Any, pooled: bool | None = None) -> Any:
+    """``pooled`` keeps only the hosts that are on a pool, or only the others."""
+    answer = call(resources=request)
     offered, limit = _candidates(answer), request._limit
-    kept = [c for c in offered if keep(Consumer.parse("", c), answer[1])]
+    kept = [c for c in offered if _is_right(Consumer.parse("", c), answer[1], pooled)]
     if len(kept) == len(offered):
         return answer
     if limit and len(offered) >= limit:
         # What we dropped has taken the places of hosts that are right.
         unlimited = copy.deepcopy(request)
         unlimited._limit = None
-        answer = _ask(get, unlimited, keep)
+        answer = _ask(call, unlimited, pooled)
         kept = _candidates(answer)[:limit]
     return _with_only(kept, answer) if kept else ([], {}, answer and answer[2])
 
@@ -71,15 +68,16 @@ def _with_only(candidates: list[Any], answer: Any) -> Any:
     return candidates, kept, answer[2]
 
 
-def _pool_by_pool(placement: Placement, ask: Callable[..., Any], request: Any) -> Any:
+def _pool_by_pool(call: Call, request: Any) -> Any:
+    placement = Placement(call.owner)
     pools = list(_pools_with_room(placement, request))
-    answer = ask(request, _is_right_and_not_pooled)
+    answer = _ask(call, request, pooled=False)
     if not pools or not answer or answer[0] is None:
         return answer
     candidates, summaries, version = list(answer[0]), dict(answer[1]), answer[2]
     for pool in pools:
         if rest := request_groups.for_hosts_of(request, pool, placement.traits(pool)):
-            more = ask(rest, _is_right_and_pooled)
+            more = _ask(call, rest, pooled=True)
             for candidate in _candidates(more):
                 candidates.append(_with_disk(candidate, request, pool))
             summaries.update(more[1] or {} if more else {})
@@ -114,29 +112,17 @@ def _with_disk(candidate: Any, request: Any, pool: str) -> Any:
     return candidate
 
 
-def _is_right(offered: Consumer, summaries: Summaries) -> bool:
+def _is_right(offered: Consumer, summaries: Summaries, pooled: bool | None) -> bool:
     """Placement pairs a host with every pool in its aggregates, joined or not."""
     used = {p for p in offered.pools if pool_traits.SHARING in summaries[p]["traits"]}
-    for host in (summaries[uuid] for uuid in offered.hosts):
+    hosts = [summaries[uuid] for uuid in offered.hosts]
+    for host in hosts:
         if pool_traits.UNMOUNTED in host["traits"] or (used and _has_disk(host)):
             return False
         joined = pool_traits.pool_in(host["traits"])
         if used and joined and used != {joined}:
             return False
-    return True
-
-
-def _is_right_and_pooled(offered: Consumer, summaries: Summaries) -> bool:
-    return _is_right(offered, summaries) and _is_pooled(offered, summaries)
-
-
-def _is_right_and_not_pooled(offered: Consumer, summaries: Summaries) -> bool:
-    return _is_right(offered, summaries) and not _is_pooled(offered, summaries)
-
-
-def _is_pooled(offered: Consumer, summaries: Summaries) -> bool:
-    hosts = (summaries[uuid] for uuid in offered.hosts)
-    return any(
+    return pooled is None or pooled == any(
         pool_traits.pool_in(host["traits"]) and not _has_disk(host) for host in hosts
     )
 

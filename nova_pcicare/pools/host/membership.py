@@ -13,6 +13,7 @@ from typing import Any
 
 from oslo_log import log as logging
 
+from nova_pcicare import text
 from nova_pcicare.boundary import tracker
 from nova_pcicare.boundary.placement import Conflict, Provider, Refused, retry_conflicts
 from nova_pcicare.pools import choice, pool_traits
@@ -66,7 +67,11 @@ class Membership:
         chosen = choice.choose(setting, pools)
         left = self.marked and self.marked not in {pool.uuid for pool in pools}
         if not chosen and setting != choice.AUTO and not left:
-            raise choice.not_shared(setting)
+            raise choice.Unsuitable(
+                f"[pcicare] shared_disk_provider is {text.one_line(setting)}, but the "
+                "host shares no pool of that name or UUID. Correct the option, or add "
+                "the host with `nova-pcicare pool create`."
+            )
         return chosen
 
     def join(

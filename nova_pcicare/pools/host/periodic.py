@@ -91,7 +91,12 @@ class PoolMember:
         before = membership.home
         self._note_pool(membership, host.uuid, state)
         if updated:
-            self._join_or_leave(membership, list(consumers.values()), state)
+            try:
+                self._join_or_leave(membership, list(consumers.values()))
+            except PlacementError:
+                raise
+            except errors.PciCareError as error:
+                state.problems.append(f"Its pool membership is unchanged. {error}")
         if membership.home != before:
             self.monitor.required = None
             self._note_pool(membership, host.uuid, state)
@@ -115,20 +120,6 @@ class PoolMember:
             state.pool = Provider(home, cached.name if cached else home)
             self.monitor.required = self.monitor.required or membership.storage
 
-    def _join_or_leave(
-        self,
-        membership: Membership,
-        consumers: list[Consumer],
-        state: metrics.HostState,
-    ) -> None:
-        setting = choice.normalised(self._conf.pcicare.shared_disk_provider)
-        try:
-            self._follow(membership, membership.wanted(setting), consumers)
-        except PlacementError:
-            raise
-        except errors.PciCareError as error:
-            state.problems.append(f"Its pool membership is unchanged. {error}")
-
     def _heal(
         self, context: Any, node: Any, home: str, consumers: Mapping[str, Consumer]
     ) -> list[str]:
@@ -139,9 +130,9 @@ class PoolMember:
         healer = Healer(self.placement, context, node, home, self._tracker.is_bfv)
         return list(healer.heal(servers, consumers))
 
-    def _follow(
-        self, membership: Membership, pool: Provider | None, consumers: list[Consumer]
-    ) -> None:
+    def _join_or_leave(self, membership: Membership, consumers: list[Consumer]) -> None:
+        setting = choice.normalised(self._conf.pcicare.shared_disk_provider)
+        pool = membership.wanted(setting)
         self.has_been_pooled |= bool(membership.marked)
         if pool and pool.uuid == membership.home:
             return

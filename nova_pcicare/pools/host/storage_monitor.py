@@ -1,6 +1,7 @@
 """Compares a host's storage with its pool, in each periodic task and at each claim."""
 
 from collections.abc import Callable
+import dataclasses
 from typing import Any
 
 from nova_pcicare.boundary.placement import Provider
@@ -12,21 +13,17 @@ from nova_pcicare.pools.host.provider_cache import ProviderCache
 from nova_pcicare.pools.placement import Placement
 
 
+@dataclasses.dataclass
 class StorageMonitor:
-    def __init__(
-        self,
-        conf: Any,
-        placement: Placement,
-        cache: ProviderCache,
-        image_cache_gb: Callable[[], int],
-    ) -> None:
-        self._conf = conf
-        self._placement = placement
-        self._cache = cache
-        self._image_cache_gb = image_cache_gb
-        self.storage = backing.from_conf(conf)
-        #: The identity of the storage that the host must have while it is pooled.
-        self.required: str | None = None
+    _conf: Any
+    _placement: Placement
+    _cache: ProviderCache
+    _image_cache_gb: Callable[[], int]
+    #: The identity of the storage that the host must have while it is pooled.
+    required: str | None = None
+
+    def __post_init__(self) -> None:
+        self.storage = backing.from_conf(self._conf)
 
     def refusal(self) -> str | None:
         """Why the host must take no server at this moment, if so."""
@@ -107,7 +104,7 @@ class StorageMonitor:
                 membership.refresh()
         if not inventory:
             return []
-        return problems.wrong_size(pool, inventory, self.storage, space)
+        return problems.wrong_size(pool, inventory["total"], self.storage, space)
 
     def _image_cache(self) -> sizing.ImageCache | None:
         """LP 1878024. Nova reserves it on the inventory that a pooled host lacks."""

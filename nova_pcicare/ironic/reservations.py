@@ -1,6 +1,7 @@
 """Decides which nodes are reserved, for nova's updates and for the watcher."""
 
 from collections.abc import Callable, Container
+import dataclasses
 import time
 from typing import Any
 
@@ -10,7 +11,6 @@ from oslo_log import log as logging
 from nova_pcicare.boundary import placement, tracker
 from nova_pcicare.boundary.contract import TRACKER, Call, hook
 from nova_pcicare.ironic import nodes
-from nova_pcicare.ironic.descriptions import Descriptions
 from nova_pcicare.ironic.landings import Landings
 from nova_pcicare.ironic.node_cache import NodeCache
 from nova_pcicare.ironic.nodes import Description, Node, Verdict
@@ -26,21 +26,52 @@ def is_fresh(answer: Answer) -> bool:
     return time.monotonic() - answer.answered_at <= FRESH_FOR
 
 
+class Descriptions:
+    """How each node is described in placement and in nova's database.
+
+    A description is None when its parts may come from different times.
+    """
+
+    def __init__(self) -> None:
+        self._audited: dict[str, Description | None] = {}
+        self._updating: dict[str, Description | None] = {}
+        self._published: dict[str, Description | None] = {}
+
+    def of(self, node: str) -> Description | None:
+        return self._published.get(node)
+
+    def audit(self, node: str, description: Description) -> None:
+        """Nova reads capabilities only in an audit, and traits in every update."""
+        self._audited[node] = description
+
+    def begin_update(self, node: str, description: Description) -> bool:
+        """Return whether the update leaves the description as it is known to be."""
+        whole = self._audited.get(node, description) == description
+        self._updating[node] = description if whole else None
+        return whole and self._published.get(node, description) == description
+
+    def end_update(self, node: str, succeeded: bool) -> None:
+        if node in self._updating:
+            sent = self._updating.pop(node)
+            self._published[node] = sent if succeeded or sent == self.of(node) else None
+
+    def forget(self, node: str) -> None:
+        self._published[node] = None
+
+    def keep_only(self, known: Container[str]) -> None:
+        _keep_only(known, self._audited, self._published)
+
+
+@dataclasses.dataclass
 class Reservations:
-    def __init__(
-        self,
-        manager: Any,
-        context: Any,
-        cache: NodeCache,
-        landings: Landings,
-        on_landing: bool,
-    ) -> None:
-        self.on_landing = on_landing
+    _manager: Any
+    _context: Any
+    _cache: NodeCache
+    _landings: Landings
+    on_landing: bool
+
+    def __post_init__(self) -> None:
         self.descriptions = Descriptions()
-        self._manager = manager
-        self._context = context
-        self._cache = cache
-        self._landings = landings
         #: Whether placement has each node reserved. Missing when in doubt.
         self._published: dict[str, bool] = {}
         #: For each node, the time before which no question can release it.
@@ -56,9 +87,7 @@ class Reservations:
         self._busy_at[node] = time.monotonic()
 
     def keep_only(self, known: Container[str]) -> None:
-        for table in self._published, self._busy_at:
-            for node in [node for node in list(table) if node not in known]:
-                table.pop(node, None)
+        _keep_only(known, self._published, self._busy_at)
         self.descriptions.keep_only(known)
 
     def _held(self, node: str) -> bool:
@@ -211,6 +240,12 @@ class Reservations:
         except exception.NotFound:
             return set()
         return {each.uuid for each in records} - set(self._manager.rt.compute_nodes)
+
+
+def _keep_only(known: Container[str], *tables: dict[str, Any]) -> None:
+    for table in tables:
+        for node in [node for node in list(table) if node not in known]:
+            table.pop(node, None)
 
 
 def _verdict(

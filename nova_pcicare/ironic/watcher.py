@@ -1,6 +1,7 @@
 """Brings placement into step with Ironic between nova's periodic tasks."""
 
 from collections.abc import Iterable
+import dataclasses
 import time
 from typing import Any
 
@@ -23,20 +24,15 @@ USES = (
 LONGEST_RETRY = 60
 
 
+@dataclasses.dataclass
 class Watcher:
-    def __init__(
-        self,
-        manager: Any,
-        context: Any,
-        cache: NodeCache,
-        reservations: Reservations,
-        cleanup: NodeCleanup,
-    ) -> None:
-        self._manager = manager
-        self._context = context
-        self._cache = cache
-        self._reservations = reservations
-        self._cleanup = cleanup
+    _manager: Any
+    _context: Any
+    _cache: NodeCache
+    _reservations: Reservations
+    _cleanup: NodeCleanup
+
+    def __post_init__(self) -> None:
         #: Nodes from before the restart that are still to be reserved.
         self._untracked: set[str] | None = None
         #: Free nodes that are not ours to add, so that each is looked up once.

@@ -21,17 +21,11 @@ def _report(conf: Any) -> Iterator[Any]:
     with warnings.catch_warnings():
         # Nova's libraries would bury the table under their deprecations.
         warnings.simplefilter("ignore")
-        from nova_pcicare.boundary.connection import placement_client
-        from nova_pcicare.boundary.placement import Placement
         from nova_pcicare.ironic import reader
-        from nova_pcicare.ironic.commands import connection, node_report
+        from nova_pcicare.ironic.commands import node_report
 
-        ironic, placement = connection.ironic(conf), Placement(placement_client(conf))
-        scope = conf.ironic.shard, conf.ironic.conductor_group
         try:
-            yield node_report.NodeReport(
-                reader.Reader(lambda: ironic, *scope), placement
-            )
+            yield node_report.NodeReport(conf)
         except reader.NoAnswer as error:
             raise errors.PciCareError(
                 f"Ironic does not answer: {error}. Check that it is up, and the "

@@ -9,13 +9,14 @@ from nova import exception
 from nova.compute import build_results
 import nova.conf
 from nova.virt.ironic import driver as nova_driver
+from openstack import exceptions as sdk_errors
 from oslo_log import log as logging
 
 from nova_pcicare import text
 from nova_pcicare.boundary import tracker
 from nova_pcicare.boundary.contract import MANAGER, Call, hook
 from nova_pcicare.ironic import nodes
-from nova_pcicare.ironic.hooks import conflicts, next_node
+from nova_pcicare.ironic.hooks import next_node
 from nova_pcicare.ironic.landings import Landing, Landings
 from nova_pcicare.ironic.node_cleanup import Attachments, NodeCleanup
 from nova_pcicare.ironic.reader import NoAnswer, Reader
@@ -24,8 +25,14 @@ from nova_pcicare.ironic.reservations import Reservations
 CONF = nova.conf.CONF
 LOG = logging.getLogger(__name__)
 
-
 USES = ("nova.virt.ironic.driver:_UNPROVISION_STATES",)
+
+# Ironic gives no error codes, and answers 409 for duplicates too.
+_CONFLICTS = {
+    "is locked by host": nodes.LOCKED,
+    "is associated with instance": nodes.TAKEN,
+    "state transition is in progress": "was changing state",
+}
 
 
 class _Unfit(Exception):
@@ -44,6 +51,28 @@ def _extra_specs(instance: Any) -> dict[str, str]:
     traits = instance.image_meta.properties.get("traits_required") or ()
     of_image = {f"trait:{name}": "required" for name in traits}
     return {**instance.flavor.extra_specs, **of_image}
+
+
+def _may_be_the_node(error: BaseException) -> bool:
+    """Whether Ironic answered as it does for a node in the wrong state, or gone."""
+    return any(answer.status_code in (400, 404, 409) for answer in _answers(error))
+
+
+def lost_race(error: BaseException) -> str | None:
+    """What Ironic's own words say of the node, which may have moved on since."""
+    for answer in _answers(error):
+        for words, meaning in _CONFLICTS.items():
+            if answer.status_code == 409 and words in str(answer):
+                return meaning
+    return None
+
+
+def _answers(error: BaseException | None) -> Iterator[Any]:
+    """Nova raises errors of its own while it handles the SDK's."""
+    while error:
+        if isinstance(error, sdk_errors.HttpException):
+            yield error
+        error = error.__context__
 
 
 @dataclasses.dataclass
@@ -122,7 +151,7 @@ class Builds:
         if isinstance(error, _Unfit):
             return str(error)
         nova_refused = isinstance(error, exception.ComputeResourcesUnavailable)
-        if not nova_refused and not conflicts.may_be_the_node(error):
+        if not nova_refused and not _may_be_the_node(error):
             return None
         with contextlib.suppress(NoAnswer):
             node = self.reader.node(landing.node)
@@ -134,7 +163,7 @@ class Builds:
             # A lock explains a conflict only, and Ironic's answer says so itself.
             if cause not in (None, nodes.LOCKED):
                 return cause
-        return "was not available" if nova_refused else conflicts.cause(error)
+        return "was not available" if nova_refused else lost_race(error)
 
     def _leave(self, landing: Landing, attachments: Attachments, cause: str) -> str:
         """Give the node up, and return the reason for the reschedule or fault."""

@@ -11,8 +11,7 @@ from nova_pcicare.boundary import patching, tracker
 from nova_pcicare.boundary.contract import IRONIC, MANAGER, Call, hook
 from nova_pcicare.ironic import nodes
 from nova_pcicare.ironic.dry_run import DryRun
-from nova_pcicare.ironic.hooks import conflicts
-from nova_pcicare.ironic.hooks.builds import Builds
+from nova_pcicare.ironic.hooks.builds import Builds, lost_race
 from nova_pcicare.ironic.hooks.next_node import NextNode
 from nova_pcicare.ironic.landings import Landings
 from nova_pcicare.ironic.node_cache import NodeCache
@@ -133,7 +132,7 @@ class DriverHooks:
         except sdk_errors.HttpException as error:
             # Nova takes any 409 to mean "attached already", so behind a lock it
             # would deploy a server without this port.
-            if conflicts.cause(error):
+            if lost_race(error):
                 attach(call.node.id, call.port_id, retry_on_conflict=True)
             else:
                 call()

@@ -88,7 +88,14 @@ class NextNode:
         """The node now allocated to the instance, followed by its alternates."""
         try:
             for index, alternate in enumerate(alternates):
-                if self._claim_alternate(context, landing, instance, alternate):
+                if scheduler_utils.claim_resources(
+                    context.elevated(),
+                    self.manager.reportclient,
+                    landing.request_spec,
+                    instance.uuid,
+                    json.loads(alternate.allocation_request),
+                    alternate.allocation_request_version,
+                ):
                     return alternates[index:]
             return self._ask_scheduler(context, landing, instance)
         except Exception as error:
@@ -99,20 +106,6 @@ class NextNode:
                 instance=instance,
             )
             return []
-
-    def _claim_alternate(
-        self, context: Any, landing: Landing, instance: Any, alternate: Any
-    ) -> bool:
-        return bool(
-            scheduler_utils.claim_resources(
-                context.elevated(),
-                self.manager.reportclient,
-                landing.request_spec,
-                instance.uuid,
-                json.loads(alternate.allocation_request),
-                alternate.allocation_request_version,
-            )
-        )
 
     def _ask_scheduler(
         self, context: Any, landing: Landing, instance: Any

@@ -40,7 +40,8 @@ class HvTypeCases:
 
     def invoke(self, command_class, *arguments):
         output = io.StringIO()
-        app = types.SimpleNamespace(stdout=output, config_arguments=[])
+        options = types.SimpleNamespace(config_arguments=[])
+        app = types.SimpleNamespace(stdout=output, options=options)
         command = command_class(app, None)
         with contextlib.redirect_stderr(output):
             try:

@@ -1,6 +1,5 @@
 """The ``nova-pcicare`` command."""
 
-import argparse
 import functools
 from importlib import metadata, util
 import logging
@@ -29,10 +28,12 @@ class App(app.App):
         parser = super().build_option_parser(*args, **kwargs)
         # Or a command's --host would be taken for an abbreviated --help.
         parser.allow_abbrev = False
+        # One list, since oslo.config reads files and directories in the order given.
         for flag, what in (("--config-file", "file"), ("--config-dir", "directory")):
             parser.add_argument(
                 flag,
-                action=_KeepInOrder,
+                action="append",
+                type=f"{flag}={{}}".format,
                 dest="config_arguments",
                 default=[],
                 metavar="PATH",
@@ -49,10 +50,6 @@ class App(app.App):
     def interact(self) -> None:
         self.run_subcommand(["help"])
 
-    @property
-    def config_arguments(self) -> list[str]:
-        return list(self.options.config_arguments)
-
     @functools.cached_property
     def conf(self) -> cfg.ConfigOpts:
         """Our options and the few of nova's that they need, without nova's imports."""
@@ -66,22 +63,13 @@ class App(app.App):
             ]
         )
         try:
-            loaded(self.config_arguments, project="nova", prog="nova-compute")
+            loaded(self.options.config_arguments, project="nova", prog="nova-compute")
         except cfg.Error as error:
             raise errors.PciCareError(
                 f"{text.one_line(error)}. Give nova-compute's configuration with "
                 "--config-file, and run as nova's user or root."
             ) from error
         return loaded
-
-
-class _KeepInOrder(argparse.Action):
-    def __call__(
-        self, parser: Any, namespace: Any, value: Any, option_string: Any = None
-    ) -> None:
-        setattr(
-            namespace, self.dest, [*getattr(namespace, self.dest), option_string, value]
-        )
 
 
 def _nova_base_directory() -> str:

@@ -1,7 +1,6 @@
 """nova-pcicare hv-type list and fix."""
 
 import argparse
-from collections.abc import Callable
 import logging
 from pathlib import Path
 import signal
@@ -14,7 +13,7 @@ from cliff import lister
 
 from nova_pcicare.commands import Command, argument, flag, number_up_to
 from nova_pcicare.images.hv_type import undo_file
-from nova_pcicare.images.hv_type.properties import Change, Rule
+from nova_pcicare.images.hv_type.properties import Backup, Rule
 from nova_pcicare.images.hv_type.report import Exit, InvalidInput, Report
 
 LOG = logging.getLogger(__name__)
@@ -69,8 +68,7 @@ class _CloudCommand(Command):
     def _connect(self) -> Any:
         from nova_pcicare.images.hv_type import deployment
 
-        arguments = self.app.config_arguments
-        return deployment.connect(arguments, self.report)
+        return deployment.connect(self.app.options.config_arguments, self.report)
 
 
 class List(_CloudCommand, lister.Lister):
@@ -83,7 +81,7 @@ class List(_CloudCommand, lister.Lister):
         from nova_pcicare.images.hv_type import listing
 
         return listing.COLUMNS, listing.rows(
-            cloud, self.report, parsed_args.batch_size, not parsed_args.no_images
+            cloud, parsed_args.batch_size, not parsed_args.no_images
         )
 
 
@@ -147,31 +145,25 @@ class Fix(_CloudCommand):
         cloud = self._connect()
         from nova_pcicare.images.hv_type import repair
 
-        before_writing: Callable[[list[Change]], None] = lambda changes: None  # noqa: E731
+        backup: Backup | None = None
         if recorded:
             changes = recorded.changes(self.report)
             batches = repair.plan_undo(changes, self.report, args.batch_size)
+            if args.apply:
+                backup = lambda changes: None  # noqa: E731
         else:
             rule = _rule(args.old, args.new)
             plan = repair.plan if rule.new or args.force else repair.plan_safe_removal
-            batches = plan(cloud, rule, self.report, args.batch_size, args.images)
+            batches = plan(cloud, rule, args.batch_size, args.images)
             if not args.apply:
                 # These were read just now, so there is nothing to check again.
                 self.report.changed.update(c.kind for batch in batches for c in batch)
                 return True
-            path = args.backup or Path(
-                time.strftime("hv-type-undo-%Y%m%d-%H%M%S.jsonl")
-            )
-            before_writing = undo_file.Writer(path, rule).record
+            name = time.strftime("hv-type-undo-%Y%m%d-%H%M%S.jsonl")
+            path = args.backup or Path(name)
+            backup = undo_file.Writer(path, rule).record
             self.say(f"Old values go to {path}; --undo restores them.")
-        return repair.carry_out(
-            cloud,
-            batches,
-            self.report,
-            before_writing,
-            dry_run=not args.apply,
-            max_count=args.max_count,
-        )
+        return repair.carry_out(cloud, batches, backup, args.max_count)
 
 
 def _rule(old: str | None, new: str | None) -> Rule:

@@ -16,7 +16,7 @@ import sqlalchemy as sa
 
 from nova_pcicare.images.hv_type import glance_images
 from nova_pcicare.images.hv_type.report import InvalidInput, Report
-from nova_pcicare.images.hv_type.servers import Cell
+from nova_pcicare.images.hv_type.servers import Cell, Server
 
 CONF = nova.conf.CONF
 DATABASE_ERRORS = (oslo_db_errors.DBError, sa.exc.SQLAlchemyError)
@@ -55,21 +55,33 @@ class Deployment:
     def __init__(
         self, api_database: sa.Engine, mappings: Iterable[Any], report: Report
     ) -> None:
-        self._report = report
-        self._down: set[str] = set()
+        self.report = report
+        #: The cells that have failed in this run, and perhaps ``GLANCE``.
+        self.down: set[str] = set()
         self._api_database = api_database
         self._mappings = {mapping.uuid: mapping for mapping in mappings}
         self._cells: dict[str, Cell] = {}
 
     def cell_uuids(self) -> Iterator[str]:
         """Those that have not been found down."""
-        return (uuid for uuid in self._mappings if uuid not in self._down)
+        return (uuid for uuid in self._mappings if uuid not in self.down)
 
-    def is_down(self, cell_uuid: str) -> bool:
-        return cell_uuid in self._down
+    def servers(self, batch_size: int) -> Iterator[tuple[Cell, list[Server]]]:
+        """Yield the servers that carry a hypervisor type, until their cell is down."""
+        for uuid in self.cell_uuids():
+            with self.guard(uuid):
+                cell = self.cell(uuid)
+                for batch in cell.scan(batch_size, self.report):
+                    yield cell, batch
+                    if uuid in self.down:
+                        break
 
-    def any_down(self) -> bool:
-        return bool(self._down)
+    def images(self, batch_size: int) -> Iterator[list[dict[str, Any]]]:
+        with self.guard(GLANCE):
+            for page in self.glance.scan(batch_size, self.report):
+                yield page
+                if GLANCE in self.down:
+                    break
 
     def cell(self, uuid: str) -> Cell:
         """Call this under ``guard``, because it connects."""
@@ -96,13 +108,13 @@ class Deployment:
         try:
             yield
         except DATABASE_ERRORS as error:
-            self._down.add(cell_uuid)
+            self.down.add(cell_uuid)
             mapping = self._mappings.get(cell_uuid)
             name = f" ({mapping.name})" if mapping and mapping.name else ""
-            self._report.skip(f"cell {cell_uuid}{name}", _first_line(error))
+            self.report.skip(f"cell {cell_uuid}{name}", _first_line(error))
         except glance_images.ERRORS as error:
-            self._down.add(cell_uuid)
-            self._report.skip(
+            self.down.add(cell_uuid)
+            self.report.skip(
                 "the images",
                 f"{_first_line(error)} (they need an administrator's OS_* variables "
                 "or OS_CLOUD)",

@@ -1,6 +1,6 @@
 """Reads and writes images' hypervisor types through glance's API."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 import urllib.parse
 
@@ -8,7 +8,7 @@ from keystoneauth1 import exceptions as keystoneauth_errors
 import openstack
 
 from nova_pcicare.images.hv_type import properties
-from nova_pcicare.images.hv_type.properties import Change
+from nova_pcicare.images.hv_type.properties import Backup, Change
 from nova_pcicare.images.hv_type.report import Report
 
 ERRORS = (keystoneauth_errors.ClientException, openstack.exceptions.SDKException)
@@ -43,12 +43,7 @@ class Glance:
                     query["marker"] = page["images"][-1]["id"]
 
     def apply(
-        self,
-        changes: Sequence[Change],
-        report: Report,
-        before_writing: Callable[[list[Change]], None],
-        *,
-        dry_run: bool,
+        self, changes: Sequence[Change], report: Report, backup: Backup | None
     ) -> None:
         for change in changes:
             path = f"/images/{urllib.parse.quote(change.id, safe='')}"
@@ -59,8 +54,8 @@ class Glance:
                 if left is None:
                     report.skip(f"image {change.id}", "it has changed meanwhile")
                 elif left:
-                    if not dry_run:
-                        before_writing([change])
+                    if backup:
+                        backup([change])
                         self._call("PATCH", path, json=_patch(left), headers=PATCH)
                     report.changed["image"] += 1
             except keystoneauth_errors.NotFound:

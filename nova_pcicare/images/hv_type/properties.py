@@ -1,6 +1,6 @@
 """The places where a server or an image carries a hypervisor type."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 import dataclasses
 import json
 from typing import Any
@@ -74,6 +74,10 @@ class Change:
                 return None
             left[place] = self.new.get(place)
         return left
+
+
+#: Is told of changes just before they are written. A dry run has none.
+Backup = Callable[[list[Change]], None]
 
 
 @dataclasses.dataclass(frozen=True)

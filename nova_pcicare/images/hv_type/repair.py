@@ -1,52 +1,42 @@
 """`hv-type fix`: applies a rule to a whole cloud, or takes one back."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 import itertools
 
-from nova_pcicare.images.hv_type import glance_images, other_hosts
+from nova_pcicare.images.hv_type import glance_images, hosts
 from nova_pcicare.images.hv_type.deployment import GLANCE, Deployment
-from nova_pcicare.images.hv_type.properties import Change, Rule
+from nova_pcicare.images.hv_type.properties import Backup, Change, Rule
 from nova_pcicare.images.hv_type.report import InvalidInput, Report
 
 Batches = Iterator[list[Change]]
 
 
-def plan(
-    cloud: Deployment, rule: Rule, report: Report, batch_size: int, with_images: bool
-) -> Batches:
+def plan(cloud: Deployment, rule: Rule, batch_size: int, with_images: bool) -> Batches:
     """Yield what the rule would change. Each batch is of one cell, or of images."""
-    for uuid in cloud.cell_uuids():
-        with cloud.guard(uuid):
-            for servers in cloud.cell(uuid).scan(batch_size, report):
-                yield _effective(
-                    Change(
-                        "server", s.uuid, s.values, rule.apply(s.values), uuid, s.image
-                    )
-                    for s in servers
-                )
-                if cloud.is_down(uuid):
-                    break
-    if with_images:
-        with cloud.guard(GLANCE):
-            for page in cloud.glance.scan(batch_size, report):
-                found = {image["id"]: glance_images.values_of(image) for image in page}
-                yield _effective(
-                    Change("image", image, values, rule.apply(values))
-                    for image, values in found.items()
-                )
-                if cloud.is_down(GLANCE):
-                    break
+    for cell, servers in cloud.servers(batch_size):
+        yield _effective(
+            Change("server", s.uuid, s.values, rule.apply(s.values), cell.uuid, s.image)
+            for s in servers
+        )
+    for page in cloud.images(batch_size) if with_images else ():
+        found = {image["id"]: glance_images.values_of(image) for image in page}
+        yield _effective(
+            Change("image", image, values, rule.apply(values))
+            for image, values in found.items()
+        )
 
 
 def plan_safe_removal(
-    cloud: Deployment, rule: Rule, report: Report, batch_size: int, with_images: bool
+    cloud: Deployment, rule: Rule, batch_size: int, with_images: bool
 ) -> Batches:
     """As ``plan``, but refuse at once if servers could then reach other hosts."""
-    objection = other_hosts.objection(cloud, rule.old)
-    if with_images and cloud.any_down():
-        report.skip("the images", "a cell that is down may have other hypervisors")
+    objection = hosts.objection(cloud, rule.old)
+    if with_images and cloud.down:
+        cloud.report.skip(
+            "the images", "a cell that is down may have other hypervisors"
+        )
         with_images = False
-    batches = plan(cloud, rule, report, batch_size, with_images)
+    batches = plan(cloud, rule, batch_size, with_images)
     if objection and any(batches):
         raise InvalidInput(objection)
     return batches
@@ -65,24 +55,17 @@ def plan_undo(recorded: Iterable[Change], report: Report, batch_size: int) -> Ba
 
 
 def carry_out(
-    cloud: Deployment,
-    batches: Batches,
-    report: Report,
-    before_writing: Callable[[list[Change]], None],
-    *,
-    dry_run: bool,
-    max_count: int | None = None,
+    cloud: Deployment, batches: Batches, backup: Backup | None, max_count: int | None
 ) -> bool:
-    """Return False if max_count was reached with work left."""
+    """Return False if max_count was reached with work left. No backup, no writes."""
+    report = cloud.report
     for batch in batches:
-        while batch and not cloud.is_down(where := batch[0].cell):
-            room = (
-                len(batch) if max_count is None else max_count - report.changed.total()
-            )
+        while batch and (where := batch[0].cell) not in cloud.down:
+            room = max_count - report.changed.total() if max_count else len(batch)
             if room <= 0:
                 return False
             with cloud.guard(where):
                 target = cloud.glance if where == GLANCE else cloud.cell(where)
-                target.apply(batch[:room], report, before_writing, dry_run=dry_run)
+                target.apply(batch[:room], report, backup)
             batch = batch[room:]
     return True

@@ -1,6 +1,6 @@
 """Reads and writes servers' hypervisor types, in a cell and in the API database."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 import dataclasses
 from typing import Any
 
@@ -9,7 +9,7 @@ from oslo_utils import timeutils
 import sqlalchemy as sa
 
 from nova_pcicare.images.hv_type import properties
-from nova_pcicare.images.hv_type.properties import Change
+from nova_pcicare.images.hv_type.properties import Backup, Change
 from nova_pcicare.images.hv_type.report import Report
 
 
@@ -75,34 +75,27 @@ class Cell:
                 last_id = rows[-1].id
 
     def apply(
-        self,
-        changes: Sequence[Change],
-        report: Report,
-        before_writing: Callable[[list[Change]], None],
-        *,
-        dry_run: bool,
+        self, changes: Sequence[Change], report: Report, backup: Backup | None
     ) -> None:
-        done, skipped = self._transact(changes, before_writing, dry_run)
+        done, skipped = self._transact(changes, backup)
         report.changed["server"] += done
         for uuid, why in skipped.items():
             report.skip(f"server {uuid}", why)
 
     @oslo_db_api.wrap_db_retry(max_retries=5, retry_on_deadlock=True)  # type: ignore[untyped-decorator]
     def _transact(
-        self,
-        changes: Sequence[Change],
-        before_writing: Callable[[list[Change]], None],
-        dry_run: bool,
+        self, changes: Sequence[Change], backup: Backup | None
     ) -> tuple[int, dict[str, str]]:
+        lock = backup is not None
         # Rows are read again under lock and judged as they are now. The two commits
         # follow each other, and the next run completes a batch that fell between.
         with self.database.begin() as cell, self.api_database.begin() as api:
             query = sa.select(INSTANCES).where(
                 INSTANCES.c.uuid.in_([change.id for change in changes])
             )
-            rows = cell.execute(_locking(query, not dry_run)).all()
-            servers = _read_metadata(cell, rows, lock=not dry_run)
-            _read_specs(api, servers, lock=not dry_run)
+            rows = cell.execute(_locking(query, lock)).all()
+            servers = _read_metadata(cell, rows, lock)
+            _read_specs(api, servers, lock=lock)
             writes, accepted, skipped = _Writes(), [], {}
             for change in changes:
                 if server := servers.get(change.id):
@@ -111,8 +104,8 @@ class Cell:
                             accepted.append(change)
                     except (_Conflict, properties.Unreadable) as error:
                         skipped[change.id] = str(error)
-            if accepted and not dry_run:
-                before_writing(accepted)
+            if accepted and backup:
+                backup(accepted)
                 writes.execute(cell, api)
         return len({change.id for change in accepted}), skipped
 

@@ -1,25 +1,7 @@
-"""Which parts of a request spec describe the server, and which only one request."""
+"""Which parts of a request spec describe only one request, and not the server."""
 
 import json
 
-STORED = frozenset(
-    {
-        "availability_zone",
-        "flavor",
-        "id",
-        "image",
-        "instance_group",
-        "instance_uuid",
-        "is_bfv",
-        "num_instances",
-        "numa_topology",
-        "pci_requests",
-        "project_id",
-        "scheduler_hints",
-        "security_groups",
-        "user_id",
-    }
-)
 # Stored as null, because nova reads most of these without checking that they are set.
 BLANKED = frozenset(
     {

@@ -1,4 +1,4 @@
-"""Which of a cloud's hosts a hypervisor type lets servers on, and keeps them off."""
+"""Counts the hosts that each image filter would accept for some image properties."""
 
 import collections
 from collections.abc import Mapping
@@ -12,8 +12,6 @@ from nova.scheduler.filters import image_props_filter
 import sqlalchemy as sa
 
 from nova_pcicare.images.filter import CompatImagePropertiesFilter
-from nova_pcicare.images.hv_type.deployment import Deployment
-from nova_pcicare.images.hv_type.report import shown
 from nova_pcicare.images.hv_type.servers import Cell
 
 ENABLED_HOSTS = sa.text(
@@ -21,10 +19,6 @@ ENABLED_HOSTS = sa.text(
     "FROM compute_nodes n JOIN services s ON s.host = n.host "
     "WHERE n.deleted = 0 AND s.deleted = 0 AND s.topic = 'compute' "
     "AND NOT s.disabled"
-)
-# Disabled hosts count before a removal, since they can be enabled again.
-HOSTS = sa.text(
-    "SELECT supported_instances, hypervisor_type FROM compute_nodes WHERE deleted = 0"
 )
 # What the filters read, under current and older names.
 JUDGED = (
@@ -41,8 +35,6 @@ JUDGED = (
 
 
 class Hosts:
-    """Counts the hosts that each image filter would accept for some properties."""
-
     def __init__(self) -> None:
         # Hosts that look alike to the filters are judged once.
         self._kinds: collections.Counter[str] = collections.Counter()
@@ -90,45 +82,3 @@ def _address_bits(cpu_info: str | None) -> dict[str, Any]:
     except (ValueError, KeyError, TypeError):
         # Some drivers report free text here.
         return {}
-
-
-def objection(cloud: Deployment, old: str) -> str | None:
-    """Why the type must not be removed in this cloud, and what to do instead."""
-    hosts = _hosts_by_types(cloud)
-    meant = {"qemu", "kvm"} if old == "qemu" else {old}
-    others: collections.Counter[str] = collections.Counter()
-    for advertised, count in hosts.items():
-        if not advertised & meant:
-            others["kvm" if "kvm" in advertised else "/".join(sorted(advertised))] += (
-                count
-            )
-    # A type that no host has, in a cloud of one kind, only keeps servers from moving.
-    obsolete = old != "qemu" and len(others) == 1 and others.total() == hosts.total()
-    if not others or obsolete:
-        return None
-    listed = ", ".join(f"{n} {shown(kind)}" for kind, n in sorted(others.items()))
-    if old != "qemu":
-        remedy = "Name the type that they need with --to"
-    elif any("qemu" in advertised and "kvm" not in advertised for advertised in hosts):
-        remedy = (
-            "Enable CompatImagePropertiesFilter, or use --to kvm if no server needs "
-            "the hosts that advertise only qemu"
-        )
-    else:
-        remedy = "Use --to kvm instead"
-    return (
-        f"Nothing was changed. Without the type {shown(old)}, servers could be "
-        f"scheduled to this cloud's other hosts ({listed}). {remedy}. If something "
-        "else keeps them apart, such as aggregates, add --force."
-    )
-
-
-def _hosts_by_types(cloud: Deployment) -> collections.Counter[frozenset[str]]:
-    hosts: collections.Counter[frozenset[str]] = collections.Counter()
-    for uuid in cloud.cell_uuids():
-        with cloud.guard(uuid), cloud.cell(uuid).database.connect() as connection:
-            for supported, driver in connection.execute(HOSTS):
-                advertised = {entry[1] for entry in json.loads(supported or "[]")}
-                # A host that advertises nothing takes only images that ask nothing.
-                hosts[frozenset(advertised or {driver.lower()})] += 1
-    return hosts

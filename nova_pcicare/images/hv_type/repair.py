@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 import itertools
 
-from nova_pcicare.images.hv_type import glance_images, hosts
+from nova_pcicare.images.hv_type import glance_images, other_hosts
 from nova_pcicare.images.hv_type.deployment import GLANCE, Deployment
 from nova_pcicare.images.hv_type.properties import Backup, Change, Rule
 from nova_pcicare.images.hv_type.report import InvalidInput, Report
@@ -30,7 +30,7 @@ def plan_safe_removal(
     cloud: Deployment, rule: Rule, batch_size: int, with_images: bool
 ) -> Batches:
     """As ``plan``, but refuse at once if servers could then reach other hosts."""
-    objection = hosts.objection(cloud, rule.old)
+    objection = other_hosts.objection(cloud, rule.old)
     if with_images and cloud.down:
         cloud.report.skip(
             "the images", "a cell that is down may have other hypervisors"

@@ -233,7 +233,7 @@ class CustodyEvents:
         for server in list(self.servers.values()):
             if (shown := self.show(server)) and shown["OS-EXT-SRV-ATTR:host"] == old:
                 self._delete(server)
-        new = f"{old[:5]}.{self.done['rename_host']}"
+        new = f"{old[:5]}-{self.done['rename_host']}"
         self.rename(old, new)
         self.hosts[self.hosts.index(old)] = new
         for drive in self.drives:

@@ -1,7 +1,5 @@
 """What happens to a disk on a pool when a move ends, well or badly."""
 
-import dataclasses
-
 from oslo_log import log as logging
 
 from nova_pcicare.boundary.placement import PlacementError, retry_conflicts
@@ -18,7 +16,7 @@ def hand_over(
 ) -> None:
     """End a move within a pool, for which no second disk was claimed.
 
-    One request empties the migration and gives its disk to the server, so it
+    One request takes the disk from the migration and gives it to the server, so it
     needs no room. A resize gives the new ``size``, of which the server has claimed
     only the growth.
     """
@@ -34,7 +32,7 @@ def hand_over(
     home = pool_traits.pool_in(placement.traits(host)) or host
     disk = max(migration.disks.values()) if size is None else size
     placement.write(
-        dataclasses.replace(migration, held={}), server.with_only_disk_on(home, disk)
+        migration.without_disk_on(migration.disks), server.with_only_disk_on(home, disk)
     )
 
 

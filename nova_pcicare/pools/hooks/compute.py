@@ -105,21 +105,41 @@ class PoolHooks:
                 compute_node = self._tracker.compute_nodes[call.node]
                 self.member.settle_evacuated(call.instance.uuid, compute_node)
 
+    # The disk is handed over before nova shows the server at rest. After that, the
+    # write would race with the server's next move, and fail it.
+
+    @hook(f"{MANAGER}._confirm_resize(context, instance, migration)")
+    def _confirm(self, call: Call) -> Any:
+        self._hand_over(call.context, call.instance, call.migration)
+        return call()
+
+    @hook(
+        f"{MANAGER}._post_live_migration(ctxt, instance, dest, block_migration, "
+        "migrate_data, ...)"
+    )
+    def _end_live_migration(self, call: Call) -> Any:
+        if call.migrate_data and "migration" in call.migrate_data:
+            self._hand_over(call.ctxt, call.instance, call.migrate_data.migration)
+        return call()
+
     @hook(f"{MANAGER}._delete_allocation_after_move(context, instance, migration)")
     def _finish_move(self, call: Call) -> None:
+        """The last chance, if placement was down."""
         with self.member.placement.rewriting:
-            if self.member.has_been_pooled:
-                with _left_to_healing(f"hand server {call.instance.uuid} its disk"):
-                    self._hand_over(call.context, call.instance, call.migration)
+            self._hand_over(call.context, call.instance, call.migration)
             call()
 
     def _hand_over(self, context: Any, instance: Any, migration: Any) -> None:
-        size = None
-        if not migration.is_live_migration:
-            if not self.member.resizes_in_place:
-                return
-            size = healing.size_of(context, instance, self._tracker.is_bfv)
-        moves.hand_over(self.member.placement, migration.uuid, instance.uuid, size)
+        member, size = self.member, None
+        if not (migration and member.has_been_pooled):
+            return
+        with _left_to_healing(f"hand server {instance.uuid} its disk"):
+            if not migration.is_live_migration:
+                if not member.resizes_in_place:
+                    return
+                size = healing.size_of(context, instance, self._tracker.is_bfv)
+            with member.placement.rewriting:
+                moves.hand_over(member.placement, migration.uuid, instance.uuid, size)
 
     @hook(f"{MANAGER}._revert_allocation(...)")
     def _revert_move(self, call: Call) -> Any:

@@ -4,6 +4,7 @@ from unittest import mock
 
 import fixtures
 from nova import exception
+from nova.compute import manager
 from nova.tests.functional.api import client
 
 from nova_pcicare.boundary import patching
@@ -82,7 +83,30 @@ class Boots(pools.PoolCloud):
         self.assertEqual(stock, requests())
 
 
+def disks_when_shown_at_rest(case, server, event):
+    """Nova sends this event when users can move the server again."""
+    seen, notify = [], manager.ComputeManager._notify_about_instance_usage
+
+    def look(self, context, instance, suffix, *args, **kwargs):
+        if suffix == event:
+            seen.append(case.disks(server))
+        notify(self, context, instance, suffix, *args, **kwargs)
+
+    case.patch(manager.ComputeManager, "_notify_about_instance_usage", look)
+    return seen
+
+
 class Moves(pools.PoolCloud):
+    def test_a_server_has_its_disk_before_it_can_be_moved_again(self):
+        self.add_hosts("host1", "host2")
+        self.pool_of("host1", "host2")
+        server = self.launch(50, "host1")
+        seen = disks_when_shown_at_rest(self, server, "live_migration._post.end")
+
+        self.live_migrate(server, "host2")
+
+        self.assertEqual([{"pool": 50}], seen)
+
     def test_resize_migrate_shelve_and_local_delete(self):
         self.add_hosts("host1", "host2")
         self.pool_of("host1", "host2")
@@ -254,6 +278,14 @@ class ResizeOnRbd(pools.PoolCloud):
         self.wait_until(lambda: self.disks(server) == {"pool": 70}, "the hand-over")
         self.resize(server, self.sized(79), expect="ACTIVE")
         self.assert_usage(pool=70)
+
+    def test_the_server_has_all_of_it_before_it_can_be_moved_again(self):
+        server = self.resize(self.launch(40), self.sized(50))
+        seen = disks_when_shown_at_rest(self, server, "resize.confirm.end")
+
+        self.act(server, "confirmResize", expect="ACTIVE")
+
+        self.assertEqual({"pool": 50}, self.wait_until(lambda: seen, "the end")[0])
 
     def test_swap_that_shrinks_is_freed_by_the_confirm(self):
         server = self.launch(flavor=self.sized(70, swap=8192))

@@ -15,7 +15,8 @@ from nova_pcicare import errors, text
 #: The first in which allocation candidates show nested providers.
 MICROVERSION = "1.29"
 GENERATION = "resource_provider_generation"
-CONFLICT_SECONDS = 25
+#: One attempt on a busy pool can take placement seconds, and giving up fails a server.
+CONFLICT_SECONDS = 120
 
 _OUTAGES = (
     keystone_errors.ConnectionError,

@@ -73,7 +73,7 @@ def cell(value: Any, formatter: str) -> Any:
         return value
     if value is None:
         return ""
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         value = ", ".join(map(str, value))
     if not isinstance(value, str):
         return value

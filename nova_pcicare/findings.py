@@ -18,8 +18,12 @@ def warning(details: object) -> Any:
     return upgradecheck.Result(upgradecheck.Code.WARNING, text.one_line(details))
 
 
+def note(details: str) -> Any:
+    return upgradecheck.Result(upgradecheck.Code.SUCCESS, details)
+
+
 def skipped(why: str) -> Any:
-    return upgradecheck.Result(upgradecheck.Code.SUCCESS, f"Does not apply: {why}.")
+    return note(f"Does not apply: {why}.")
 
 
 def summarised(check: Callable[[], Findings]) -> Callable[[object], Any]:

@@ -244,7 +244,7 @@ class HvTypeCases:
     def test_rows_that_cannot_be_parsed_are_reported_and_left_whole(self):
         texts = ["", "{", "[]", '{"nova_object.data": {"image": 7}}']
         *broken, sound = self.qemu_servers(len(texts) + 1)
-        for server, text in zip(broken, texts, strict=True):
+        for server, text in zip(broken, texts):
             self.db.set_spec(server, text)
         self.assertEqual(2, self.fix())
         for server in broken:

@@ -22,10 +22,14 @@ def main():
     from nova import objects
 
     objects.register_all()
-    from nova_pcicare.boundary import contract
+    from nova_pcicare.boundary import contract, releases
     from testbed import declarations
 
-    contract.check(*declarations.modules())
+    refused = (
+        () if releases.fits_ironic_driver() else ("nova_pcicare.ironic.hooks.driver",)
+    )
+    modules = declarations.modules()
+    contract.check(*(each for each in modules if not each.__name__.startswith(refused)))
     rows = collections.defaultdict(list)
     for part, name in declarations.by_part():
         rows[name.owner, name.attribute].append((part, name))

@@ -12,8 +12,9 @@ USES = (
     "nova.compute.manager:ComputeVirtAPI._compute",
     "nova.compute.resource_tracker:COMPUTE_RESOURCE_SEMAPHORE",
     "nova.virt.driver:ComputeDriver.virtapi",
+    f"{CLIENT}._association_refresh_time",
     f"{CLIENT}._provider_tree",
-    f"{CLIENT}.invalidate_resource_provider(name_or_uuid, cacheonly)",
+    f"{CLIENT}.invalidate_resource_provider(name_or_uuid, ...)",
     f"{MANAGER}.rt",
     f"{TRACKER}.compute_nodes",
     f"{TRACKER}.reportclient",
@@ -36,7 +37,8 @@ def cached_providers(client: Any) -> Any:
 
 def expire(client: Any, provider_uuid: str) -> None:
     """Have nova's next update read a provider again."""
-    client.invalidate_resource_provider(provider_uuid, cacheonly=True)
+    # Before 32, nova has no method that does only this.
+    client._association_refresh_time.pop(provider_uuid, None)
 
 
 def forget(client: Any, provider_uuid: str) -> None:

@@ -1,7 +1,7 @@
 """The configured cleaners, and which of them is for which device."""
 
 from collections.abc import Iterable, Mapping
-from importlib import metadata
+from typing import Any
 
 from oslo_config import cfg
 from oslo_log import log as logging
@@ -26,7 +26,8 @@ class Registry:
 
     @classmethod
     def from_conf(cls, conf: cfg.ConfigOpts) -> "Registry":
-        installed = metadata.entry_points(group=ENTRY_POINT_GROUP).names
+        none_loaded: Any = stevedore.NamedExtensionManager(ENTRY_POINT_GROUP, [])
+        installed = none_loaded.entry_points_names()
         by_lower_case = {name.lower(): name for name in installed}
         cleaners = {}
         for typed in filter(None, map(str.strip, conf.pcicare.cleaners)):

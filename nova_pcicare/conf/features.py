@@ -13,6 +13,13 @@ OPTS: list[cfg.Opt] = [
         help="The parts of the plugin that are on. One that is left out installs no "
         "hook, and nova behaves there as it does without the plugin.",
     ),
+    cfg.BoolOpt(
+        "allow_newer_nova",
+        default=False,
+        help="Start beside a nova that is newer than those tested. Each name and "
+        "signature that the plugin relies on must still match, but nova may behave "
+        "differently behind them. Try it with observe_only first.",
+    ),
 ]
 
 

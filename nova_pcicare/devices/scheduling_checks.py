@@ -16,7 +16,7 @@ from nova_pcicare import errors
 from nova_pcicare.boundary.placement import Placement, PlacementError
 from nova_pcicare.devices import this_host
 from nova_pcicare.devices.nova_host import device_spec
-from nova_pcicare.findings import Findings, failure, skipped, warning
+from nova_pcicare.findings import Findings, failure, note, skipped, warning
 
 CONF = nova.conf.CONF
 
@@ -148,9 +148,9 @@ def placement_release() -> Findings:
     if not this_host.has_one_time_use_specs():
         yield skipped("[pci] device_spec has no one_time_use entry")
     elif not _moves_reserved_allocations(Placement(report.report_client_singleton())):
-        yield failure(
-            "Placement cannot move an allocation on a reserved device, so servers "
-            "with one cannot be moved. Upgrade to placement 14 or later."
+        yield note(
+            "Placement is older than 14, so a server with such a device moves only "
+            "if the controller hooks are loaded. Run this check on a controller too."
         )
 
 

@@ -29,7 +29,7 @@ from nova_pcicare.devices.rules.settings import Settings
 _HANDBACK_TIMEOUT = 10
 
 #: Each of a guest's slots, with nova's claim on it if there is one.
-Claims = Mapping[str, Claim | None]
+Claims = Mapping[str, "Claim | None"]
 
 
 class DeviceService:

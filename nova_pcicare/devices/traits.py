@@ -5,6 +5,9 @@ its ledger is lost or out of date.
 """
 
 ONE_TIME_USE = "HW_PCI_ONE_TIME_USE"
+#: In its place, where placement's os-traits is too old to have it.
+CUSTOM_ONE_TIME_USE = "CUSTOM_PCICARE_ONE_TIME_USE"
+OF_ONE_TIME_USE = frozenset({ONE_TIME_USE, CUSTOM_ONE_TIME_USE})
 HELD = "CUSTOM_PCICARE_HELD"
 QUARANTINED = "CUSTOM_PCICARE_QUARANTINED"
 #: Set by ``openstack pcicare device hold``. The host swaps it for ``HELD`` once

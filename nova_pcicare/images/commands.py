@@ -130,7 +130,7 @@ class Fix(_CloudCommand):
         if not finished:
             self.say("Stopped early. Run the command again to go on.")
             return Exit.MORE_TO_DO
-        if changed.total() and not parsed_args.apply:
+        if any(changed.values()) and not parsed_args.apply:
             self.say("Nothing was changed. Add --apply.")
             return Exit.MORE_TO_DO
         return Exit.DONE

@@ -13,7 +13,7 @@ LOCKED = "is locked by another operation"
 TAKEN = "is taken by another instance"
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
+@dataclasses.dataclass(frozen=True)
 class Description:
     """What the scheduler chooses a node by."""
 
@@ -38,7 +38,7 @@ def describe(
     )
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
+@dataclasses.dataclass(frozen=True)
 class Node:
     provision_state: str | None
     power_state: str | None

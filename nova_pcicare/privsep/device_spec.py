@@ -67,7 +67,7 @@ def _matches_place(
 
 
 def _matches_address(pattern: str | Mapping[str, str], address: str) -> bool:
-    pairs = zip(_parts(pattern), re.split("[:.]", address), strict=True)
+    pairs = zip(_parts(pattern), re.split("[:.]", address))
     if isinstance(pattern, str):
         return all(_same_number(wanted, found) for wanted, found in pairs)
     return all(re.match(wanted, found) for wanted, found in pairs)

@@ -1,9 +1,8 @@
 """Checks that the plugin is switched on, in a nova that suits it."""
 
-from importlib import metadata
-
 import nova.conf
 
+from nova_pcicare import errors
 from nova_pcicare.boundary import releases
 from nova_pcicare.cleaners.registry import Registry
 from nova_pcicare.conf import features, typos
@@ -15,11 +14,12 @@ CONF = nova.conf.CONF
 
 
 def nova_release() -> Findings:
-    version = metadata.version("nova")
-    if int(version.split(".")[0]) not in releases.SUPPORTED_RELEASES:
-        yield failure(f"This is nova {version}. Install {releases.SUPPORTED}.")
-    if is_libvirt_host(CONF):
-        startup.load(CONF, startup.LIBVIRT)
+    try:
+        startup.load(CONF, startup.LIBVIRT if is_libvirt_host(CONF) else {})
+        if CONF.compute_driver == "pcicare.IronicDriver":
+            startup.load(CONF, startup.IRONIC)
+    except errors.UnsupportedNova as error:
+        yield failure(error)
 
 
 def option_names() -> Findings:
@@ -35,6 +35,9 @@ def compute_driver() -> Findings:
     driver = CONF.compute_driver or ""
     if is_libvirt_host(CONF) and not this_host.runs_libvirt_compute():
         yield skipped("this is a controller's configuration")
+        return
+    if driver.startswith("ironic.") and not releases.fits_ironic_driver():
+        yield skipped("pcicare.IronicDriver needs nova 29 or later")
         return
     for kind in ("Libvirt", "Ironic"):
         if driver.startswith(f"{kind.lower()}."):

@@ -5,13 +5,14 @@ import types
 from typing import Any
 
 from nova_pcicare import conf as options
-from nova_pcicare.boundary import contract
+from nova_pcicare.boundary import contract, releases
 from nova_pcicare.conf import features
 
 #: For each kind of service, the modules that hold each part's hooks.
 LIBVIRT = {"devices": ["devices.hooks.assembly"], "pools": ["pools.hooks.compute"]}
 IRONIC = {"ironic": ["ironic.hooks.driver"]}
 CONTROLLER = {
+    "devices": ["devices.hooks.reserved_moves"],
     "ironic": ["ironic.hooks.conductor"],
     "pools": [
         "pools.hooks.candidates",
@@ -28,7 +29,10 @@ NOVA_MANAGE = {"pools": ["pools.hooks.nova_manage"]}
 def load(conf: Any, *tables: dict[str, list[str]]) -> dict[str, list[types.ModuleType]]:
     """Import the parts that are on, and check that nova has what they need."""
     options.register(conf)
+    releases.require_tested(conf.pcicare.allow_newer_nova)
     on, loaded = features.enabled(conf), dict[str, list[types.ModuleType]]()
+    if IRONIC in tables and "ironic" in on:
+        releases.require_ironic_driver()
     for part, names in (entry for table in tables for entry in table.items()):
         for name in names if part in on else ():
             module = importlib.import_module(f"nova_pcicare.{name}")

@@ -24,10 +24,12 @@ from nova.tests.functional.libvirt import base
 import sqlalchemy as sa
 
 from nova_pcicare import conf
+from nova_pcicare.boundary import patching
 from nova_pcicare.cli import main
 from nova_pcicare.devices.commands.fleet import Fleet
+from nova_pcicare.devices.hooks import reserved_moves
 from nova_pcicare.devices.ledger import database
-from testbed.embedded import drives
+from testbed.embedded import drives, old_nova
 
 CONF = nova.conf.CONF
 conf.register(CONF)
@@ -36,6 +38,9 @@ PLUGIN = "pcicare.LibvirtDriver"
 STOCK = "libvirt.LibvirtDriver"
 IMAGE = "155d900f-4e14-4e4c-a73d-069cbf4541e6"
 PATIENCE = 60
+#: Statuses of a migration at which nova is no longer at work.
+_RESTING = {"finished", "confirmed", "reverted", "completed", "done"}
+_RESTING |= {"error", "failed", "cancelled"}
 _BUS = "nova_pcicare.devices.nova_host.pci_bus"
 _READER = "nova_pcicare.cleaners.disks.DiskReader"
 
@@ -64,8 +69,9 @@ class Cloud(base.ServersTestBase):
             "vendor_id": fakelibvirt.PCI_VEND_ID,
             "product_id": product[self.DEVICE_TYPE],
             "resource_class": "drive",
-            "live_migratable": "true",
         }
+        if old_nova.MIGRATES_DEVICES_LIVE:
+            self.spec["live_migratable"] = "true"
         alias = self.spec | {"name": "drive", "device_type": self.DEVICE_TYPE}
         self.flags(group="pci", report_in_placement=True, alias=[json.dumps(alias)])
         self.offer(self.spec | self.TAGS)
@@ -77,7 +83,12 @@ class Cloud(base.ServersTestBase):
         self.state_dir = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
         self.flags(group="pcicare", state_dir=str(self.state_dir), **self.OPTIONS)
         super().setUp()
-        self.flags(group="api", response_validation="ignore")
+        if "response_validation" in CONF.api:
+            self.flags(group="api", response_validation="ignore")
+        if not old_nova.HAS_ONE_TIME_USE and self.DRIVER == PLUGIN:
+            # These come with a placement on which moves need this controller hook.
+            patching.on_classes(reserved_moves)
+            self.addCleanup(patching.restore_classes)
         self.judge = self.useFixture(drives.Judge())
         self.stub_out("nova.tests.fixtures.libvirt.Domain.migrateToURI3", self._migrate)
         self.stub_out("nova.virt.libvirt.LibvirtDriver.delete_instance_files", _nothing)
@@ -90,6 +101,12 @@ class Cloud(base.ServersTestBase):
         # Nova 32's harness does not keep it.
         if isinstance(fixture, functional_fixtures.PlacementFixture):
             self.placement_fixture = fixture
+        # Nova 27's does not look at the switch.
+        if (
+            isinstance(fixture, nova_fixtures.CastAsCallFixture)
+            and not self.CAST_AS_CALL
+        ):
+            return fixture
         used = super().useFixture(fixture)
         if isinstance(fixture, nova_fixtures.CellDatabases):
             # Its own target_cell switches every thread's database under one lock,
@@ -123,10 +140,13 @@ class Cloud(base.ServersTestBase):
 
     # Hosts
 
-    def add_host(
-        self, name="host1", drives=1, driver=None, virtual_functions=0, first_slot=0
-    ):
+    def add_host(self, name="host1", drives=1, driver=None, **hardware):
         """Start a compute host, and return its drives."""
+        added = self.add_hardware(name, drives, **hardware)
+        self.start(name, driver)
+        return added
+
+    def add_hardware(self, name, drives, virtual_functions=0, first_slot=0):
         hardware = fakelibvirt.HostPCIDevicesInfo(num_pfs=0, num_vfs=0)
         added = []
         for index in range(first_slot, first_slot + drives):
@@ -147,7 +167,6 @@ class Cloud(base.ServersTestBase):
             libvirt_version=10_000_000,
             qemu_version=8_002_002,
         )
-        self.start(name, driver)
         return added
 
     def start(self, name, driver=None):
@@ -298,8 +317,6 @@ class Cloud(base.ServersTestBase):
 
     def rested(self, server, expect=None):
         """Wait until nova has finished with a server, and return it."""
-        resting = {"finished", "confirmed", "reverted", "completed", "done"}
-        resting |= {"error", "failed", "cancelled"}
 
         def at_rest():
             found = self.show(server)
@@ -311,7 +328,7 @@ class Cloud(base.ServersTestBase):
             last = [migration["status"] for migration in self.migrations(server)[-1:]]
             if last == ["finished"] and found["status"] != "ERROR":
                 return found if found["status"] == "VERIFY_RESIZE" else None
-            if found["status"] == "VERIFY_RESIZE" or not resting.issuperset(last):
+            if found["status"] == "VERIFY_RESIZE" or not _RESTING.issuperset(last):
                 return None
             return found
 
@@ -324,14 +341,17 @@ class Cloud(base.ServersTestBase):
     def _is_changing(self, server):
         """Polling the API would leave nova little of the CPU."""
         query = sa.text(
-            "SELECT vm_state, task_state FROM instances "
-            "WHERE uuid = :uuid AND deleted = 0"
+            "SELECT vm_state, task_state, (SELECT status FROM migrations "
+            "WHERE instance_uuid = :uuid ORDER BY id DESC LIMIT 1) AS move "
+            "FROM instances WHERE uuid = :uuid AND deleted = 0"
         )
 
         cell = self.cell_context()
         with db.get_context_manager(cell).reader.using(cell) as session:
             row = session.execute(query, {"uuid": server["id"]}).first()
-        return row and (row.task_state or row.vm_state in ("building", "shelved"))
+        moving = row and row.move and row.move not in _RESTING
+        busy = row and (row.task_state or row.vm_state in ("building", "shelved"))
+        return moving or busy
 
     def drives_of(self, server):
         """The drives in a server's guest, by libvirt's word."""

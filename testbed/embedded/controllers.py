@@ -2,6 +2,7 @@
 
 import json
 import sys
+import uuid
 
 import fixtures
 from nova import context
@@ -10,6 +11,8 @@ from nova.tests import fixtures as nova_fixtures
 from nova.tests.functional import integrated_helpers
 from nova.virt import fake
 import sqlalchemy as sa
+
+IMAGE = "155d900f-4e14-4e4c-a73d-069cbf4541e6"
 
 
 class ControllerTestCase(integrated_helpers.ProviderUsageBaseTestCase):
@@ -42,6 +45,11 @@ class ControllerTestCase(integrated_helpers.ProviderUsageBaseTestCase):
 
     def boot(self, **arguments):
         return self._create_server(networks="none", **arguments)
+
+    def image_with(self, **properties):
+        plain = self.glance.show(self.context, IMAGE)
+        tagged = plain | {"id": str(uuid.uuid4()), "properties": properties}
+        return self.glance.create(self.context, tagged)["id"]
 
     def host_of(self, server):
         return self.api.get_server(server["id"])["OS-EXT-SRV-ATTR:host"]

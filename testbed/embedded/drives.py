@@ -8,6 +8,7 @@ import fixtures
 from nova.tests.fixtures import libvirt as fakelibvirt
 
 from nova_pcicare.cleaners import base, command
+from testbed.embedded import host_devices
 
 SIZE = 4096
 ERASE = pathlib.Path(__file__).with_name("erase")
@@ -71,8 +72,7 @@ def addresses_of(domain):
         "{:04x}:{:02x}:{:02x}.{:x}".format(
             *(int(found[part], 16) for part in ("domain", "bus", "slot", "function"))
         )
-        for found in domain._def["devices"].get("hostdevs", ())
-        if found["type"] == "pci"
+        for found in host_devices.of(domain)
     ]
 
 
@@ -81,6 +81,7 @@ class Judge(fixtures.Fixture):
 
     def _setUp(self):
         self.directory = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
+        self.useFixture(host_devices.InDomains())
         self.drives = {}
         self.connections = {}
         self.dirty_handovers = []

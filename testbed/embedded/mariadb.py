@@ -34,8 +34,8 @@ class PlacementDatabase(fixtures.Fixture):
         self.addCleanup(engine.dispose)
         self.addCleanup(db_api.placement_context_manager.patch_engine(engine))
         migration.create_schema(engine)
-        _forget_standard_names()
-        self.addCleanup(_forget_standard_names)
+        forget_standard_names()
+        self.addCleanup(forget_standard_names)
         deploy.update_database(self._conf_fixture.conf)
 
     def _let_writes_overlap(self):
@@ -73,7 +73,7 @@ class PlacementDatabase(fixtures.Fixture):
         return f"mysql+pymysql://root@/placement?unix_socket={home}/socket"
 
 
-def _forget_standard_names():
+def forget_standard_names():
     """Placement fills in its traits and resource classes once in a process."""
     trait._TRAITS_SYNCED = False
     resource_class._RESOURCE_CLASSES_SYNCED = False

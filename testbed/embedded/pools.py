@@ -9,7 +9,7 @@ import uuid
 import fixtures
 from nova.tests import fixtures as nova_fixtures
 
-from nova_pcicare.boundary import patching
+from nova_pcicare.boundary import patching, tracker
 from nova_pcicare.cli import main
 from nova_pcicare.cli import status_checks as status
 from nova_pcicare.pools.host import periodic
@@ -87,7 +87,7 @@ class PoolCloud(cloud.Cloud):
         """A periodic task, once nova's provider cache has run out."""
         for name in names:
             client = self.computes[name].manager.reportclient
-            client.invalidate_resource_provider(self.uuids[name], cacheonly=True)
+            tracker.expire(client, self.uuids[name])
             self.periodic(name)
 
     def add_zone(self, *hosts):

@@ -12,7 +12,7 @@ from nova import exception
 from nova.db.main import api as db
 from nova.tests.fixtures import libvirt as fakelibvirt
 
-from testbed.embedded import faults
+from testbed.embedded import faults, old_nova
 
 
 def delete(cloud):
@@ -127,6 +127,7 @@ def evacuate_and_delete(cloud):
     cloud.start("host1")
 
 
+@old_nova.needs_live_migration
 def live_migrate(cloud):
     server = cloud.live_migrate(cloud.boot("host1"))
     cloud.assertEqual("host2", server["OS-EXT-SRV-ATTR:host"])

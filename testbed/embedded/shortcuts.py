@@ -35,9 +35,11 @@ def take():
     statements = StatementCache(5000)
 
     # Each test has new databases, and would compile every statement again.
-    @sa.event.listens_for(sa.Engine, "engine_connect")
-    def share_statements(connection):
-        connection.execution_options(compiled_cache=statements)
+    @sa.event.listens_for(sa.engine.Engine, "engine_connect")
+    def share_statements(connection, *_):
+        # SQLAlchemy 1.4 would set them on a copy.
+        shared = connection.execution_options(compiled_cache=statements)
+        connection._execution_options = shared._execution_options
 
     # Placement checks its own schema on each request. Requests are still validated.
     jsonschema.Draft202012Validator.check_schema = lambda schema: None

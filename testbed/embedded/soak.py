@@ -142,7 +142,7 @@ class Soak(soak_custody.CustodyEvents, cloud.Cloud):
             return tables.connection.execute(query).fetchall()[::-1]
 
     def _operate(self, operations):
-        names, weights = zip(*(self.USES | self.OTHERS).items(), strict=True)
+        names, weights = zip(*(self.USES | self.OTHERS).items())
         try:
             while sum(self.done.copy().values()) < operations:
                 if self._broken() or self._crashes:
@@ -372,9 +372,17 @@ class Soak(soak_custody.CustodyEvents, cloud.Cloud):
             return self._some_traffic()
 
     def do_placement_outage(self):
-        with faults.placement_answers(self.random.choice([None, 503])):
-            self.do_cleaners_recover()
-            self.do_restart()
+        host = self._host()
+        try:
+            with faults.placement_answers(self.random.choice([None, 503])):
+                self.do_cleaners_recover()
+                self.restart(host)
+        except HostWedged as error:
+            # Stock nova too needs placement to start after an evacuation.
+            unread = exception.ConsumerAllocationRetrievalFailed
+            if not isinstance(error.__cause__, unread):
+                raise
+            self.start(host)
 
     def do_libvirt_outage(self):
         connection = self.judge.connections[self._host()]

@@ -151,7 +151,7 @@ class CustodyEvents:
             homes = {d.home: d for d in drives if self._is_claimed(d)}
             rest = [drive for drive in drives if drive not in homes.values()]
             free = [address for address in self.slots if address not in homes]
-            slots = dict.fromkeys(drives) | dict(zip(rest, free, strict=False))
+            slots = dict.fromkeys(drives) | dict(zip(rest, free))
             slots |= {drive: address for address, drive in homes.items()}
         self.disturbed.discard(host)
         self._with_power_off(host, slots)

@@ -399,8 +399,7 @@ class Machine(stateful.RuleBasedStateMachine):
             return
         self.world.steps_to_crash = None
         in_place = all(
-            slot.drive is drive
-            for slot, drive in zip(self.slots, self.drives, strict=False)
+            slot.drive is drive for slot, drive in zip(self.slots, self.drives)
         )
         for slot in self.slots if in_place and len(self.drives) == 2 else ():
             self.world.request(slot.address, lambda r: requests.confirm(r, "checked"))

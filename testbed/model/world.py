@@ -85,7 +85,7 @@ class World(base.Cleaner):
     def __init__(self, state_dir, slots=2, serials=(), **options):
         self.settings = make_settings(state_dir, **options)
         addresses = [f"0000:{0x81 + n // 32:02x}:{n % 32:02x}.0" for n in range(slots)]
-        named = dict(zip(addresses, serials, strict=False))
+        named = dict(zip(addresses, serials))
         self.slots = {
             at: Slot(at, Drive(named.get(at, f"serial-{at}"))) for at in addresses
         }

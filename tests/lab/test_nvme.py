@@ -78,7 +78,7 @@ class EraseTest(RigTestCase):
         before = self.controller(BYSTANDER), self.controller(SMALL)
         for drive in (BYSTANDER, SMALL):
             self.bind(drive, "vfio-pci")
-        for _, drive in sorted(zip(before, (SMALL, BYSTANDER), strict=True)):
+        for _, drive in sorted(zip(before, (SMALL, BYSTANDER))):
             self.bind(drive, "nvme")
         self.assertEqual(before, (self.controller(SMALL), self.controller(BYSTANDER)))
         self.plant(SMALL)

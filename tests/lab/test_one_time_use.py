@@ -31,7 +31,7 @@ class DriveTestCase(base.LabTestCase):
         for drive in drives:
             drive.wait_until_offered()
         servers = [self.start_server(drive.flavor) for drive in drives]
-        for server, drive in zip(servers, drives, strict=True):
+        for server, drive in zip(servers, drives):
             self.wait_for_server(server)
             self.assertEqual((1, 1), drive.reserved_and_used())
             drive.plant()
@@ -145,7 +145,7 @@ class SwappedDrives(DriveTestCase):
             self.act(server, "os-stop", "SHUTOFF")
 
         self.swap_bays()
-        for server, own, other in zip(servers, (A, B), (B, A), strict=True):
+        for server, own, other in zip(servers, (A, B), (B, A)):
             self.act(server, "os-start", "SHUTOFF")
             self.assertIn(
                 f"slot {own.address} should hold drive {own.controller.serial}, "
@@ -155,10 +155,10 @@ class SwappedDrives(DriveTestCase):
         self.assertEqual("", node.guest.run("virsh list --name").stdout.strip())
 
         self.swap_bays()
-        for server, drive in zip(servers, (A, B), strict=True):
+        for server, drive in zip(servers, (A, B)):
             self.act(server, "os-start", "ACTIVE")
             self.assertTrue(drive.is_intact())
-        for server, drive in zip(servers, (A, B), strict=True):
+        for server, drive in zip(servers, (A, B)):
             self.delete_server(server)
             self.assert_comes_back_clean(drive)
 

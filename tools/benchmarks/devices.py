@@ -110,7 +110,7 @@ def boot(rounds):
                 times[name].append(_time_one_boot(running, name, drives[name]))
         # The first of each fills caches.
         stock, ours = times["stock"][1:], times["ours"][1:]
-        ratio = statistics.median(b / a for a, b in zip(stock, ours, strict=True))
+        ratio = statistics.median(b / a for a, b in zip(stock, ours))
         print(
             f"Boot, median of {rounds} pairs: stock {statistics.median(stock):.3f} s, "
             f"ours {statistics.median(ours):.3f} s, {ratio - 1:+.1%} (target: <= +3%)"

@@ -53,7 +53,7 @@ def main():
         image = objects.ImageMeta.from_dict({"properties": properties})
         spec = objects.RequestSpec(image=image)
         rounds = [[cpu_seconds(f, hosts, spec) for f in pair] for _ in range(ROUNDS)]
-        stock, ours = map(statistics.median, zip(*rounds, strict=True))
+        stock, ours = map(statistics.median, zip(*rounds))
         verdict = "met" if ours / stock <= TARGET else "MISSED"
         print(
             f"{name:36} stock {stock * 1000:5.1f} ms, ours {ours * 1000:5.1f} ms, "

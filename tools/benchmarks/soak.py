@@ -65,7 +65,7 @@ def main():
             print(f"  {error.__cause__!r:.200}")
         else:
             figures = {
-                "operations": verdict.operations.total(),
+                "operations": sum(verdict.operations.values()),
                 "hand-overs": verdict.handovers,
                 "erasures": verdict.erasures,
                 "dirty hand-overs": len(verdict.dirty_handovers),

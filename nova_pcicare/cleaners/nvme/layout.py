@@ -95,7 +95,7 @@ def reshape(drive: Drive, baseline: Sequence[Wanted] | None) -> None:
 
 
 def detach_as_recorded(drive: Drive, baseline: Sequence[Wanted]) -> None:
-    for namespace, wanted in zip(drive.namespaces(), baseline, strict=True):
+    for namespace, wanted in zip(drive.namespaces(), baseline):
         if not wanted.attached:
             drive.do.attach(namespace.nsid, False)
 
@@ -120,7 +120,7 @@ def _reformat(drive: Drive, formats: Sequence[pages.LbaFormat]) -> None:
     controller = drive.controller()
     changes = [
         (namespace.nsid, wanted)
-        for namespace, wanted in zip(drive.namespaces(), formats, strict=False)
+        for namespace, wanted in zip(drive.namespaces(), formats)
         if namespace.format != wanted
     ]
     if changes and controller.formats_all_at_once and len(set(formats)) == 1:

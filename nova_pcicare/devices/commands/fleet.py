@@ -33,7 +33,7 @@ class Fleet:
 
     def devices(self, host: str | None = None) -> list[Device]:
         found = []
-        for provider in self._providers():
+        for provider in {p for t in traits.OF_ONE_TIME_USE for p in self._providers(t)}:
             node, _, address = provider.name.rpartition("_")
             if host is None or _is_called(node, host):
                 found.append(Device(node, address.lower(), provider.uuid))
@@ -90,7 +90,7 @@ class Fleet:
         stocks = self._summaries() if len(uuids) > _PARALLEL_REQUESTS else {}
         rest = sorted(uuids - set(stocks))
         with futures.ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
-            stocks.update(zip(rest, pool.map(self._stock, rest), strict=True))
+            stocks.update(zip(rest, pool.map(self._stock, rest)))
         return {uuid: _state(stocks[uuid]) for uuid in uuids}
 
     def _summaries(self) -> dict[str, _Stock]:
@@ -120,13 +120,13 @@ class Fleet:
     def _uuids(self, trait: str) -> set[str]:
         return {provider.uuid for provider in self._providers(trait)}
 
-    def _providers(self, *required: str) -> list[placement.Provider]:
-        names = ",".join([traits.ONE_TIME_USE, *required])
+    def _providers(self, trait: str) -> list[placement.Provider]:
         try:
-            return self._placement.providers(required=names)
+            return self._placement.providers(required=trait)
         except placement.PlacementError as error:
-            # A custom trait does not exist until some host has needed it.
-            if required and error.status == 400:
+            # A custom trait does not exist until some host has needed it, and an
+            # old placement lacks the standard one.
+            if error.status == 400:
                 return []
             raise
 

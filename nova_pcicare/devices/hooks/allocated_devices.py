@@ -72,7 +72,7 @@ def tag(
     if shares is None:
         raise Refused("the PCI devices that placement allocated are not free here")
     by_request = collections.defaultdict(list)
-    for request, uuid in zip(slots, shares, strict=True):
+    for request, uuid in zip(slots, shares):
         by_request[id(request)].append(uuid)
     return [
         _tagged(request, by_request[id(request)]) if from_flavor(request) else request

@@ -1,5 +1,6 @@
 """Switches the care of one-time-use devices on, for one compute service."""
 
+import dataclasses
 import os
 import pathlib
 from typing import Any
@@ -11,11 +12,11 @@ from oslo_log import log as logging
 from oslo_serialization import jsonutils
 
 from nova_pcicare import errors
-from nova_pcicare.boundary import patching, tracker
+from nova_pcicare.boundary import patching, releases, tracker
 from nova_pcicare.boundary.contract import LIBVIRT
 from nova_pcicare.cleaners.registry import Registry
 from nova_pcicare.devices import metrics, observer
-from nova_pcicare.devices.hooks import healing
+from nova_pcicare.devices.hooks import healing, reserved_moves
 from nova_pcicare.devices.hooks.claims import ClaimHooks
 from nova_pcicare.devices.hooks.guests import GuestHooks
 from nova_pcicare.devices.hooks.notifications import Notifications
@@ -37,7 +38,10 @@ class Devices:
     def __init__(self, driver: Any) -> None:
         """Raise ``SettingsError`` before any hook is in place."""
         manager = tracker.manager_of(driver)
-        settings = Settings.from_conf(CONF, manager.host)
+        settings = dataclasses.replace(
+            Settings.from_conf(CONF, manager.host),
+            nova_reserves=releases.has_one_time_use(),
+        )
         cleaners = Registry.from_conf(CONF)
         addresses = _one_time_use_addresses(driver)
         if addresses:
@@ -53,6 +57,7 @@ class Devices:
 
         pci = PciTrackerHooks(host, service)
         patching.on_classes(healing)
+        patching.on_objects(reserved_moves, manager.rt.reportclient)
         patching.on_objects(ClaimHooks(host, service, pci), manager.rt)
         patching.on_objects(UpdateHooks(host, service, pci), manager.rt)
         patching.on_objects(GuestHooks(host, service), driver)

@@ -77,7 +77,7 @@ class ClaimHooks:
             with self._moving(call.instance, call.allocations, call.migration):
                 return call()
         except exception.ComputeResourcesUnavailable as error:
-            if not isinstance(error.__cause__, Refused | Unreachable):
+            if not isinstance(error.__cause__, (Refused, Unreachable)):
                 raise
             # Without an alternate, nova would put a healthy server into ERROR.
             raise exception.InstanceFaultRollback(inner_exception=error) from error

@@ -8,6 +8,7 @@ from nova import exception, objects, utils
 from oslo_log import log as logging
 
 from nova_pcicare import errors, text
+from nova_pcicare.boundary import releases
 from nova_pcicare.boundary.contract import LIBVIRT, PCI_TRACKER, Call, hook
 from nova_pcicare.devices.hooks.allocated_devices import from_flavor
 from nova_pcicare.devices.host import Refused
@@ -84,8 +85,10 @@ class GuestHooks:
         It would give the guest whatever has the same address here.
         """
         pci_tracker = self.host.pci_tracker
-        node_id = pci_tracker.node_id if pci_tracker else call.instance.compute_id
         listed = call.instance.pci_devices.objects if call.instance.pci_devices else []
+        node_id = pci_tracker.node_id if pci_tracker else None
+        if listed and not pci_tracker:
+            node_id = releases.compute_node_id(call.instance)
         foreign = any(row.compute_node_id != node_id for row in listed)
         if not (foreign and node_id and self.service.enforcing):
             return call()
@@ -122,6 +125,5 @@ class GuestHooks:
 def _rows_of(instance: Any) -> dict[str, Any]:
     """Return a server's flavor devices on its own host, by address."""
     rows = instance.get_pci_devices(source=objects.InstancePCIRequest.FLAVOR_ALIAS)
-    return {
-        r.address: r for r in rows if instance.compute_id in (None, r.compute_node_id)
-    }
+    node_id = releases.compute_node_id(instance) if rows else None
+    return {r.address: r for r in rows if node_id in (None, r.compute_node_id)}

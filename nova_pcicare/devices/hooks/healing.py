@@ -11,15 +11,16 @@ from typing import Any
 from nova_pcicare.boundary.contract import Call, hook
 
 _PROVIDER = "nova.compute.pci_placement_translator:PciResourceProvider"
-USES = (f"{_PROVIDER}.is_otu",)
+USES = (f"{_PROVIDER}.parent_dev",)
 
-#: Its ``sparing`` is true during the resource update of a service of ours.
+#: Its ``spares`` picks the devices, during the resource update of a service of ours.
 this_thread = threading.local()
 
 
 # Nova makes these objects anew in each update, so the hook is on their class.
 @hook(f"{_PROVIDER}.update_allocations(...)")
 def _update_allocations(call: Call) -> Any:
-    if call.owner.is_otu and getattr(this_thread, "sparing", False):
+    spares, pci_device = getattr(this_thread, "spares", None), call.owner.parent_dev
+    if spares and pci_device and spares(pci_device):
         return False
     return call()

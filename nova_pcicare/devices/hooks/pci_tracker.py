@@ -5,6 +5,7 @@ import dataclasses
 import threading
 from typing import Any
 
+from nova_pcicare.boundary import releases, tracker
 from nova_pcicare.boundary.contract import PCI_STATS, PCI_TRACKER, Call, hook
 from nova_pcicare.devices.hooks import allocated_devices
 from nova_pcicare.devices.nova_host.adapter import NovaHost
@@ -64,6 +65,10 @@ class PciTrackerHooks(threading.local):
                 call.owner._free_device(pci_device)
             raise
         claim.taken += taken
+        if not releases.has_one_time_use():
+            # The cache may predate an unreserve, and would hide the new reservation.
+            for uuid in map(allocated_devices.provider_of, taken) if devices else ():
+                tracker.expire(self.host.tracker.reportclient, uuid or "")
         return taken
 
     @hook(f"{PCI_TRACKER}._free_device(dev, ...)")

@@ -2,9 +2,11 @@
 
 import contextlib
 import dataclasses
+from typing import Any
 
-from nova_pcicare.boundary import placement
+from nova_pcicare.boundary import placement, releases
 from nova_pcicare.boundary.contract import TRACKER, Call, hook
+from nova_pcicare.devices import traits
 from nova_pcicare.devices.hooks import healing
 from nova_pcicare.devices.hooks.pci_tracker import PciTrackerHooks
 from nova_pcicare.devices.host import Unreachable
@@ -27,13 +29,13 @@ class UpdateHooks:
         if (reserved := self.service.reserved()) and self.pci.claim is None:
             with contextlib.suppress(Unreachable):
                 self.host.refresh_changed(reserved)
-        healing.this_thread.sparing = self.service.enforcing
+        healing.this_thread.spares = self.service.enforcing and self.host.one_time_use
         try:
             call()
             with contextlib.suppress(Unreachable):
                 self._note_what_was_written()
         finally:
-            healing.this_thread.sparing = False
+            healing.this_thread.spares = None
             # Not in init_host: the PCI tracker comes with the first resource update.
             self.service.start()
 
@@ -46,22 +48,36 @@ class UpdateHooks:
         """
         call()
         self._before = self.host.cached_listings()
+        if self.service.enforcing and not releases.has_one_time_use():
+            self._stand_in_for_nova(call.provider_tree)
         for address, offer in self.service.offers(self._before).items():
             name = self.host.provider_name(address)
             if offer.reserved:
-                reserved = placement.reserving(
-                    call.provider_tree.data(name).inventory, True
-                )
-                call.provider_tree.update_inventory(name, reserved)
+                _reserve_in(call.provider_tree, name)
             if offer.traits:
                 call.provider_tree.add_traits(name, *offer.traits)
+
+    def _stand_in_for_nova(self, provider_tree: Any) -> None:
+        """Tag each device and reserve the claimed ones, with a cleaner or without."""
+        for listing in self._before:
+            name = self.host.provider_name(listing.device.address)
+            usable = self.host.usable_traits
+            tags = usable([traits.ONE_TIME_USE]) or usable([traits.CUSTOM_ONE_TIME_USE])
+            provider_tree.add_traits(name, *tags)
+            if listing.claim:
+                _reserve_in(provider_tree, name)
 
     def _note_what_was_written(self) -> None:
         now = self.host.cached_listings() if self._before else []
         changed = {
             after.device.address: after.provider
-            for before, after in zip(self._before, now, strict=True)
+            for before, after in zip(self._before, now)
             if after.provider and after.provider != before.provider
         }
         if changed:
             self.service.published(changed)
+
+
+def _reserve_in(provider_tree: Any, name: str) -> None:
+    reserved = placement.reserving(provider_tree.data(name).inventory, True)
+    provider_tree.update_inventory(name, reserved)

@@ -152,7 +152,7 @@ class Ledger:
         return int(version)
 
     def _explain(self, error: Exception) -> LedgerError:
-        if isinstance(error, OSError | sqlite3.OperationalError):
+        if isinstance(error, (OSError, sqlite3.OperationalError)):
             return LedgerError(
                 f"The ledger {self.path} cannot be used: {error}. Check that it and "
                 "its directory exist, are writable by nova's user and have free space."

@@ -9,7 +9,7 @@ from nova import exception
 from nova.objects import fields
 from oslo_log import log as logging
 
-from nova_pcicare.boundary import tracker
+from nova_pcicare.boundary import releases, tracker
 from nova_pcicare.boundary.contract import MANAGER, PCI_TRACKER, TRACKER
 from nova_pcicare.cleaners.base import Device
 from nova_pcicare.devices.host import Unreachable
@@ -38,7 +38,6 @@ USES = (
     f"{PCI_TRACKER}.dev_filter",
     f"{PCI_TRACKER}.free_device(dev, instance)",
     f"{PCI_TRACKER}.pci_devs",
-    f"{PCI_TRACKER}.to_be_removed_when_freed",
     f"{TRACKER}._update(context, compute_node, ...)",
     f"{TRACKER}.pci_tracker",
 )
@@ -92,18 +91,18 @@ class NovaHost:
         address, pci_tracker = pci_device.address, self.pci_tracker
         if address not in self._devices:
             spec = pci_tracker.dev_filter.get_devspec(pci_device)
-            leaving = address in pci_tracker.to_be_removed_when_freed
-            self._devices[address] = (
-                Device(
+            leaving = address in releases.leaving_devices(pci_tracker)
+            if leaving or not device_spec.is_one_time_use(spec):
+                self._devices[address] = None
+            # An empty slot is asked again: its class decides which cleaner it gets.
+            elif (found := self.libvirt.device(address)).vendor_id:
+                self._devices[address] = Device(
                     address,
                     pci_device.vendor_id,
                     pci_device.product_id,
-                    self.libvirt.device(address).pci_class,
+                    found.pci_class,
                 )
-                if device_spec.is_one_time_use(spec) and not leaving
-                else None
-            )
-        return self._devices[address]
+        return self._devices.get(address)
 
     def one_time_use_among(self, pci_devices: Any) -> list[Device]:
         return list(filter(None, map(self.one_time_use, pci_devices)))

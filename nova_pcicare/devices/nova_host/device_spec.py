@@ -4,19 +4,30 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from nova import exception
+import nova.conf
+from oslo_utils import strutils
 
 from nova_pcicare import errors
+
+CONF = nova.conf.CONF
 
 _OPTION = "[pci] device_spec"
 
 
 def is_one_time_use(spec: Any) -> bool:
-    return spec is not None and spec.get_tags().get("one_time_use") == "true"
+    """Nova checks the tag and tidies its spelling only from 32."""
+    typed = spec.get_tags().get("one_time_use") if spec else None
+    try:
+        return typed is not None and bool(strutils.bool_from_string(typed, strict=True))
+    except ValueError:
+        raise errors.SettingsError(
+            _OPTION, f"one_time_use cannot be {typed!r}", 'Give "true" or "false"'
+        ) from None
 
 
 def spec_of(whitelist: Any, device: Mapping[str, Any]) -> Any:
     try:
-        return whitelist.device_assignable(device)
+        return next((spec for spec in whitelist.specs if spec.match(device)), None)
     except exception.PciConfigInvalidSpec:
         # As nova does, for a domain of more than 16 bits, such as Intel VMD's.
         return None
@@ -27,6 +38,12 @@ def mistakes(
 ) -> Iterator[errors.SettingsError]:
     """``host_devices`` have the keys of the libvirt driver's PCI listing."""
     for spec in filter(is_one_time_use, whitelist.specs):
+        if not CONF.pci.report_in_placement:
+            yield errors.SettingsError(
+                "[pci] report_in_placement",
+                "it is off, so a one_time_use device cannot be reserved",
+                "Set it to true",
+            )
         if spec.get_tags().get("physical_network"):
             yield errors.SettingsError(
                 _OPTION,
@@ -44,4 +61,11 @@ def mistakes(
                 f"{parent} is one_time_use, but its virtual function "
                 f"{device['address']} is offered too, and reaches the same hardware",
                 "Offer only the physical function, by giving its product_id",
+            )
+        elif parent and is_one_time_use(specs[device["address"]]):
+            yield errors.SettingsError(
+                _OPTION,
+                f"{device['address']} is one_time_use, but it is a virtual function, "
+                "which cannot be cleaned apart from its siblings",
+                "Offer the physical function instead, by giving its product_id",
             )

@@ -14,6 +14,7 @@ from oslo_log import log as logging
 
 from nova_pcicare import text
 from nova_pcicare.boundary.placement import NotFound, Placement, PlacementError
+from nova_pcicare.devices import traits
 
 LOG = logging.getLogger(__name__)
 
@@ -40,7 +41,8 @@ class TraitNames:
                 if error.status not in (400, 403, 404):
                     break
                 self._refused_at[name] = now
-                LOG.warning(
+                # Old clouds lack this one as a rule, and a custom one replaces it.
+                (LOG.debug if name == traits.ONE_TIME_USE else LOG.warning)(
                     "Placement does not accept the trait %s (HTTP %d), so devices go "
                     "without it. A standard one needs a newer os-traits in placement.",
                     text.one_line(name),

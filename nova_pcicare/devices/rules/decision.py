@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 import math
+from typing import Union
 
 from nova_pcicare import text
 from nova_pcicare.devices.rules.facts import Domain, Facts, Server
@@ -45,7 +46,7 @@ class Act:
     reason: str | None = None
 
 
-Step = Become | Wait | Act
+Step = Union[Become, Wait, Act]
 
 
 def decide(record: Record, facts: Facts, settings: Settings) -> Step:

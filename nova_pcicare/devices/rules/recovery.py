@@ -19,6 +19,13 @@ def touched_unseen(record: Record, provider: Provider | None) -> bool:
     )
 
 
+def allocated_unseen(record: Record, provider: Provider) -> bool:
+    """Was it written to more than once? Stock nova does once, to remove our traits."""
+    if provider.uuid != record.provider_uuid or record.generation is None:
+        return False
+    return provider.generation > record.generation + 1
+
+
 def missed_tenants(record: Record, listing: Listing) -> str | None:
     """Say why this host's drives may have had tenants that the ledger missed."""
     provider = listing.provider

@@ -171,6 +171,8 @@ class Review:
             return None
         if missed and provider and traits.NO_LEDGER not in provider.traits:
             reserved = provider.reserved or was_away
+            if not self.settings.nova_reserves:
+                reserved |= recovery.allocated_unseen(record, provider)
         else:
             reserved = reservations.reserved_by_others(record, provider)
         return recovery.distrust(

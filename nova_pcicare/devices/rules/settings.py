@@ -31,6 +31,8 @@ class Settings:
     max_clean_attempts: int
     retry_interval: float
     history_per_device: int
+    #: Whether nova reserves a used device while the plugin is off.
+    nova_reserves: bool = True
 
     @classmethod
     def from_conf(cls, conf: cfg.ConfigOpts, host: str) -> "Settings":

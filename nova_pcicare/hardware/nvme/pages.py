@@ -267,7 +267,7 @@ class SanitizeLog:
             action=command & 0b111,
             estimates={
                 action: estimate
-                for action, estimate in zip(actions, seconds, strict=True)
+                for action, estimate in zip(actions, seconds)
                 if estimate != 0xFFFFFFFF
             },
         )

@@ -23,7 +23,8 @@ def objection(cloud: Deployment, old: str) -> str | None:
         if not types & meant:
             others["kvm" if "kvm" in types else "/".join(sorted(types))] += count
     # A type that no host has, in a cloud of one kind, only keeps servers from moving.
-    obsolete = old != "qemu" and len(others) == 1 and others.total() == hosts.total()
+    only_others = sum(others.values()) == sum(hosts.values())
+    obsolete = old != "qemu" and len(others) == 1 and only_others
     if not others or obsolete:
         return None
     listed = ", ".join(f"{n} {shown(kind)}" for kind, n in sorted(others.items()))

@@ -61,7 +61,8 @@ def carry_out(
     report = cloud.report
     for batch in batches:
         while batch and (where := batch[0].cell) not in cloud.down:
-            room = max_count - report.changed.total() if max_count else len(batch)
+            changed = sum(report.changed.values())
+            room = max_count - changed if max_count else len(batch)
             if room <= 0:
                 return False
             with cloud.guard(where):

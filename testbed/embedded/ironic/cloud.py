@@ -18,6 +18,7 @@ from oslo_concurrency import lockutils
 import requests
 
 from nova_pcicare import conf
+from nova_pcicare.boundary import releases
 import testbed.embedded  # noqa: F401
 from testbed.embedded.ironic import service
 
@@ -64,6 +65,8 @@ class Cloud(integrated_helpers.ProviderUsageBaseTestCase):
     STUB_COMPUTE_ID = False
 
     def setUp(self):
+        if not releases.fits_ironic_driver():
+            self.skipTest("Our Ironic driver refuses this nova.")
         self.ironic = service.shared()
         self.ironic.reset()
         paste = pathlib.Path(sys.prefix, "etc/nova/api-paste.ini")

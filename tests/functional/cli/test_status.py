@@ -10,6 +10,7 @@ from unittest import mock
 
 import fixtures
 
+from nova_pcicare.boundary import releases
 from nova_pcicare.cli import status_checks
 from nova_pcicare.devices import checks as device_checks
 from nova_pcicare.devices import this_host
@@ -71,10 +72,11 @@ class StatusTest(cloud.Cloud):
         self.assertEqual({}, self.complaints())
         self.assertEqual(providers, len(self._get_all_providers()))
 
-        with mock.patch("importlib.metadata.version", return_value="31.1.0"):
-            self.assert_complains("Nova release", "FAILURE.*Install nova 32 to 34")
+        with mock.patch("importlib.metadata.version", return_value="26.3.0"):
+            self.assert_complains("Nova release", "FAILURE.*Install nova 27 to 34")
         with faults.placement_answers(409, "POST", "^/allocations"):
-            self.assert_complains("Placement release", "FAILURE.*placement 14")
+            (found,) = device_checks.placement_release()
+            self.assertRegex(found.details, "older than 14.*controller hooks")
         self.accepted.return_value = []
         self.assert_complains("Privileged daemon", "FAILURE.*helper_command")
         (self.sysfs / ADDRESS / "iommu_group").rmdir()
@@ -182,9 +184,11 @@ class StatusTest(cloud.Cloud):
 
     def test_the_command_prints_json_and_exits_with_the_worst_result(self):
         settings = self.state_dir / "nova.conf"
+        # Where our Ironic driver is refused, the stock one is no mistake.
+        fits = releases.fits_ironic_driver()
+        driver = "ironic.IronicDriver" if fits else "pcicare.IronicDriver"
         settings.write_text(
-            f"[DEFAULT]\ncompute_driver = ironic.IronicDriver\n"
-            f"state_path = {self.state_dir}"
+            f"[DEFAULT]\ncompute_driver = {driver}\nstate_path = {self.state_dir}"
         )
         program = pathlib.Path(sys.prefix, "bin/nova-pcicare-status")
         result = subprocess.run(
@@ -196,4 +200,4 @@ class StatusTest(cloud.Cloud):
         failed = [
             c["check"] for c in json.loads(result.stdout)["checks"] if c["result"]
         ]
-        self.assertEqual(["Compute driver"], failed)
+        self.assertEqual(["Compute driver" if fits else "Nova release"], failed)

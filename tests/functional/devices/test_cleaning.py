@@ -175,7 +175,7 @@ class MonitoringTest(cloud.JudgedCloud):
             (0, 1), (metrics["devices", "dirty"], metrics["devices", "clean"])
         )
         self.wait_until(lambda: len(self.notifications()) == 4, self.notifications)
-        kinds, payloads = zip(*self.notifications(), strict=True)
+        kinds, payloads = zip(*self.notifications())
         self.assertEqual(
             ["start", "error", "start", "end"], [k.split(".")[-1] for k in kinds]
         )

@@ -6,7 +6,7 @@ from unittest import mock
 from nova import exception
 from nova.pci import request as pci_request
 
-from testbed.embedded import cloud, faults
+from testbed.embedded import cloud, faults, old_nova
 
 
 class Moves(cloud.JudgedCloud):
@@ -31,7 +31,10 @@ class MixedHostTest(Moves):
 
         self.act(self.migrate(server), "confirmResize")
         self.assert_has_what_was_allocated(server, "host2")
-        self.live_migrate(server)
+        if old_nova.MIGRATES_DEVICES_LIVE:
+            self.live_migrate(server)
+        else:
+            self.act(self.migrate(server), "confirmResize")
         self.assert_has_what_was_allocated(server, "host1")
         self.act(server, "shelve")
         self.act(server, "unshelve", {"host": "host2"}, expect="ACTIVE")
@@ -97,7 +100,8 @@ class RefusalTest(Moves):
 
     def test_a_refused_move_leaves_the_server_where_it_was(self):
         server = self.boot("host2")
-        for move in (self.migrate, self.live_migrate):
+        live = [self.live_migrate] if old_nova.MIGRATES_DEVICES_LIVE else []
+        for move in (self.migrate, *live):
             self.settle()
             self.set_inventory(self.dirty, reserved=0)
             self.stdlog.delete_stored_logs()
@@ -190,6 +194,7 @@ class FailedMoveTest(Moves):
         self.restart()
         self.assert_released_by_hand()
 
+    @old_nova.needs_live_migration
     def test_a_live_migration_that_is_rolled_back(self):
         (destination,) = self.add_host("host2")
         with faults.live_migration_fails():

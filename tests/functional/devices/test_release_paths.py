@@ -1,6 +1,6 @@
 import testscenarios
 
-from testbed.embedded import cloud, release_paths
+from testbed.embedded import cloud, old_nova, release_paths
 
 load_tests = testscenarios.load_tests_apply_scenarios
 
@@ -38,5 +38,6 @@ class StockReleaseTest(cloud.Cloud):
 
         self.wait_until(lambda: not self.used(drive), "the allocation to go")
         self.periodic()
-        self.assertEqual(1, self.reserved(drive))
+        # Before one-time use, it is offered to the next tenant as it is.
+        self.assertEqual(int(old_nova.HAS_ONE_TIME_USE), self.reserved(drive))
         self.assertIsNotNone(drive.tenant)

@@ -53,9 +53,26 @@ class StartupTest(cloud.Cloud):
         self.run_command("resume")
         self.assert_comes_back(drive)
 
+    def test_an_untested_nova(self):
+        def version(number):
+            name = "nova_pcicare.boundary.releases.metadata"
+            self.useFixture(fixtures.MockPatch(name)).mock.version.return_value = number
+
+        version("35.0.0.0rc1")
+        self.assertRegex(self.refusal(errors.UnsupportedNova), "35.0.*allow_newer_nova")
+        self.flags(group="pcicare", allow_newer_nova=True)
+        self.add_host()
+        self.boot()
+
+        name = "nova.pci.manager.PciDevTracker._free_device"
+        with fixtures.MonkeyPatch(name, lambda tracker, renamed: None):
+            self.assertIn("_free_device", self.refusal(errors.UnsupportedNova))
+        version("26.3.0")
+        self.assertRegex(self.refusal(errors.UnsupportedNova), "26.3.0.*nova 27 to 34")
+
     def test_a_nova_that_lacks_a_private_name(self):
         name = "nova.pci.manager.PciDevTracker._free_device"
         self.useFixture(fixtures.MonkeyPatch(name, fixtures.MonkeyPatch.delete))
         self.assertRegex(
-            self.refusal(errors.UnsupportedNova), "_free_device.*nova 32 to 34"
+            self.refusal(errors.UnsupportedNova), "_free_device.*nova 27 to 34"
         )

@@ -11,7 +11,7 @@ CONF = nova.conf.CONF
 class QemuImageTestCase(controllers.ControllerTestCase):
     def setUp(self):
         super().setUp()
-        self.image = self._create_image({"hypervisor_type": "QEMU"})["id"]
+        self.image = self.image_with(hypervisor_type="QEMU")
 
 
 class WithOurFilter(QemuImageTestCase):

@@ -174,7 +174,7 @@ class Scheduling(pools.PoolCloud):
         without_hooks = list(map(self.selected, requests[:30]))
         self.assertNotEqual(with_local_disks[:30], without_hooks)
         controller.install()
-        for request, expected in zip(requests, with_local_disks, strict=True):
+        for request, expected in zip(requests, with_local_disks):
             self.assertEqual(expected, self.selected(request), request)
         pooled = [found for found in with_local_disks if set(found) - set(HOSTS[4:])]
         self.assertGreater(len(pooled), count // 4)

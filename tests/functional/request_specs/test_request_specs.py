@@ -48,7 +48,7 @@ class Stories(controllers.ControllerTestCase):
     def rebuild_a_server_from_before_is_bfv(self):
         server = self.boot(host="host1")
         self.edit_stored_spec(server, lambda data: data.pop("is_bfv"))
-        self._rebuild_server(server, self._create_image({})["id"])
+        self._rebuild_server(server, self.image_with())
         return server
 
     def resize_past_a_failing_host_then_move_there(self):

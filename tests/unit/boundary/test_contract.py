@@ -86,9 +86,9 @@ class ContractTest(testtools.TestCase):
         self.assertEqual(set(), undeclared(sources))
 
     def test_an_undeclared_use_is_found(self):
-        source = "request._rg_by_id, tracker.to_be_removed_when_freed, tracker.rt"
+        source = "request._rg_by_id, tracker.dev_filter, tracker.rt"
         self.assertEqual(
-            {"images: request._rg_by_id", "images: tracker.to_be_removed_when_freed"},
+            {"images: request._rg_by_id", "images: tracker.dev_filter"},
             undeclared([("images", source)]),
         )
 

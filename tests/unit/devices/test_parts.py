@@ -66,7 +66,7 @@ class PartsTest(testtools.TestCase):
             possible = [
                 list(order)
                 for order in itertools.permutations(units)
-                if all(unit in slot for slot, unit in zip(slots, order, strict=True))
+                if all(unit in slot for slot, unit in zip(slots, order))
             ]
             found = matching.match(slots, units, lambda slot, unit: unit in slot)
             self.assertIn(found, possible or [None])

@@ -1,5 +1,7 @@
 """Reaches a service with nova.conf's credentials, without nova's slow imports."""
 
+from __future__ import annotations
+
 import contextlib
 from typing import Any
 

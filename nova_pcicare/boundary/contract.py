@@ -5,6 +5,8 @@ A name is declared as ``module:Class.attribute``, or with its signature as
 module lists its other names in ``USES``.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 import dataclasses
 import inspect
@@ -66,7 +68,7 @@ class Name:
     hooked: bool = False
 
     @classmethod
-    def parse(cls, declared: str) -> "Name":
+    def parse(cls, declared: str) -> Name:
         path, call, listed = declared.partition("(")
         cut = max(path.rfind("."), path.rfind(":"))
         parameters = tuple(re.findall(r"[\w.]+", listed)) if call else None

@@ -1,5 +1,7 @@
 """The one placement client. It caches nothing, and imports no nova."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 import contextlib
 import dataclasses

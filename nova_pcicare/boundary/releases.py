@@ -3,6 +3,8 @@
 Vendors backport, so each difference is found by what nova has, not by its number.
 """
 
+from __future__ import annotations
+
 from collections.abc import Collection
 from importlib import metadata
 import pkgutil

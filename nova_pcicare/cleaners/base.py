@@ -5,6 +5,8 @@ twice at once for the same one. Under eventlet these are green threads, so a
 cleaner must wait with ``Job.stopping.wait``, a subprocess or privsep.
 """
 
+from __future__ import annotations
+
 import abc
 from collections.abc import Callable, Mapping
 import dataclasses

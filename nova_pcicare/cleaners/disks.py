@@ -1,5 +1,7 @@
 """Reads storage devices other than NVMe drives, through the kernel's disks."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 import threading
 from typing import Any

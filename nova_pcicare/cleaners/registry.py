@@ -1,5 +1,7 @@
 """The configured cleaners, and which of them is for which device."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -25,7 +27,7 @@ class Registry:
         self._readers = [*cleaners.values(), *readers]
 
     @classmethod
-    def from_conf(cls, conf: cfg.ConfigOpts) -> "Registry":
+    def from_conf(cls, conf: cfg.ConfigOpts) -> Registry:
         none_loaded: Any = stevedore.NamedExtensionManager(ENTRY_POINT_GROUP, [])
         installed = none_loaded.entry_points_names()
         by_lower_case = {name.lower(): name for name in installed}

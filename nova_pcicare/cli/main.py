@@ -1,5 +1,7 @@
 """The ``nova-pcicare`` command."""
 
+from __future__ import annotations
+
 import functools
 from importlib import metadata, util
 import logging

@@ -1,5 +1,7 @@
 """Finds settings that were meant for us, and that oslo.config would ignore."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Iterator
 import difflib
 import os

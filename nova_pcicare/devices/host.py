@@ -1,5 +1,7 @@
 """What the reconciler needs from the compute host around it."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Iterable, Mapping
 import contextlib
 from typing import Protocol

@@ -1,5 +1,7 @@
 """Prometheus metrics, as a file for node-exporter's textfile collector."""
 
+from __future__ import annotations
+
 import collections
 from collections.abc import Collection, Mapping
 import os

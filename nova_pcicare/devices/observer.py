@@ -1,5 +1,7 @@
 """The reconciler's outlet to monitoring."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Mapping
 from typing import Any, cast
 

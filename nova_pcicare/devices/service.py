@@ -1,5 +1,7 @@
 """All that nova's hooks may do with the devices."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Mapping
 import contextlib
 import functools

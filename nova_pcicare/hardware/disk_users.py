@@ -4,6 +4,8 @@ It reads only /sys and /proc, so it needs no privilege. It cannot see a program
 that merely has a device open: only an exclusive open finds those.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 import contextlib
 import os

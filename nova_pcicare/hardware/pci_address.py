@@ -1,5 +1,7 @@
 """PCI addresses, as people type them and as the kernel spells them."""
 
+from __future__ import annotations
+
 import re
 
 _ADDRESS = re.compile(

@@ -7,6 +7,8 @@ while there is a holder. oslo.concurrency's locks would not do: they are POSIX
 locks, which a child does not inherit.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 import contextlib
 import fcntl

@@ -1,5 +1,7 @@
 """nova-pcicare hv-type list and fix."""
 
+from __future__ import annotations
+
 import argparse
 import logging
 from pathlib import Path

@@ -1,5 +1,7 @@
 """Under ``observe_only``, logs what the watcher would write to placement."""
 
+from __future__ import annotations
+
 from collections.abc import Container
 from typing import Any
 

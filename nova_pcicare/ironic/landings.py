@@ -4,6 +4,8 @@ The resource tracker cannot tell: each node's update clears its one set of
 tracked instances, after which it miscounts deletes and aborted claims.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 import contextlib
 import dataclasses

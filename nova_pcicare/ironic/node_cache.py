@@ -4,6 +4,8 @@ Every change to a node takes its lock, or writes its row, and so moves its
 ``updated_at``. A node that is deleted shows only in the count of its shard.
 """
 
+from __future__ import annotations
+
 import dataclasses
 import math
 import time

@@ -1,5 +1,7 @@
 """What Ironic says of a node, and what that means for placement."""
 
+from __future__ import annotations
+
 from collections.abc import Container, Iterable, Mapping
 import dataclasses
 import enum

@@ -1,5 +1,7 @@
 """The thread that polls Ironic: its pace, and what it logs in an outage."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 import threading
 import time

@@ -1,5 +1,7 @@
 """Asks Ironic about this service's nodes. Nothing here is cached."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Container, Iterator
 import dataclasses
 from email import utils as email_utils

@@ -1,5 +1,7 @@
 """Decides which nodes are reserved, for nova's updates and for the watcher."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Container
 import dataclasses
 import time

@@ -1,5 +1,7 @@
 """The storage that really holds a host's instance disks."""
 
+from __future__ import annotations
+
 import abc
 from collections.abc import Callable
 import contextlib

@@ -1,5 +1,7 @@
 """Checks of the disk pool that a compute host shares."""
 
+from __future__ import annotations
+
 import nova.conf
 from nova.scheduler.client import report
 from nova.virt import node

@@ -1,5 +1,7 @@
 """Which pool a host should be on, and whether its disks fit there."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 

@@ -1,5 +1,7 @@
 """What a server or a migration holds in placement, seen as a matter of disk."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
 import dataclasses
 from typing import Any
@@ -19,7 +21,7 @@ class Consumer:
     generation: int | None = None
 
     @classmethod
-    def parse(cls, uuid: str, body: Mapping[str, Any]) -> "Consumer":
+    def parse(cls, uuid: str, body: Mapping[str, Any]) -> Consumer:
         return cls(
             uuid,
             {at: dict(part["resources"]) for at, part in body["allocations"].items()},
@@ -49,7 +51,7 @@ class Consumer:
     def pools(self) -> set[str]:
         return {at for at, part in self.held.items() if set(part) == {DISK_GB}}
 
-    def without_disk_on(self, providers: Iterable[str]) -> "Consumer":
+    def without_disk_on(self, providers: Iterable[str]) -> Consumer:
         held = {at: dict(part) for at, part in self.held.items()}
         for provider in providers:
             held.get(provider, {}).pop(DISK_GB, None)
@@ -57,11 +59,11 @@ class Consumer:
             self, held={at: part for at, part in held.items() if part}
         )
 
-    def with_disk_on(self, provider: str, size: int) -> "Consumer":
+    def with_disk_on(self, provider: str, size: int) -> Consumer:
         if not size:
             return self
         part = {**self.held.get(provider, {}), DISK_GB: size}
         return dataclasses.replace(self, held={**self.held, provider: part})
 
-    def with_only_disk_on(self, provider: str, size: int) -> "Consumer":
+    def with_only_disk_on(self, provider: str, size: int) -> Consumer:
         return self.without_disk_on(self.disks).with_disk_on(provider, size)

@@ -1,5 +1,7 @@
 """Finds pools and their hosts in placement."""
 
+from __future__ import annotations
+
 from oslo_utils import uuidutils
 
 from nova_pcicare import errors, text

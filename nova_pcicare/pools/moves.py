@@ -1,5 +1,7 @@
 """What happens to a disk on a pool when a move ends, well or badly."""
 
+from __future__ import annotations
+
 from oslo_log import log as logging
 
 from nova_pcicare.boundary.placement import PlacementError, retry_conflicts

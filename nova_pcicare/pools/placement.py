@@ -1,5 +1,7 @@
 """The placement requests that pools need."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Mapping
 import contextlib
 import threading

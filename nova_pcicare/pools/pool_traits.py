@@ -1,5 +1,7 @@
 """The traits by which hosts and pools say what they are."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 import uuid
 

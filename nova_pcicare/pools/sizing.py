@@ -1,5 +1,7 @@
 """Keeps a pool's inventory true to its storage and to nova's image cache."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Mapping
 import dataclasses
 import hashlib

@@ -4,6 +4,8 @@ Nova's matcher would bring most of nova into the root process. A unit test holds
 this one to the same answers.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
 import json
 import re

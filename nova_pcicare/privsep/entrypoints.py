@@ -1,5 +1,7 @@
 """Everything that nova's user can ask of root. No argument is trusted."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 import os
 import pathlib

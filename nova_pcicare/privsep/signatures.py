@@ -4,6 +4,8 @@ It gets a copy of the disk's two ends, where signatures are, and never the disk.
 That also works for NVMe formats that the kernel shows no disk for.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 import hashlib
 import os

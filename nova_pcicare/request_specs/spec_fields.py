@@ -1,5 +1,7 @@
 """Which parts of a request spec describe only one request, and not the server."""
 
+from __future__ import annotations
+
 import json
 
 # Stored as null, because nova reads most of these without checking that they are set.

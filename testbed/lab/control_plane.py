@@ -1,5 +1,7 @@
 """MariaDB, RabbitMQ and the OpenStack services that run outside the node."""
 
+from __future__ import annotations
+
 from pathlib import Path
 import socket
 import subprocess

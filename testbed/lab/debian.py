@@ -1,5 +1,7 @@
 """Debian packages for the lab, installed without starting their services."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
 import contextlib
 import fcntl

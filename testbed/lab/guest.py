@@ -11,6 +11,8 @@ It has no network, no systemd and no udev. Guests in different directories are
 independent.
 """
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 import dataclasses
 import fcntl
@@ -91,7 +93,7 @@ class Guest:
         self.launcher = list(launcher)
         self.qemu = Daemon(self.directory, "qemu")
 
-    def __enter__(self) -> "Guest":
+    def __enter__(self) -> Guest:
         self.boot()
         return self
 

@@ -1,5 +1,7 @@
 """The compute node: a guest that runs libvirt and an unprivileged nova-compute."""
 
+from __future__ import annotations
+
 import json
 from pathlib import Path
 import subprocess

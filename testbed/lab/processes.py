@@ -1,5 +1,7 @@
 """Background processes, known by a file so that a later command can end them."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from concurrent import futures
 import contextlib

@@ -4,6 +4,8 @@ It follows physical drives, knows whose bytes are on each, and raises as soon as
 promise breaks.
 """
 
+from __future__ import annotations
+
 import contextlib
 import dataclasses
 import itertools

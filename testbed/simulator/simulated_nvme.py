@@ -4,6 +4,8 @@ It stands behind the same command interface as the kernel, shares no encoding wi
 the cleaner, and can lie, stall and fail. ``simulated_drives`` plugs it in.
 """
 
+from __future__ import annotations
+
 import dataclasses
 import hashlib
 import struct

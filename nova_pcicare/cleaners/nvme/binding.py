@@ -1,5 +1,7 @@
 """Borrows a drive for the ``nvme`` driver, and gives it back as it was bound."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 import contextlib
 import json

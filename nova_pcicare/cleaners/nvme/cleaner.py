@@ -1,5 +1,7 @@
 """The ``nvme`` entry point."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 import contextlib
 import functools

@@ -1,5 +1,7 @@
 """One attempt on an open drive: check, mark, erase, prove, restore."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 import contextlib
 

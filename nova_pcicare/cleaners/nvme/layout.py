@@ -1,5 +1,7 @@
 """A drive's namespaces: opened up for the erase, then put back as they were."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 import contextlib
 import dataclasses

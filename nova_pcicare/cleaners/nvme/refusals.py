@@ -1,5 +1,7 @@
 """The states of a drive in which it must not be erased, or cannot be."""
 
+from __future__ import annotations
+
 from nova_pcicare.cleaners import base
 from nova_pcicare.cleaners.nvme.drive import Drive
 from nova_pcicare.hardware.nvme import pages, port

@@ -4,6 +4,8 @@ Erased blocks may read as noise, so "all zeros" is no test for every drive. But 
 the marked blocks come back blank, then so must every other block that we read.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 import random
 import secrets

@@ -4,6 +4,8 @@ None of them touches a device. Each leaves a request in the ledger, which
 nova-compute carries out when it is safe.
 """
 
+from __future__ import annotations
+
 import argparse
 from collections.abc import Callable
 import getpass

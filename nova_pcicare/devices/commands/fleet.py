@@ -1,5 +1,7 @@
 """One-time-use devices across the fleet, as placement alone shows them."""
 
+from __future__ import annotations
+
 from collections.abc import Collection
 from concurrent import futures
 import dataclasses

@@ -1,5 +1,7 @@
 """How a command on a compute host finds the ledger, and a device in it."""
 
+from __future__ import annotations
+
 import argparse
 from typing import Any
 

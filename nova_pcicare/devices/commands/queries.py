@@ -1,5 +1,7 @@
 """``nova-pcicare device list|show|history|certificate``"""
 
+from __future__ import annotations
+
 import argparse
 from typing import Any
 

@@ -4,6 +4,8 @@ Nova does so for a boot, by an ``rp_uuids`` tag. For a move it builds the
 requests anew from the flavor, without the tag, and takes any matching device.
 """
 
+from __future__ import annotations
+
 import collections
 from collections.abc import Mapping
 from typing import Any

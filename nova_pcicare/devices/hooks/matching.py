@@ -1,5 +1,7 @@
 """Shares out allocated providers among the PCI requests that they can serve."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 

@@ -1,5 +1,7 @@
 """Hooks on nova's choice of PCI devices: take what placement allocated, if clean."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 import dataclasses
 import threading

@@ -7,6 +7,8 @@ reserved, and its server holds the spare. Were we to die in between, nova's next
 update would take the spare away.
 """
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 import contextlib
 import copy

@@ -1,5 +1,7 @@
 """The ledger's file: creating it, and atomic, durable access to it."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 import contextlib
 import os

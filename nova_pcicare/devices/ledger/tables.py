@@ -1,5 +1,7 @@
 """The ledger's tables, as seen from inside one transaction."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 import contextlib
 import dataclasses

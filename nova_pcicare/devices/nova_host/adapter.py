@@ -1,5 +1,7 @@
 """The reconciler's ``Host``, made of nova's resource tracker and libvirt."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Iterable
 import contextlib
 import dataclasses

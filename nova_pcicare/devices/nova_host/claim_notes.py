@@ -3,6 +3,8 @@
 Nova saves it with the claim, so it outlives the ledger. Stock nova ignores it.
 """
 
+from __future__ import annotations
+
 import dataclasses
 import json
 from typing import Any

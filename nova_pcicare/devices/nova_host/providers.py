@@ -4,6 +4,8 @@ Each read and write updates the cache, so nova neither undoes a write nor has to
 read it back. All that touches the cache needs the resource tracker's lock.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
 import contextlib
 from typing import Any

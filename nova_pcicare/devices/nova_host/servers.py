@@ -1,5 +1,7 @@
 """Asks nova's database what became of a server that had a device here."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from nova import exception, objects

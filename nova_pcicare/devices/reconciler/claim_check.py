@@ -1,5 +1,7 @@
 """The one way by which a server is given a device."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Set
 import dataclasses
 

@@ -4,6 +4,8 @@ Everything here runs under the host's lock, so no claim can come between what
 is seen and what is recorded.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 import dataclasses
 import os

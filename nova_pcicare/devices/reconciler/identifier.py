@@ -1,5 +1,7 @@
 """Reads which drive is in a slot."""
 
+from __future__ import annotations
+
 import collections
 import contextlib
 import dataclasses

@@ -1,5 +1,7 @@
 """The reconciler's thread."""
 
+from __future__ import annotations
+
 import contextlib
 import dataclasses
 import threading

@@ -1,5 +1,7 @@
 """Makes placement say what the ledger says."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 import dataclasses
 

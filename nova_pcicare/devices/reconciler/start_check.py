@@ -1,5 +1,7 @@
 """Checks, before a guest starts, that each of its slots has its own drive."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Collection, Mapping
 import contextlib
 import dataclasses

@@ -1,5 +1,7 @@
 """Takes each device one step further: read the facts, decide, write."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 import contextlib
 import dataclasses

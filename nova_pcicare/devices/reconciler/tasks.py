@@ -1,5 +1,7 @@
 """The slow work on one device, and the recording of how it went."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 import contextlib
 import copy

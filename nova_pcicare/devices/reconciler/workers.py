@@ -1,5 +1,7 @@
 """Runs slow work off the reconciler's thread: devices' tasks, and nova's reaper."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Collection
 import dataclasses
 import threading

@@ -1,5 +1,7 @@
 """Ties nova's claims, which are on slots, to the drives that have the data."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 
 from nova_pcicare.devices.rules import identity

@@ -1,5 +1,7 @@
 """What happens next to a device, as a pure function of facts."""
 
+from __future__ import annotations
+
 import dataclasses
 import enum
 import math

@@ -1,5 +1,7 @@
 """What nova, placement and libvirt say, as the rules take it."""
 
+from __future__ import annotations
+
 import dataclasses
 from typing import Protocol
 

@@ -1,5 +1,7 @@
 """Follows drives when they are swapped, replaced or change slots."""
 
+from __future__ import annotations
+
 import collections
 from collections.abc import Mapping
 import dataclasses

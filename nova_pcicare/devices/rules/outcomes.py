@@ -1,5 +1,7 @@
 """Pure rules for what the end of a clean or an inspection does to a record."""
 
+from __future__ import annotations
+
 from nova_pcicare import text
 from nova_pcicare.cleaners import base
 from nova_pcicare.devices.rules.decision import Become

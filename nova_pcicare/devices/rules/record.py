@@ -1,5 +1,7 @@
 """What the ledger knows of each drive, and of the slot where it was last seen."""
 
+from __future__ import annotations
+
 import dataclasses
 import enum
 import time
@@ -119,11 +121,11 @@ class Record:
     def belongs_to(self, server_uuid: str | None, address: str) -> bool:
         return (self.server_uuid, self.claimed_at) == (server_uuid, address)
 
-    def in_slot_of(self, other: "Record") -> "Record":
+    def in_slot_of(self, other: Record) -> Record:
         """Return this drive's record, with what is known of the other's slot."""
         return self.changed(**{name: getattr(other, name) for name in _OF_THE_SLOT})
 
-    def without_drive(self) -> "Record":
+    def without_drive(self) -> Record:
         """Return the record of this slot with a drive in it that we do not know."""
         return Record(self.address, State.UNMANAGED, time.time()).in_slot_of(self)
 
@@ -131,12 +133,12 @@ class Record:
     def relearning(self) -> bool:
         return self.inspect is Inspect.LAYOUT
 
-    def changed(self, **fields: Any) -> "Record":
+    def changed(self, **fields: Any) -> Record:
         if fields.items() <= vars(self).items():
             return self
         return Record(**(vars(self) | fields))
 
-    def moved(self, state: State, **fields: Any) -> "Record":
+    def moved(self, state: State, **fields: Any) -> Record:
         """Return the record in another state. A hold catches it on the way."""
         if fields.get("hold", self.hold) and state in (State.CLEAN, State.DIRTY):
             state = State.HELD
@@ -154,7 +156,7 @@ class Record:
 
     def taken(
         self, server_uuid: str, project_id: str | None = None, **fields: Any
-    ) -> "Record":
+    ) -> Record:
         """Return the record in use, without what was true of earlier data."""
         if project_id is None and server_uuid == self.server_uuid:
             project_id = self.project_id
@@ -168,12 +170,12 @@ class Record:
         }
         return self.moved(State.IN_USE, **(_NO_PENDING_CLEAN | in_use | fields))
 
-    def claimed_by(self, server_uuid: str) -> "Record":
+    def claimed_by(self, server_uuid: str) -> Record:
         """Return the record with that server as the latest to claim its slot."""
         earlier = [known for known in self.claimants if known != server_uuid]
         return self.changed(claimants=(*earlier[-_EARLIER_CLAIMANTS:], server_uuid))
 
-    def cleaned(self, **fields: Any) -> "Record":
+    def cleaned(self, **fields: Any) -> Record:
         return self.moved(State.CLEAN, **(_NO_PENDING_CLEAN | fields))
 
 

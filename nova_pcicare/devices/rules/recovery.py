@@ -4,6 +4,8 @@ It may be new, restored from a backup, or left from before the plugin was off.
 Placement's traits and nova's rows show what it missed.
 """
 
+from __future__ import annotations
+
 from nova_pcicare.devices import traits
 from nova_pcicare.devices.rules.decision import Become
 from nova_pcicare.devices.rules.facts import Listing, Provider

@@ -3,6 +3,8 @@
 The reconciler acts on it later, under the same rules as on any other.
 """
 
+from __future__ import annotations
+
 from nova_pcicare import errors
 from nova_pcicare.devices.rules import reservations
 from nova_pcicare.devices.rules.decision import Become

@@ -1,5 +1,7 @@
 """What a provider in placement says of a device, and what it should say."""
 
+from __future__ import annotations
+
 from collections.abc import Set
 
 from nova_pcicare.devices import traits

@@ -4,6 +4,8 @@ The order matters. Claims and holds that the ledger missed were made on the driv
 as it last saw them, so they are entered before any drive is moved.
 """
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Set
 import dataclasses
 import time

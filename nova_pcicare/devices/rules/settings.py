@@ -1,5 +1,7 @@
 """The operator's settings for the life of devices, checked and typed."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
 import dataclasses
 import pathlib
@@ -35,7 +37,7 @@ class Settings:
     nova_reserves: bool = True
 
     @classmethod
-    def from_conf(cls, conf: cfg.ConfigOpts, host: str) -> "Settings":
+    def from_conf(cls, conf: cfg.ConfigOpts, host: str) -> Settings:
         options = conf.pcicare
         state_dir = pathlib.Path(options.state_dir)
         if not state_dir.is_absolute():

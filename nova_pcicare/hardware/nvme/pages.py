@@ -4,6 +4,8 @@ A tenant has had the drive, so every page is untrusted: a decoder returns values
 that are safe to compute with and to print, or raises ``BadPage``.
 """
 
+from __future__ import annotations
+
 import dataclasses
 import enum
 import struct
@@ -69,7 +71,7 @@ class Controller:
     sanicap: int
 
     @classmethod
-    def decode(cls, page: bytes) -> "Controller":
+    def decode(cls, page: bytes) -> Controller:
         _require_size(page, IDENTIFY_BYTES)
         total, unallocated = _number(page, 280, 16), _number(page, 296, 16)
         _require(
@@ -169,7 +171,7 @@ class Namespace:
     attached: bool
 
     @classmethod
-    def decode(cls, nsid: int, page: bytes, attached: bool = True) -> "Namespace":
+    def decode(cls, nsid: int, page: bytes, attached: bool = True) -> Namespace:
         offered = lba_formats(page)
         flbas = page[26]
         index = flbas & 0xF
@@ -250,7 +252,7 @@ class SanitizeLog:
     estimates: dict[int, int]
 
     @classmethod
-    def decode(cls, page: bytes) -> "SanitizeLog":
+    def decode(cls, page: bytes) -> SanitizeLog:
         _require_size(page, LOG_BYTES)
         progress, status, command, *seconds = struct.unpack_from("<HH4I", page)
         states = {

@@ -3,6 +3,8 @@
 The privileged side implements it on the kernel, and the tests on a simulation.
 """
 
+from __future__ import annotations
+
 from collections.abc import Collection
 import dataclasses
 import enum

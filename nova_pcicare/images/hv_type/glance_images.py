@@ -1,5 +1,7 @@
 """Reads and writes images' hypervisor types through glance's API."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 import urllib.parse

@@ -1,5 +1,7 @@
 """Counts the hosts that each image filter would accept for some image properties."""
 
+from __future__ import annotations
+
 import collections
 from collections.abc import Mapping
 import functools

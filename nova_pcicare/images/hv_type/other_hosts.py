@@ -1,5 +1,7 @@
 """Finds the hosts that a hypervisor type keeps servers off, before it is removed."""
 
+from __future__ import annotations
+
 import collections
 import json
 

@@ -1,5 +1,7 @@
 """The places where a server or an image carries a hypervisor type."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 import dataclasses
 import json
@@ -58,7 +60,7 @@ class Change:
     cell: str = ""
     image: str = ""
 
-    def reversed(self) -> "Change":
+    def reversed(self) -> Change:
         return dataclasses.replace(self, old=self.new, new=self.old)
 
     def writes(self, current: Values) -> dict[str, str | None] | None:

@@ -1,5 +1,7 @@
 """`hv-type fix`: applies a rule to a whole cloud, or takes one back."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
 import itertools
 

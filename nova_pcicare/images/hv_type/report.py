@@ -1,5 +1,7 @@
 """What a run did and skipped, and the exit status that follows from it."""
 
+from __future__ import annotations
+
 import collections
 import enum
 import re

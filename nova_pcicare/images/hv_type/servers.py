@@ -1,5 +1,7 @@
 """Reads and writes servers' hypervisor types, in a cell and in the API database."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 import dataclasses
 from typing import Any

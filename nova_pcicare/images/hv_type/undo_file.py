@@ -1,5 +1,7 @@
 """The file of old values: a header line, then one line of JSON for each change."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 import dataclasses
 import json

@@ -1,5 +1,7 @@
 """Says why each node is reserved, from what Ironic and placement hold now."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 import functools
 from typing import Any

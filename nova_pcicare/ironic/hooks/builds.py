@@ -1,5 +1,7 @@
 """Follows a build from its landing, and sends it on if its node is unfit."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 import contextlib
 import dataclasses

@@ -1,5 +1,7 @@
 """Makes a pool, or brings one up to date. Every step can be repeated."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 import dataclasses
 from typing import Any

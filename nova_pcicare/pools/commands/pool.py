@@ -1,5 +1,7 @@
 """nova-pcicare pool create, show, list, remove-host and delete."""
 
+from __future__ import annotations
+
 import argparse
 from collections.abc import Callable
 import functools

@@ -1,5 +1,7 @@
 """The state of a pool and its members, and anything amiss."""
 
+from __future__ import annotations
+
 import collections
 from collections.abc import Iterator
 import dataclasses

@@ -1,5 +1,7 @@
 """Has the scheduler offer the hosts that local disks would, each with its pool."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
 import copy
 from typing import Any

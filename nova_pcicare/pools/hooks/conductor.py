@@ -1,5 +1,7 @@
 """Conductor hooks for moves that stay in a pool, and so copy no disk."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 import contextlib
 import functools

@@ -1,5 +1,7 @@
 """Rewrites the scheduler's request, so that a pool's disk counts as its host's own."""
 
+from __future__ import annotations
+
 from collections.abc import Collection
 import copy
 from typing import Any

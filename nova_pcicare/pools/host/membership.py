@@ -7,6 +7,8 @@
 | a pool's trait and no DISK_GB  | pooled             |
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping, Sequence
 import contextlib
 from typing import Any

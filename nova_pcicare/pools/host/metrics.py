@@ -1,5 +1,7 @@
 """A host's pool as Prometheus metrics, for node-exporter's textfile collector."""
 
+from __future__ import annotations
+
 import dataclasses
 import pathlib
 import time

@@ -1,5 +1,7 @@
 """Compares a host's storage with its pool, in each periodic task and at each claim."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 import dataclasses
 from typing import Any

@@ -5,6 +5,8 @@ separate metadata. So its disk is used only when it is exactly the namespace, an
 everything else goes through NVMe I/O commands.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 import os
 

@@ -1,5 +1,7 @@
 """Zeroes and reads large ranges of a block device that is open for direct I/O."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from concurrent import futures
 import errno

@@ -5,6 +5,8 @@ The driver has to let go first: it may keep queues there, and many kernels refus
 to map what a driver has claimed.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 import contextlib
 import mmap

@@ -4,6 +4,8 @@ Names under /dev change hands at any rebind. So each node is opened once, is the
 confirmed to be this drive's, and is only ever used through that descriptor.
 """
 
+from __future__ import annotations
+
 from collections.abc import Collection
 import contextlib
 import errno

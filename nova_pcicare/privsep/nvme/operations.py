@@ -3,6 +3,8 @@
 Callers give numbers, never a command or a path, and get no tenant's data back.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 import contextlib
 import pathlib

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from importlib import metadata
 import pkgutil
-from typing import Any
+from typing import Any, cast
 
 from nova_pcicare import errors
 
@@ -43,16 +43,13 @@ def leaving_devices(pci_tracker: Any) -> Collection[str]:
 
 def compute_node_id(instance: Any) -> int | None:
     """A server names its node's row from 28."""
-    node_id: int | None
     if "compute_id" in instance.fields:
-        node_id = instance.compute_id
-    else:
-        node_id = (
-            pkgutil.resolve_name("nova.objects:ComputeNode")
-            .get_by_host_and_nodename(instance._context, instance.host, instance.node)
-            .id
-        )
-    return node_id
+        return cast("int | None", instance.compute_id)
+    nodes = pkgutil.resolve_name("nova.objects:ComputeNode")
+    node = nodes.get_by_host_and_nodename(
+        instance._context, instance.host, instance.node
+    )
+    return int(node.id)
 
 
 def fits_ironic_driver() -> bool:

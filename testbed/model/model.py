@@ -78,6 +78,7 @@ class Machine(stateful.RuleBasedStateMachine):
             drive.vfio = vfio
         self.servers = (f"server-{n}" for n in itertools.count())
         self.backup = self.ledger.read_bytes()
+        self.backed_up = {}
         self.forgetful = False
 
     @property
@@ -248,6 +249,7 @@ class Machine(stateful.RuleBasedStateMachine):
     def back_up(self):
         if self.ledger.exists() and not self._has_unpublished_release():
             self.backup = self.ledger.read_bytes()
+            self.backed_up = {s: self.world.record(s.address) for s in self.slots}
 
     def _has_unpublished_release(self):
         """Restoring such a backup repeats the release. The manual lists this limit."""
@@ -292,6 +294,7 @@ class Machine(stateful.RuleBasedStateMachine):
             slot.drive: slot.provider.traits
             for slot in self.slots
             if slot.listed and slot.provider and self._is_on_record(slot)
+            if not (backup and self._shows_what_was_backed_up_for_another(slot))
         }
         for drive in self.drives:
             found = shown.get(drive, set())
@@ -301,6 +304,11 @@ class Machine(stateful.RuleBasedStateMachine):
         self.ledger.unlink(missing_ok=True)
         if backup:
             self.ledger.write_bytes(backup)
+
+    def _shows_what_was_backed_up_for_another(self, slot):
+        old = self.backed_up.get(slot)
+        same_drive = old and old.serial == slot.drive.serial
+        return old and not same_drive and old.generation == slot.provider.generation
 
     def _can_be_followed(self):
         """Between a ledger's loss and the next look, nothing records a change."""

@@ -12,9 +12,11 @@ import random
 import re
 import sqlite3
 import threading
+import traceback
 from unittest import mock
 
 import fasteners
+from keystoneauth1.exceptions import ConnectFailure
 from nova import exception
 from nova.tests.functional.api import client
 import oslo_messaging
@@ -217,7 +219,7 @@ class Soak(soak_custody.CustodyEvents, cloud.Cloud):
         self.done["start"] += 1
         try:
             super().start(name, driver)
-        except exception.NovaException as error:
+        except (exception.NovaException, ConnectFailure) as error:
             raise HostWedged(name) from error
 
     def _pick(self, *statuses):
@@ -379,8 +381,8 @@ class Soak(soak_custody.CustodyEvents, cloud.Cloud):
                 self.restart(host)
         except HostWedged as error:
             # Stock nova too needs placement to start after an evacuation.
-            unread = exception.ConsumerAllocationRetrievalFailed
-            if not isinstance(error.__cause__, unread):
+            frames = traceback.extract_tb(error.__cause__.__traceback__)
+            if "_destroy_evacuated_instances" not in (frame.name for frame in frames):
                 raise
             self.start(host)
 

@@ -7,6 +7,7 @@ That also works for NVMe formats that the kernel shows no disk for.
 from __future__ import annotations
 
 from collections.abc import Callable
+import ctypes
 import hashlib
 import os
 import shutil
@@ -19,6 +20,7 @@ Read = Callable[[int, int], bytes]
 _END_BYTES = 2 << 20
 _SEARCH_PATH = f"/usr/sbin:/sbin:{os.defpath}"
 _FOUND, _NOTHING, _SEVERAL = 0, 2, 8
+_CLOEXEC = 1
 
 
 def find(read: Read, size: int) -> str | None:
@@ -26,7 +28,7 @@ def find(read: Read, size: int) -> str | None:
     program = shutil.which("blkid", path=_SEARCH_PATH)
     if program is None:
         raise errors.HostFault("program", "There is no blkid. Install util-linux.")
-    with open(os.memfd_create("ends"), "wb", buffering=0) as copy:
+    with open(_file_in_memory(), "wb", buffering=0) as copy:
         copy.truncate(size)
         for offset, data in _ends(read, size):
             os.pwrite(copy.fileno(), data, offset)
@@ -52,6 +54,15 @@ def find(read: Read, size: int) -> str | None:
         raise errors.HostFault("program", f"blkid failed: {probe.stderr.strip()}")
     names = " and ".join(probe.stdout.split())
     return f"a signature of {names}" if names else None
+
+
+def _file_in_memory() -> int:
+    """Conda's and other portable builds of Python lack ``os.memfd_create``."""
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"ends", _CLOEXEC)
+    if descriptor < 0:
+        cause = os.strerror(ctypes.get_errno())
+        raise errors.HostFault("program", f"blkid needs a file in memory: {cause}")
+    return descriptor
 
 
 def digest(read: Read, size: int) -> str:

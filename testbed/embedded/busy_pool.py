@@ -29,6 +29,7 @@ def at_once(*tasks):
 class BusyCloud(pools.PoolCloud):
     # The short soak needs over a minute of CPU, and in CI it yields to the lab.
     TIMEOUT_SCALING_FACTOR = 3
+    LONGEST_PAUSE = 1
 
     def setUp(self):
         if not mariadb.SERVER:

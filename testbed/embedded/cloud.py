@@ -14,6 +14,7 @@ import fixtures
 from keystoneauth1 import adapter, session
 from nova import context, objects
 import nova.conf
+from nova.db.api import api as api_db
 from nova.db.main import api as db
 from nova.scheduler.client import report
 from nova.tests import fixtures as nova_fixtures
@@ -59,6 +60,8 @@ class Cloud(base.ServersTestBase):
     READABLE = False
     #: [pcicare] options.
     OPTIONS = {"clean_new_devices": False}
+    #: In seconds, between two checks of a condition.
+    LONGEST_PAUSE = 0.2
 
     def setUp(self):
         product = {
@@ -332,8 +335,10 @@ class Cloud(base.ServersTestBase):
                 return None
             return found
 
-        self.wait_until(lambda: not self._is_changing(server), "nova to finish")
-        found = self.wait_until(at_rest, "the server to come to rest")
+        found = self.wait_until(
+            lambda: not self._is_changing(server) and at_rest(),
+            "the server to come to rest",
+        )
         if expect:
             self.assertEqual(expect, found["status"], found.get("fault"))
         return found
@@ -349,9 +354,13 @@ class Cloud(base.ServersTestBase):
         cell = self.cell_context()
         with db.get_context_manager(cell).reader.using(cell) as session:
             row = session.execute(query, {"uuid": server["id"]}).first()
-        moving = row and row.move and row.move not in _RESTING
-        busy = row and (row.task_state or row.vm_state in ("building", "shelved"))
-        return moving or busy
+        if row is None:
+            query = sa.text("SELECT 1 FROM build_requests WHERE instance_uuid = :uuid")
+            admin = context.get_admin_context()
+            with api_db.context_manager.reader.using(admin) as session:
+                return session.execute(query, {"uuid": server["id"]}).first()
+        moving = row.move and row.move not in _RESTING
+        return moving or row.task_state or row.vm_state in ("building", "shelved")
 
     def drives_of(self, server):
         """The drives in a server's guest, by libvirt's word."""
@@ -467,7 +476,7 @@ class Cloud(base.ServersTestBase):
             if time.monotonic() > deadline:
                 self.fail(f"Timed out waiting for {what() if callable(what) else what}")
             time.sleep(pause)
-            pause = min(pause * 2, 0.2)
+            pause = min(pause * 2, self.LONGEST_PAUSE)
         return result
 
     def wait_for(self, drive, state, waiting_for=""):

@@ -13,6 +13,8 @@ from nova_pcicare.devices.hooks import allocated_devices
 from nova_pcicare.devices.nova_host.adapter import NovaHost
 from nova_pcicare.devices.service import DeviceService
 
+USES = (f"{PCI_STATS}.populate_pools_metadata_from_assigned_devices()",)
+
 
 @dataclasses.dataclass
 class ClaimUnderWay:
@@ -77,6 +79,8 @@ class PciTrackerHooks(threading.local):
     def _wake(self, call: Call) -> None:
         try:
             call()
+            # Or no claim would find the device until nova's next resource update.
+            call.owner.stats.populate_pools_metadata_from_assigned_devices()
         finally:
             self.service.wake(call.dev.address)
 

@@ -3,12 +3,13 @@
 import json
 
 from nova_pcicare.devices import traits
-from testbed.embedded import cloud, faults
+from testbed.embedded import cloud, faults, old_nova
 
 
 class FirstStartTest(cloud.JudgedCloud):
     OPTIONS = {}
 
+    @old_nova.needs_one_time_use
     def test_each_drive_is_judged_by_what_stock_nova_left(self):
         drives = self.add_host(drives=3, driver=cloud.STOCK)
         living, deleted = self.boot(), self.boot()
@@ -125,6 +126,10 @@ class HoldTest(cloud.JudgedCloud):
         self.delete(self.boot())
         self.set_inventory(self.drive, reserved=0)
         self.restart()
+        if not old_nova.HAS_ONE_TIME_USE:
+            # It was never reserved, so nothing shows that anyone has dealt with it.
+            self.wait_for(self.drive, "held")
+            self.ask("release", self.drive)
         self.assert_comes_back(self.drive, erasures=2)
 
         self.restart()
@@ -176,6 +181,7 @@ class EraseDelayTest(cloud.JudgedCloud):
 class ObserveOnlyTest(cloud.Cloud):
     OPTIONS = {"observe_only": True}
 
+    @old_nova.needs_one_time_use
     def test_it_reports_and_changes_nothing(self):
         (drive,) = self.add_host()
         self.wait_for(drive, "dirty", waiting_for="we would erase it")

@@ -70,7 +70,8 @@ class OrdinaryDeviceTest(Moves):
         fast = self.spec | {"traits": "fast"}
         aliases = [self.spec | {"name": "drive"}, fast | {"name": "fast"}]
         self.flags(group="pci", alias=list(map(json.dumps, aliases)))
-        pci_request.get_alias_from_config.cache_clear()
+        if hasattr(pci_request, "get_alias_from_config"):
+            pci_request.get_alias_from_config.cache_clear()
         self.offer(fast | {"address": "0000:81:00.0"}, self.spec)
         self.add_host("host1", drives=2)
         self.add_host("host2", drives=3)

@@ -2,7 +2,9 @@
 
 import json
 
-from testbed.embedded import cloud
+import os_traits
+
+from testbed.embedded import cloud, old_nova
 from testbed.simulator import simulated_drives
 
 FIRST, SECOND = "0000:81:00.0", "0000:81:01.0"
@@ -28,6 +30,8 @@ class NvmeTest(cloud.Cloud):
         self.wait_until(lambda: not self.reserved(slot), f"{slot} to be unreserved")
 
     def test_the_default_settings_erase_certify_and_publish_traits(self):
+        for trait in {"HW_NVME_CES", "HW_NVME_BES"} - set(os_traits.get_traits()):
+            old_nova.teach_placement(trait)
         self.start_host()
         for slot in self.slots:
             self.wait_for_offer(slot)

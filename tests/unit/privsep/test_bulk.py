@@ -11,7 +11,7 @@ TOKEN = b"0123456789abcdef"
 class BulkTest(testtools.TestCase):
     def setUp(self):
         super().setUp()
-        self.disk = os.memfd_create("disk")
+        self.disk = os.open("/dev/shm", os.O_TMPFILE | os.O_RDWR)
         self.addCleanup(os.close, self.disk)
         os.ftruncate(self.disk, SIZE)
 

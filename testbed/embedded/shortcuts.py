@@ -21,17 +21,17 @@ class StatementCache(sa.util.LRUCache):
         super().__setitem__((type(key[0]), *key[1:]), value)
 
 
-def _waking_seldom(initialise):
+def _waking_every(seconds, initialise):
     def initialise_worker(worker, *arguments):
         initialise(worker, *arguments)
-        worker.MAX_IDLE_FOR = 0.2
+        worker.MAX_IDLE_FOR = seconds
 
     return initialise_worker
 
 
 @functools.cache
-def take():
-    """Call this once the tests are imported."""
+def take(idle=0.2):
+    """Call this once the tests are imported. Stopping a service waits ``idle`` s."""
     statements = StatementCache(5000)
 
     # Each test has new databases, and would compile every statement again.
@@ -44,7 +44,7 @@ def take():
     # Placement checks its own schema on each request. Requests are still validated.
     jsonschema.Draft202012Validator.check_schema = lambda schema: None
     # Nova's harness has every idle thread wake 100 times a second.
-    _thread.ThreadWorker.__init__ = _waking_seldom(_thread.ThreadWorker.__init__)
+    _thread.ThreadWorker.__init__ = _waking_every(idle, _thread.ThreadWorker.__init__)
     # Full collections would walk all of nova's modules many times in each test.
     gc.freeze()
     gc.set_threshold(500_000, 20, 20)

@@ -13,7 +13,8 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
     # This measures no time, so it may spare what the tests spare.
-    shortcuts.take()
+    # Six hosts have 500 idle threads, whose waking would take half of the CPU.
+    shortcuts.take(idle=10)
     began = time.monotonic()
     with standalone.running(busy_pool.BusyCloud) as running:
         logging.disable(logging.INFO)

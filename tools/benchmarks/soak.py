@@ -53,7 +53,7 @@ def main():
     parser.add_argument("--without", choices=GUARDS, nargs="+", default=[])
     arguments = parser.parse_args()
 
-    shortcuts.take()
+    shortcuts.take(idle=1)
     totals, interventions = collections.Counter(), collections.Counter()
     operations = collections.Counter()
     faults = ("dirty hand-overs", "live erases", "stranded", "wedged hosts")

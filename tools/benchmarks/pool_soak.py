@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import sys
 import time
 
 from testbed.embedded import busy_pool, shortcuts, standalone
@@ -13,8 +14,10 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
     # This measures no time, so it may spare what the tests spare.
-    # Six hosts have 500 idle threads, whose waking would take half of the CPU.
     shortcuts.take(idle=10)
+    # Six hosts have 1,000 threads. Each that waits for the interpreter's lock wakes
+    # this often, and at the default they starve the one that has it.
+    sys.setswitchinterval(0.1)
     began = time.monotonic()
     with standalone.running(busy_pool.BusyCloud) as running:
         logging.disable(logging.INFO)

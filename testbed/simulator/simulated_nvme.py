@@ -1,56 +1,30 @@
 """A simulated NVMe controller, written from the specification.
 
 It stands behind the same command interface as the kernel, shares no encoding with
-the cleaner, and can lie, stall and fail. ``simulated_drives`` plugs it in.
+the cleaner, and can lie, stall and fail. ``simulated_drives`` plugs it in, and
+``profiles`` makes it answer as a real model does.
 """
 
 from __future__ import annotations
 
 import dataclasses
-import hashlib
 import struct
 import time
 
 from nova_pcicare.cleaners import base
 from nova_pcicare.hardware.nvme import port
+from testbed.simulator import features, firmware, lockdown, reservations
+from testbed.simulator.media import PAGE, Media
+from testbed.simulator.status import ALL, check, dword, only_bits
 
 MIB = 1 << 20
-ALL = 0xFFFFFFFF
-PAGE = 4096
 #: (metadata bytes, log2 of the block size)
 FORMATS = ((0, 9), (8, 9), (0, 12), (64, 12))
 CRYPTO, BLOCK, OVERWRITE = 1, 2, 4
-
-
-class Media:
-    """Sparse bytes. What was never written reads as zeros, or as keyed noise."""
-
-    def __init__(self):
-        self.pages = {}
-        self.key = None
-
-    def _page(self, number):
-        if number in self.pages:
-            return self.pages[number]
-        if self.key is None:
-            return bytes(PAGE)
-        return hashlib.shake_128(f"{self.key} {number}".encode()).digest(PAGE)
-
-    def read(self, offset, length):
-        numbers = range(offset // PAGE, -(-(offset + length) // PAGE))
-        return b"".join(map(self._page, numbers))[offset % PAGE :][:length]
-
-    def write(self, offset, data):
-        first, skip = divmod(offset, PAGE)
-        old = self.read(first * PAGE, -(-(skip + len(data)) // PAGE) * PAGE)
-        new = old[:skip] + data + old[skip + len(data) :]
-        for at in range(0, len(new), PAGE):
-            self.pages[first + at // PAGE] = new[at : at + PAGE]
-
-    def erase(self, start, end):
-        self.pages = {
-            n: p for n, p in self.pages.items() if not start <= n * PAGE < end
-        }
+ZONED = 2
+V1_1, V1_2, V1_3, V1_4, V2_0 = 0x10100, 0x10200, 0x10300, 0x10400, 0x20000
+OCP_GUID = (0xAFD514C97C6F4F9CA4F2BFEA2810AFC5).to_bytes(16, "little")
+_DURING_A_SANITIZE = (0x02, 0x06, 0x09, 0x0A)
 
 
 @dataclasses.dataclass
@@ -60,33 +34,57 @@ class Namespace:
     flbas: int = 0
     dps: int = 0
     shared: bool = False
-    write_protected: bool = False
+    #: 1 can be lifted, 2 lasts until a power cycle, and 3 for ever.
+    write_protected: int = 0
     controllers: set = dataclasses.field(default_factory=set)
-
-    @property
-    def sizes(self):
-        metadata, shift = FORMATS[self.flbas & 0xF]
-        return 1 << shift, metadata
+    command_set: int = 0
+    #: Its size, if that is less than its units hold.
+    blocks: int | None = None
+    #: It is the factory's, which also has the capacity beyond the last whole unit.
+    has_tail: bool = False
+    reserved: reservations.Reservations = dataclasses.field(
+        default_factory=reservations.Reservations
+    )
 
 
 @dataclasses.dataclass
 class SimulatedDrive:
     serial: str = "SIM0001"
+    model: str = "Simulated drive"
+    revision: str = "1.0"
+    vendor_id: int = 0x1B36
+    version: int = V1_4
+    controller_id: int = 1
     capacity: int = MIB
+    #: It allocates in these, rounding up. The default is a sixteenth of it.
+    unit: int = 0
     #: The first namespaces, as sixteenths of the capacity.
     shares: tuple = (16,)
+    lba_formats: tuple = FORMATS
+    mdts: int = 4
     sanicap: int = CRYPTO | BLOCK | OVERWRITE
     fna: int = 0b100
     has_format: bool = True
     has_management: bool = True
     has_write_zeroes: bool = True
+    has_reservations: bool = False
+    has_lockdown: bool = False
+    has_zones: bool = False
+    saves_features: bool = True
+    lacks_features: tuple = ()
+    is_ocp: bool = False
+    firmware_slots: int = 3
+    #: The size of each boot partition, in units of 128 KiB.
+    boot_units: int = 0
     max_namespaces: int = 8
     write_zeroes_limit: int = 1 << 16
+    #: It has a second port, whose controller has the next ID.
     multi_controller: bool = False
     offline_secondaries: tuple = ()
     #: The flags of the TCG locking feature, if it has one.
     locking: int | None = None
-    critical_warning: int = 0
+    #: Someone has changed the Opal owner's password.
+    owned: bool = False
     driver: str = "nvme"
     override: str = ""
     host_user: str | None = None
@@ -94,6 +92,16 @@ class SimulatedDrive:
     #: How long a sanitize or a format takes.
     firmware_seconds: float = 0
     estimate: int = ALL
+
+    # Health.
+    critical_warning: int = 0
+    kelvins: int = 310
+    wear: int = 0
+    spare: int = 100
+    spare_threshold: int = 10
+    media_errors: int = 0
+    bytes_read: int = 0
+    bytes_written: int = 0
 
     # Faults.
     #: Erases report success and leave this range of media bytes alone.
@@ -105,26 +113,34 @@ class SimulatedDrive:
     starts_late: float = 0
     failing_sanitizes: int = 0
     comes_up: bool = True
-    #: Status to fail with, by ("admin" or "io", opcode).
+    #: The status for a namespace that does not fit.
+    no_room: int = 0x115
+    #: Status to fail with, by ("admin" or "io", opcode), or by ("log", page).
     errors: dict = dataclasses.field(default_factory=dict)
     #: Called with each command first. It may block, or change the drive.
     before: object = None
     #: Called with each admin command and its answer, to return another answer.
     garble: object = None
 
-    ID = 1
-
     def __post_init__(self):
         self.media = Media()
-        self.unit = self.capacity // 16
+        self.unit = self.unit or self.capacity // 16
+        self.unit_count = self.capacity // self.unit
+        self.firmware = firmware.Firmware(
+            self.revision, self.firmware_slots, self.boot_units
+        )
+        self.features = features.Features(self.saves_features, self.lacks_features)
+        self.lockdown = lockdown.Lockdown()
+        self.host_id = bytes(8)
         self.namespaces = {}
         self.sanitizes = []
         self.formats = []
+        self.deletions = 0
         self.is_open = False
         self.sstat, self.scdw10 = 0, 0
         self._begins = None
         for share in self.shares:
-            self.add_namespace(share)
+            self.add_namespace(share * self.unit_count // 16, has_tail=share == 16)
 
     # What a tenant, an operator or a test does to it.
 
@@ -132,7 +148,7 @@ class SimulatedDrive:
         nsid = min(set(range(1, len(self.namespaces) + 2)) - set(self.namespaces))
         self.namespaces[nsid] = Namespace(self._free()[:units], **settings)
         if attached:
-            self.namespaces[nsid].controllers.add(self.ID)
+            self.namespaces[nsid].controllers.add(self.controller_id)
         return nsid
 
     def fill(self, secret):
@@ -146,13 +162,34 @@ class SimulatedDrive:
 
     def layout(self):
         return {
-            nsid: (len(one.units), one.flbas, one.dps, self.ID in one.controllers)
+            nsid: (len(one.units), one.flbas, one.dps, nsid in self._attached())
             for nsid, one in self.namespaces.items()
         }
+
+    def sizes(self, namespace):
+        """Return the bytes of data and of metadata in each of its blocks."""
+        metadata, shift = self.lba_formats[namespace.flbas & 0xF]
+        return 1 << shift, metadata
+
+    def blocks(self, namespace):
+        record = sum(self.sizes(namespace))
+        if namespace.has_tail and self.capacity % self.unit:
+            return self.capacity // record
+        return namespace.blocks or len(namespace.units) * (self.unit // record)
 
     def start_sanitize(self, cdw10):
         self.sanitizes.append(cdw10)
         self._begins = time.monotonic() + self.starts_late
+
+    def reset(self, power_cycle=False):
+        self.firmware.reset(power_cycle)
+        self.features.reset()
+        self.host_id = bytes(8)
+        if power_cycle:
+            self.lockdown.prohibited.clear()
+            for namespace in self.namespaces.values():
+                if namespace.write_protected == 2:
+                    namespace.write_protected = 0
 
     # The port.
 
@@ -162,11 +199,12 @@ class SimulatedDrive:
     def bind(self, driver, override):
         if driver != self.driver:
             self._require_idle()
+            self.reset()
         self.driver, self.override = driver, override
 
     def open(self):
         self._require_idle()
-        self.driver = "nvme" if self.comes_up else ""
+        self.bind("nvme" if self.comes_up else "", self.override)
         if not self.comes_up:
             raise base.CleanFailed("The controller did not come up.")
         self.is_open = True
@@ -184,30 +222,46 @@ class SimulatedDrive:
         return None
 
     def clear_memory(self):
-        self.driver, self.memory = "", bytes(len(self.memory))
+        self.bind("", self.override)
+        self.memory = bytes(len(self.memory))
         return ["controller memory buffer"] if self.memory else []
 
     def admin(self, command):
-        handlers = {0x02: self._log, 0x06: self._identify}
-        if self.has_management:
-            handlers |= {0x0D: self._manage, 0x15: self._attach}
-        if self.has_format:
-            handlers[0x80] = self._format
-        if self.locking is not None:
-            handlers[0x82] = self._discovery
-        if self.sanicap:
-            handlers[0x84] = self._sanitize
-        answer = self._dispatch("admin", handlers, command)
-        if isinstance(answer, int):
-            return port.Completion(result=answer)
-        data = bytes(answer or b"").ljust(len(command.data), b"\0")
-        return port.Completion(data=self.garble(command, data) if self.garble else data)
+        handler, supported = {
+            0x02: (self._log, True),
+            0x06: (self._identify, True),
+            0x09: (self._set_feature, True),
+            0x0A: (self._get_feature, True),
+            0x0D: (self._manage, self.has_management),
+            0x10: (self.firmware.commit, self.firmware_slots),
+            0x11: (self.firmware.download, self.firmware_slots),
+            0x15: (self._attach, self.has_management),
+            0x24: (self.lockdown.change, self.has_lockdown),
+            0x80: (self._format, self.has_format),
+            0x81: (self._take_ownership, self.locking is not None),
+            0x82: (self._discovery, self.locking is not None),
+            0x84: (self._sanitize, self.sanicap),
+        }.get(command.opcode, (None, False))
+        self._admit("admin", command, supported)
+        self.lockdown.require_allowed(command)
+        done = _completion(command, handler(command))
+        if self.garble:
+            return port.Completion(done.result, self.garble(command, done.data))
+        return done
 
     def io(self, command):
-        handlers = {0x00: lambda *_: None, 0x01: self._write, 0x02: self._read}
-        if self.has_write_zeroes:
-            handlers[0x08] = self._write_zeroes
-        return self._dispatch("io", handlers, command) or port.Completion()
+        handler, supported = {
+            0x00: (lambda command: None, True),
+            0x01: (self._write, True),
+            0x02: (self._read, True),
+            0x08: (self._write_zeroes, self.has_write_zeroes),
+        }.get(
+            command.opcode,
+            (self._reserve, self.has_reservations and command.opcode in _RESERVING),
+        )
+        self._admit("io", command, supported)
+        check(command, command.nsid in self._attached(), 0x00B)
+        return _completion(command, handler(command))
 
     # The controller.
 
@@ -215,80 +269,161 @@ class SimulatedDrive:
         if self.host_user:
             raise base.DeviceBusy(f"The host uses the drive: {self.host_user}.")
 
-    def _dispatch(self, queue, handlers, command):
+    def _admit(self, queue, command, supported):
         assert self.is_open
         if self.before:
             self.before(command)
         self._advance()
         kind = queue, command.opcode
-        _check(command, kind not in self.errors, self.errors.get(kind))
-        _check(command, command.opcode in handlers, 0x001)
-        if kind not in (("admin", 0x02), ("admin", 0x06)):
-            _check(command, self.sstat != 2, 0x01D)
-            _check(command, self.sstat != 3 or kind == ("admin", 0x84), 0x01C)
-        return handlers[command.opcode](command, *(*command.dwords, 0, 0, 0)[:3])
+        check(command, kind not in self.errors, self.errors.get(kind))
+        check(command, supported, 0x001)
+        check(command, not self.mdts or len(command.data) <= PAGE << self.mdts, 0x002)
+        if queue == "io" or command.opcode not in _DURING_A_SANITIZE:
+            self._require_no_sanitize(command, kind == ("admin", 0x84))
+
+    def _require_no_sanitize(self, command, may_have_failed=False):
+        check(command, self.sstat != 2, 0x01D)
+        check(command, self.sstat != 3 or may_have_failed, 0x01C)
 
     def _free(self):
         taken = {unit for one in self.namespaces.values() for unit in one.units}
-        return [unit for unit in range(16) if unit not in taken]
-
-    def _blocks(self, namespace):
-        return len(namespace.units) * (self.unit // sum(namespace.sizes))
+        return [unit for unit in range(self.unit_count) if unit not in taken]
 
     def _attached(self):
-        return [n for n, one in self.namespaces.items() if self.ID in one.controllers]
+        ours = self.controller_id
+        return [n for n, one in self.namespaces.items() if ours in one.controllers]
 
-    def _identify(self, command, cdw10, *_):
-        cns, nsid = cdw10 & 0xFF, command.nsid
-        _check(command, cns < 0x10 or self.has_management, 0x002)
+    def controller_ids(self):
+        ports = range(
+            self.controller_id, self.controller_id + 1 + self.multi_controller
+        )
+        return sorted({*ports, *self.offline_secondaries})
+
+    def _identify(self, command):
+        only_bits(command, 0xFFFF00FF)
+        check(command, len(command.data) == 4096, 0x002)
+        cns, first, nsid = (
+            dword(command, 10) & 0xFF,
+            dword(command, 10) >> 16,
+            command.nsid,
+        )
+        # The field had one bit in NVMe 1.0, and two in 1.1.
+        cns &= 0xFF if self.version >= V1_2 else 0b11 if self.version >= V1_1 else 1
+        check(command, cns < 0x10 or self.has_management, 0x002)
+        check(command, not first or cns in (0x12, 0x15), 0x002)
         if cns == 0x01:
+            check(command, nsid == 0, 0x002)
             return self._controller_page()
         if cns in (0x02, 0x10):
-            ids = sorted(self._attached() if cns == 0x02 else self.namespaces)
-            return struct.pack(f"<{len(ids)}I", *ids)
-        if cns == 0x00 and nsid == ALL:
+            check(command, nsid < ALL - 1, 0x00B)
+            ids = self._attached() if cns == 0x02 else self.namespaces
+            return b"".join(struct.pack("<I", one) for one in sorted(ids) if one > nsid)
+        if cns == 0x15:
+            check(command, self.offline_secondaries, 0x002)
+            ids = [one for one in self.offline_secondaries if one >= first]
+            return b"".join(struct.pack("<H30x", one) for one in (len(ids), *ids))
+        if cns == 0x00 and nsid == ALL and self.has_management:
             return self._namespace_page(Namespace([]))
+        check(command, 1 <= nsid <= self.max_namespaces, 0x00B)
         if cns in (0x00, 0x11):
             known = nsid in (self._attached() if cns == 0x00 else self.namespaces)
             return self._namespace_page(self.namespaces[nsid]) if known else b""
-        if cns == 0x12:
-            _check(command, nsid in self.namespaces, 0x00B)
-            ids = sorted(self.namespaces[nsid].controllers)
-            return struct.pack(f"<{len(ids) + 1}H", len(ids), *ids)
-        _check(command, cns == 0x15 and self.offline_secondaries, 0x002)
-        numbers = (len(self.offline_secondaries), *self.offline_secondaries)
-        return b"".join(struct.pack("<H30x", number) for number in numbers)
+        if cns == 0x03:
+            check(command, self.version >= V1_3 and nsid in self._attached(), 0x002)
+            kind = struct.pack("<BB2xB", 4, 1, self.namespaces[nsid].command_set)
+            return struct.pack("<BB2xQ", 1, 8, nsid) + kind * (self.version >= V1_4)
+        check(command, cns == 0x12 and nsid in self.namespaces, 0x002)
+        ids = sorted(one for one in self.namespaces[nsid].controllers if one >= first)
+        return struct.pack(f"<{len(ids) + 1}H", len(ids), *ids)
 
     def _controller_page(self):
         page = bytearray(4096)
-        page[4:72] = f"{self.serial:20}{'Simulated drive':40}{'1.0':8}".encode()
-        struct.pack_into("<BBH", page, 76, self.multi_controller << 1, 4, self.ID)
-        page[256] = (
-            (self.locking is not None) | self.has_format << 1 | self.has_management << 3
+        struct.pack_into("<H", page, 0, self.vendor_id)
+        names = f"{self.serial:20}{self.model:40.40}{self.firmware.running:8.8}"
+        page[4:72] = names.encode()
+        cmic = (len(self.controller_ids()) > 1) << 1 | bool(
+            self.offline_secondaries
+        ) << 2
+        version = self.version if self.version >= V1_2 else 0
+        struct.pack_into(
+            "<BBHI", page, 76, cmic, self.mdts, self.controller_id, version
         )
+        oacs = _bits(
+            {
+                0: self.locking is not None,
+                1: self.has_format,
+                2: self.firmware_slots,
+                3: self.has_management,
+                7: self.offline_secondaries,
+                10: self.has_lockdown,
+            }
+        )
+        oncs = _bits(
+            {3: self.has_write_zeroes, 4: self.saves_features, 5: self.has_reservations}
+        )
+        struct.pack_into("<H2xB", page, 256, oacs, max(self.firmware_slots, 1) << 1)
         if self.has_management:
             free = len(self._free()) * self.unit
+            if not any(one.has_tail for one in self.namespaces.values()):
+                free += self.capacity % self.unit
             struct.pack_into("<Q8xQ", page, 280, self.capacity, free)
+        for offset, feature in ((265, 0x0C), (322, 0x10), (525, 0x06)):
+            page[offset] = feature in self.features.known
         page[328] = self.sanicap
-        oncs = self.has_write_zeroes << 3
         struct.pack_into("<IH2xB", page, 516, self.max_namespaces, oncs, self.fna)
         return page
 
     def _namespace_page(self, namespace):
         page = bytearray(4096)
-        struct.pack_into("<2Q", page, 0, *[self._blocks(namespace)] * 2)
-        page[25], page[26] = len(FORMATS) - 1, namespace.flbas
+        struct.pack_into("<2Q", page, 0, *[self.blocks(namespace)] * 2)
+        page[25], page[26] = len(self.lba_formats) - 1, namespace.flbas
         page[29], page[30] = namespace.dps, namespace.shared
-        page[99] = namespace.write_protected
-        for index, entry in enumerate(FORMATS):
+        page[31] = 0b111 * self.has_reservations
+        page[99] = bool(namespace.write_protected)
+        for index, entry in enumerate(self.lba_formats):
             struct.pack_into("<HB", page, 128 + 4 * index, *entry)
         return page
 
-    def _log(self, command, cdw10, *_):
-        _check(command, 4 * ((cdw10 >> 16) + 1) == len(command.data), 0x002)
-        if cdw10 & 0xFF == 0x02:
-            return bytes([self.critical_warning])
-        _check(command, cdw10 & 0xFF == 0x81 and self.sanicap, 0x109)
+    def _log(self, command):
+        only_bits(command, 0xFFFFFFFF, 0xFFFF, 0xFFFFFFFC)
+        cdw10, offset = dword(command, 10), dword(command, 12)
+        page, specific = cdw10 & 0xFF, cdw10 >> 8 & 0x7F
+        size = 4 * ((dword(command, 11) << 16 | cdw10 >> 16) + 1)
+        check(command, size == len(command.data) and command.nsid in (0, ALL), 0x002)
+        check(command, ("log", page) not in self.errors, self.errors.get(("log", page)))
+        check(command, not specific or page in (0x14, 0x15), 0x002)
+        if page not in (0x02, 0x81):
+            self._require_no_sanitize(command)
+        read, supported = {
+            0x02: (self._health_log, True),
+            0x03: (self.firmware.slot_log, True),
+            0x14: (lambda: self.lockdown.log(command, specific), self.has_lockdown),
+            0x15: (lambda: self.firmware.boot_log(specific & 1), self.boot_units),
+            0x81: (self._sanitize_log, self.sanicap),
+            0xC0: (lambda: bytes(496) + OCP_GUID, self.is_ocp),
+        }.get(page, (None, False))
+        check(command, supported, 0x109)
+        contents = read()
+        check(command, offset <= len(contents), 0x002)
+        return contents[offset : offset + size]
+
+    def _health_log(self):
+        page = bytearray(512)
+        outside = any(
+            not self.features.value(features.TEMPERATURE, 0, sensor | features.UNDER)
+            < self.kelvins
+            < self.features.value(features.TEMPERATURE, 0, sensor)
+            for sensor in (0, 1 << 16)
+        )
+        warning = self.critical_warning | outside << 1
+        levels = self.spare, self.spare_threshold, self.wear
+        struct.pack_into("<BH3B", page, 0, warning, self.kelvins, *levels)
+        units = (-(-done // 512_000) for done in (self.bytes_read, self.bytes_written))
+        struct.pack_into("<Q8xQ", page, 32, *units)
+        struct.pack_into("<Q32xH", page, 160, self.media_errors, self.kelvins)
+        return page
+
+    def _sanitize_log(self):
         if self.log_style == "zeros":
             return b""
         status, progress = self.sstat, 0xFFFF
@@ -298,64 +433,144 @@ class SimulatedDrive:
             status = 0x101
         return struct.pack("<HH4I", progress, status, self.scdw10, *[self.estimate] * 3)
 
-    def _discovery(self, command, cdw10, *_):
-        _check(command, cdw10 == 0x01000100, 0x002)
-        features = struct.pack(">HBBB11xHBBB11x", 1, 16, 12, 1, 2, 16, 12, self.locking)
-        return struct.pack(">I44x", 44 + len(features)) + features
+    def _get_feature(self, command):
+        return self.features.get(command, self._attached())
 
-    def _manage(self, command, cdw10, *_):
-        if cdw10 == 1:
-            _check(command, self.namespaces.pop(command.nsid, None), 0x00B)
-            return None  # The data stays on the media.
-        (blocks,) = struct.unpack_from("<Q", command.data)
+    def _set_feature(self, command):
+        feature = dword(command, 10) & 0xFF
+        if feature == features.HOST_ID and self.has_reservations:
+            only_bits(command, 0xFF, 1)
+            check(command, len(command.data) == 8 << dword(command, 11), 0x002)
+            check(command, not any(self.host_id), 0x00C)
+            self.host_id = command.data
+        elif feature == features.WRITE_PROTECTION and self.version >= V1_4:
+            only_bits(command, 0xFF, 3)
+            self._require_no_sanitize(command)
+            check(command, command.nsid in self._attached(), 0x00B)
+            namespace = self.namespaces[command.nsid]
+            check(command, namespace.write_protected < 2, 0x10E)
+            namespace.write_protected = dword(command, 11)
+        else:
+            self.features.set(command, self._attached())
+
+    def _discovery(self, command):
+        check(command, command.dwords == (0x01000100, len(command.data)), 0x002)
+        flags = {0x0001: 1, 0x0002: self.locking, 0x0402: self.owned}
+        listed = b"".join(
+            struct.pack(">HBBB11x", code, 16, 12, bits) for code, bits in flags.items()
+        )
+        return struct.pack(">I44x", 44 + len(listed)) + listed
+
+    def _take_ownership(self, command):
+        """Stand in for an Opal session, which is not simulated."""
+        self.owned = True
+
+    def _require_format(self, command, flbas, dps):
+        index = flbas & 0xF
+        check(command, index < len(self.lba_formats) and not flbas >> 5, 0x10A)
+        metadata, shift = self.lba_formats[index]
+        check(command, shift >= 9 and (metadata >= 8 or not dps & 7), 0x10A)
+        check(command, dps & 7 < 4, 0x002)
+
+    def _manage(self, command):
+        only_bits(command, 1, 0xFF000000)
+        if dword(command, 10):
+            check(command, command.nsid in (ALL, *self.namespaces), 0x00B)
+            chosen = list(self.namespaces) if command.nsid == ALL else [command.nsid]
+            protected = any(self.namespaces[nsid].write_protected for nsid in chosen)
+            check(command, not protected, 0x020)
+            for nsid in chosen:
+                del self.namespaces[nsid]  # The data stays on the media.
+                self.features.forget(nsid)
+                self.deletions += 1
+            return None
+        check(command, command.nsid == 0 and len(command.data) == 4096, 0x002)
+        blocks, capacity = struct.unpack_from("<QQ", command.data)
         flbas, dps, shared = command.data[26], command.data[29], command.data[30]
-        _check(command, flbas & 0xF < len(FORMATS), 0x10A)
-        _check(command, len(self.namespaces) < self.max_namespaces, 0x116)
-        per_unit = self.unit // sum(Namespace([], flbas).sizes)
-        # It rounds to its allocation unit.
-        units = max(1, round(blocks / per_unit))
-        _check(command, units <= len(self._free()), 0x115)
-        return self.add_namespace(units, False, flbas=flbas, dps=dps, shared=shared)
+        kind = dword(command, 11) >> 24
+        check(command, kind == 0 or (kind == ZONED and self.has_zones), 0x129)
+        check(command, blocks and shared <= (len(self.controller_ids()) > 1), 0x002)
+        check(command, capacity == blocks, 0x11B)
+        self._require_format(command, flbas, dps)
+        check(command, len(self.namespaces) < self.max_namespaces, 0x116)
+        units = -(-blocks // (self.unit // sum(self.sizes(Namespace([], flbas)))))
+        check(command, units <= len(self._free()), self.no_room)
+        return self.add_namespace(
+            units,
+            False,
+            flbas=flbas,
+            dps=dps,
+            shared=bool(shared),
+            command_set=kind,
+            blocks=blocks,
+        )
 
-    def _attach(self, command, cdw10, *_):
-        _check(command, command.nsid in self.namespaces, 0x00B)
-        _check(command, struct.unpack_from("<HH", command.data) == (1, self.ID), 0x11C)
-        controllers = self.namespaces[command.nsid].controllers
-        _check(command, (self.ID in controllers) == bool(cdw10), 0x118 + 2 * cdw10)
-        controllers ^= {self.ID}
+    def _attach(self, command):
+        only_bits(command, 1)
+        check(command, len(command.data) == 4096, 0x002)
+        check(command, command.nsid in self.namespaces, 0x00B)
+        (count,) = struct.unpack_from("<H", command.data)
+        check(command, 0 < count < 2048, 0x11C)
+        namespace = self.namespaces[command.nsid]
+        for one in struct.unpack_from(f"<{count}H", command.data, 2):
+            check(command, one in self.controller_ids(), 0x11C)
+            if dword(command, 10):
+                check(command, one in namespace.controllers, 0x11A)
+            else:
+                check(command, one not in namespace.controllers, 0x118)
+                check(command, namespace.shared or not namespace.controllers, 0x119)
+            namespace.controllers ^= {one}
 
     def _erase(self, units, crypto):
         kept = self.media.read(self.keeps.start, len(self.keeps))
-        for unit in units:
-            self.media.erase(unit * self.unit, (unit + 1) * self.unit)
+        chosen = set(units)
+        self.media.erase_where(lambda offset: offset // self.unit in chosen)
         self.media.key = len(self.sanitizes + self.formats) if crypto else None
         if self.keeps:
             self.media.write(self.keeps.start, kept)
 
-    def _format(self, command, cdw10, *_):
-        erase = cdw10 >> 9 & 7
-        _check(command, erase < 2 or (erase == 2 and self.fna & 0b100), 0x002)
-        _check(command, cdw10 & 0xF < len(FORMATS), 0x10A)
-        _check(command, command.nsid in (ALL, *self._attached()), 0x00B)
+    def _format(self, command):
+        only_bits(command, 0x3FFF)
+        cdw10 = dword(command, 10)
+        erase, flbas, dps = cdw10 >> 9 & 7, cdw10 & 0x1F, cdw10 >> 5 & 0xF
+        check(command, erase < 2 or (erase == 2 and self.fna & 0b100), 0x002)
+        self._require_format(command, flbas | cdw10 >> 12 << 5, dps)
+        check(command, command.nsid != ALL or not self.fna & 0b1000, 0x002)
+        check(command, command.nsid in (ALL, *self._attached()), 0x00B)
+        # A broadcast skips detached namespaces, and SES 0 erases nothing.
+        every = [self.namespaces[nsid] for nsid in self._attached()]
+        named = every if command.nsid == ALL else [self.namespaces[command.nsid]]
+        formatted = every if self.fna & 0b01 else named
+        erased = every if erase and self.fna & 0b10 else formatted
+        check(command, not any(one.write_protected for one in erased), 0x020)
+        for namespace in named:
+            namespace.reserved.require_access(command, self.host_id)
         self.formats.append((command.nsid, erase))
         time.sleep(self.firmware_seconds)
-        everything = command.nsid == ALL or self.fna & 1
-        # A broadcast skips detached namespaces, and SES 0 erases nothing.
-        for nsid in self._attached() if everything else [command.nsid]:
-            namespace = self.namespaces[nsid]
-            _check(command, not namespace.write_protected, 0x020)
-            namespace.flbas, namespace.dps = cdw10 & 0x1F, cdw10 >> 5 & 0xF
-            if erase:
-                self._erase(namespace.units, crypto=erase == 2)
+        for namespace in formatted:
+            if namespace.flbas & 0xF != flbas & 0xF:
+                namespace.blocks = None
+            namespace.flbas, namespace.dps = flbas, dps
+        for namespace in erased if erase else ():
+            tail = [self.unit_count] * namespace.has_tail
+            self._erase(namespace.units + tail, crypto=erase == 2)
 
-    def _sanitize(self, command, cdw10, *_):
+    def _sanitize(self, command):
+        only_bits(command, 0x3FF, 0xFFFFFFFF)
+        cdw10 = dword(command, 10)
+        check(command, command.nsid == 0, 0x002)
+        # Only a sanitize that succeeds ends a failure in the restricted mode.
+        restricted = self.sstat == 3 and not self.scdw10 & 0b1000
         if cdw10 & 7 == 1:
-            unrestricted = self.scdw10 & 0b1000
-            _check(command, self.sstat != 3 or unrestricted, 0x01C)
+            check(command, not restricted, 0x01C)
             self.sstat = 0
             return
         needs = {2: BLOCK, 3: OVERWRITE, 4: CRYPTO}.get(cdw10 & 7, 0)
-        _check(command, self.sanicap & needs, 0x002)
+        check(command, self.sanicap & needs, 0x002)
+        check(command, not (restricted and cdw10 & 0b1000), 0x01C)
+        protected = any(one.write_protected for one in self.namespaces.values())
+        # Worn-out media shows the same flag, and can still be sanitized.
+        check(command, not protected or self.critical_warning & 0b1000, 0x020)
         self.start_sanitize(cdw10)
 
     def _progress(self):
@@ -374,53 +589,78 @@ class SimulatedDrive:
             self.failing_sanitizes -= 1
             self.sstat = 3
         else:
-            self._erase(range(16), crypto=self.scdw10 & 7 == 4)
+            self._erase(range(self.unit_count + 1), crypto=self.scdw10 & 7 == 4)
             self.sstat = 1
 
-    def _places(self, command, low, high, cdw12):
-        """Return the namespace, and the media offset of each block of a command."""
-        _check(command, command.nsid in self._attached(), 0x00B)
-        _check(command, not (self.locking or 0) & 0b100, 0x286)
+    def _reserve(self, command):
+        registering = command.opcode == 0x0D and self.version >= V2_0
+        check(command, any(self.host_id) or not registering, 0x027)
+        reserved = self.namespaces[command.nsid].reserved
+        return getattr(reserved, _RESERVING[command.opcode])(command, self.host_id)
+
+    def _places(self, command):
+        """Return the bytes in a block, and the media offset of each of a command's."""
+        check(command, not (self.locking or 0) & 0b100, 0x286)
         namespace = self.namespaces[command.nsid]
-        first, count = high << 32 | low, (cdw12 & 0xFFFF) + 1
-        _check(command, first + count <= self._blocks(namespace), 0x080)
-        record = sum(namespace.sizes)
-        places = (divmod(b, self.unit // record) for b in range(first, first + count))
-        offsets = [namespace.units[u] * self.unit + n * record for u, n in places]
+        namespace.reserved.require_access(command, self.host_id)
+        first = dword(command, 11) << 32 | dword(command, 10)
+        count = (dword(command, 12) & 0xFFFF) + 1
+        check(command, first + count <= self.blocks(namespace), 0x080)
+        size, metadata = self.sizes(namespace)
+        record = size + metadata
         if command.opcode != 0x02:
-            _check(command, not namespace.write_protected, 0x020)
+            check(command, not namespace.write_protected, 0x020)
+            # No zone's write pointer is simulated, so every write misses it.
+            check(command, namespace.command_set != ZONED, 0x1BC)
         if command.opcode != 0x08:
-            _check(command, len(command.data) <= PAGE << 4, 0x002)
-            inline = record if namespace.flbas & 0x10 else namespace.sizes[0]
+            inline = record if namespace.flbas & 0x10 else size
             assert len(command.data) == count * inline
             assert len(command.metadata) == count * (record - inline)
-        return namespace, offsets
+        if namespace.has_tail and self.capacity % self.unit:
+            return record, range(first * record, (first + count) * record, record)
+        places = (divmod(b, self.unit // record) for b in range(first, first + count))
+        return record, [namespace.units[u] * self.unit + n * record for u, n in places]
 
-    def _read(self, command, *dwords):
-        namespace, offsets = self._places(command, *dwords)
-        records = [self.media.read(at, sum(namespace.sizes)) for at in offsets]
+    def _read(self, command):
+        record, offsets = self._places(command)
+        if self.features.value(features.ERROR_RECOVERY, command.nsid) & features.DULBE:
+            written = (at // PAGE in self.media.pages for at in offsets)
+            check(command, all(written), 0x287)
+        records = [self.media.read(at, record) for at in offsets]
         inline = len(command.data) // len(offsets)
+        self.bytes_read += len(command.data)
         return port.Completion(
             data=b"".join(record[:inline] for record in records),
             metadata=b"".join(record[inline:] for record in records),
         )
 
-    def _write(self, command, *dwords):
-        _, offsets = self._places(command, *dwords)
+    def _write(self, command):
+        _, offsets = self._places(command)
         size = len(command.data) // len(offsets)
         extra = len(command.metadata) // len(offsets)
+        self.bytes_written += len(command.data)
         for index, offset in enumerate([] if self.drops_writes else offsets):
-            data = command.data[index * size :][:size]
+            data = command.data[index * size : (index + 1) * size]
             self.media.write(offset, data + command.metadata[index * extra :][:extra])
 
-    def _write_zeroes(self, command, *dwords):
-        namespace, offsets = self._places(command, *dwords)
-        _check(command, len(offsets) <= self.write_zeroes_limit, 0x002)
+    def _write_zeroes(self, command):
+        record, offsets = self._places(command)
+        check(command, len(offsets) <= self.write_zeroes_limit, 0x002)
         for offset in offsets:
             if offset not in self.keeps:
-                self.media.write(offset, bytes(sum(namespace.sizes)))
+                self.media.write(offset, bytes(record))
 
 
-def _check(command, condition, status):
-    if not condition:
-        raise port.CommandFailed(command.name, status)
+_RESERVING = {0x0D: "register", 0x0E: "report", 0x11: "acquire", 0x15: "release"}
+
+
+def _bits(flags):
+    return sum(bool(on) << bit for bit, on in flags.items())
+
+
+def _completion(command, answer):
+    if isinstance(answer, port.Completion):
+        return answer
+    if isinstance(answer, int):
+        return port.Completion(result=answer)
+    return port.Completion(data=bytes(answer or b"").ljust(len(command.data), b"\0"))

@@ -102,6 +102,9 @@ class Report:
     unfit_reason: str | None = None
     #: Set if the clean left noise, so that it is not later taken for data.
     fingerprint: str | None = None
+    #: Replaces the recorded baseline. It must hold nothing that a tenant chose,
+    #: unless the output says so.
+    baseline: Json | None = None
 
 
 class Reader(abc.ABC):

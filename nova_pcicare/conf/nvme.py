@@ -28,6 +28,20 @@ OPTS: list[cfg.Opt] = [
         "drives get wrong.",
     ),
     cfg.StrOpt(
+        "nvme_crypto_format_level",
+        default="auto",
+        help="What format-crypto counts as: purge, clear, ocp or auto. With ocp it "
+        "is a purge only on drives that declare OCP's Datacenter NVMe SSD "
+        "Specification. auto is the same, but gives other drives the level of "
+        "nvme_minimum_level.",
+    ),
+    cfg.BoolOpt(
+        "nvme_other_ports_unused",
+        default=False,
+        help="Nothing is connected to a drive's second port, so namespaces that are "
+        "attached to it may be erased.",
+    ),
+    cfg.StrOpt(
         "nvme_verification",
         default="markers",
         help="How an erase is proved: markers checks random blocks that were "

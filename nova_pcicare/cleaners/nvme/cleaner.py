@@ -15,9 +15,10 @@ from oslo_config import cfg
 from nova_pcicare import privsep
 from nova_pcicare.cleaners import base
 from nova_pcicare.cleaners.nvme import (
+    attachments,
+    baseline,
     binding,
     erasure,
-    layout,
     methods,
     refusals,
     sanitize,
@@ -59,13 +60,13 @@ class NvmeCleaner(base.Cleaner):
                 signature=_signature(drive, namespaces),
                 traits=methods.traits(controller),
                 # A drive with no namespace is one that nobody has set up.
-                layout=layout.describe(namespaces) if namespaces else None,
+                layout=_survey(drive, namespaces).stored() if namespaces else None,
                 fingerprint=drive.fingerprint(),
             )
 
     def find_data(self, job: base.Job) -> str | None:
         with self._looking_at(job.device) as drive:
-            attached = [found for found in drive.namespaces() if found.attached]
+            attached = drive.attached()
             for nsid, first, count in drive.slices(attached, job.report_progress):
                 # Not raised in here, which would leave the drive on the nvme driver.
                 if job.stopping.is_set():
@@ -79,9 +80,12 @@ class NvmeCleaner(base.Cleaner):
     def plan(self, device: base.Device) -> base.Plan:
         options = self._settings
         with self._looking_at(device) as drive:
-            method = methods.choose(drive.controller(), options.methods, options.floor)
-            refusals.require_own_subsystem(drive)
-            refusals.require_unlocked(drive, drive.warnings())
+            method = options.method_for(drive)
+            refusals.require_blocks(drive)
+            unknown = baseline.Baseline()
+            attachments.require_own_subsystem(drive, unknown, options.ports_unused)
+            refusals.require_unlocked(drive)
+            refusals.require_writable(drive, drive.warnings())
         return base.Plan(method.name, method.level)
 
     def clean(self, job: base.Job) -> base.Report:
@@ -114,6 +118,15 @@ class NvmeCleaner(base.Cleaner):
         record = self._settings.state_dir / "bindings" / device.address
         with binding.borrowed(drive, record):
             yield drive
+
+
+def _survey(drive: Drive, namespaces: Sequence[pages.Namespace]) -> baseline.Baseline:
+    protected = any(found.write_protected for found in namespaces)
+    return baseline.Baseline(
+        namespaces=[baseline.Wanted.like(found) for found in namespaces],
+        attachments=attachments.read(drive, namespaces),
+        ordinary=not (protected or drive.other_command_sets()),
+    )
 
 
 def _signature(drive: Drive, namespaces: Sequence[pages.Namespace]) -> str | None:

@@ -1,15 +1,17 @@
 """A drive as the unprivileged side sees it: named operations, and decoded pages."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
 import functools
 import hashlib
 import threading
 import time
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from nova_pcicare.cleaners import base
-from nova_pcicare.hardware.nvme import pages
+from nova_pcicare.hardware.nvme import pages, port
 from nova_pcicare.privsep.nvme import operations
 
 #: Runs a named operation with its arguments.
@@ -21,6 +23,15 @@ _SLOWEST_BYTES_PER_SECOND = 50 << 20
 _LONGEST_SECONDS = 30 * 86400
 _FIRST_SLICE_BYTES = 256 << 20
 _SLICE_SECONDS = 1.0
+_Answer = TypeVar("_Answer")
+
+
+def optional(ask: Callable[[], _Answer]) -> _Answer | None:
+    """Return None for what a healthy drive may refuse, or answer with nonsense."""
+    try:
+        return ask()
+    except (port.CommandFailed, pages.BadPage):
+        return None
 
 
 def patiently(work: Callable[[], Any], stop: threading.Event, seconds: float) -> Any:
@@ -94,13 +105,28 @@ class Drive:
             for nsid in sorted(allocated)
         ]
 
+    def attached(self) -> list[pages.Namespace]:
+        return [found for found in self.namespaces() if found.attached]
+
+    def other_command_sets(self) -> dict[int, int]:
+        """Return the command set of each attached namespace that is no plain disk."""
+        # Zoned namespaces came as an addition to NVMe 1.4.
+        if not self.controller().is_at_least(1, 4):
+            return {}
+        found = {}
+        for nsid in pages.namespace_ids(self.do.namespace_list(True)):
+            page = optional(functools.partial(self.do.namespace_descriptors, nsid))
+            if page and pages.command_set(page) != pages.BLOCKS:
+                found[nsid] = pages.command_set(page)
+        return found
+
     def capacity_bytes(self) -> int:
-        in_namespaces = sum(namespace.size_bytes for namespace in self.namespaces())
-        return self.controller().total_bytes or in_namespaces
+        return self.controller().total_bytes or sum(
+            namespace.size_bytes for namespace in self.namespaces()
+        )
 
     def fingerprint(self) -> str:
-        attached = [found.nsid for found in self.namespaces() if found.attached]
-        digests = " ".join(map(self.do.digest, attached))
+        digests = " ".join(self.do.digest(found.nsid) for found in self.attached())
         return hashlib.sha256(digests.encode()).hexdigest()
 
     def warnings(self) -> list[str]:

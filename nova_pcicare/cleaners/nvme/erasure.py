@@ -4,11 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 import contextlib
+import dataclasses
 
 from nova_pcicare.cleaners import base
 from nova_pcicare.cleaners.nvme import (
+    allocation,
+    attachments,
+    baseline,
+    erase,
     layout,
     methods,
+    preparation,
     refusals,
     sanitize,
     settings,
@@ -25,25 +31,28 @@ class Erasure:
         self._options = options
         self._controller = drive.controller()
         refusals.require_same_drive(self._controller.serial, job.serial)
-        self._method = methods.choose(self._controller, options.methods, options.floor)
-        self._level = self._method.level
-        self._baseline = None if job.baseline is None else layout.parse(job.baseline)
+        self._baseline = baseline.Baseline.parse(job.baseline)
         self._erase_share = 0.5 if options.full_read_back else 1.0
         self._notes: list[str] = []
 
     def run(self) -> base.Report:
-        drive = self._drive
-        refusals.require_own_subsystem(drive)
+        drive, options = self._drive, self._options
+        refusals.require_blocks(drive, zoned_too=True)
+        attachments.require_own_subsystem(drive, self._baseline, options.ports_unused)
         drive.do.claim()
         warnings = drive.warnings()
-        markers = self._pick_up_sanitize() or self._mark_and_erase(warnings)
+        log = self._await_sanitize()
+        self._method = options.method_for(drive)
+        self._level = self._method.level
+        self._notes += filter(None, [self._method.caveat])
+        markers = self._pick_up_sanitize(log) or self._mark_and_erase(warnings)
         verification = self._verify(markers)
         self._job.save_checkpoint({})
-        self._restore(markers.namespaces)
+        self._restore_layout(markers.namespaces)
         refusals.require_same_drive(drive.controller().serial, self._controller.serial)
         warnings = sorted({*warnings, *drive.warnings()})
         capacity, fingerprint = drive.capacity_bytes(), self._fingerprint_of_noise()
-        if self._options.clear_memory:
+        if options.clear_memory:
             self._notes += [f"Zeroed the {name}." for name in drive.do.clear_memory()]
         else:
             self._notes.append("Controller memory was not cleared, as configured.")
@@ -59,6 +68,7 @@ class Erasure:
             output="\n".join(self._notes),
             unfit_reason=_unhealthy(warnings) if warnings else None,
             fingerprint=fingerprint,
+            baseline=self._baseline.stored(),
         )
 
     def _fingerprint_of_noise(self) -> str | None:
@@ -66,30 +76,36 @@ class Erasure:
         drive = self._drive
         # Without one, the drive is only held more readily.
         with contextlib.suppress(base.CleanFailed):
-            for namespace in drive.namespaces():
-                if (
-                    namespace.attached
-                    and drive.do.find_data(namespace.nsid, 0, 1, None) == 0
-                ):
+            for namespace in drive.attached():
+                if drive.do.find_data(namespace.nsid, 0, 1, None) == 0:
                     return drive.fingerprint()
         return None
 
-    def _pick_up_sanitize(self) -> verification.Markers | None:
-        """Let any sanitize end. Return its markers if it was ours and it worked."""
+    def _await_sanitize(self) -> pages.SanitizeLog | None:
+        """Let any sanitize end, and return its log unless it failed."""
+        drive = self._drive
         if not self._controller.can_sanitize:
             return None
-        drive, action = self._drive, self._method.sanitize_action
         log = sanitize.wait(drive, self._erase_progress)
-        if log.state is pages.SanitizeState.FAILED:
-            self._job.save_checkpoint({})
-            sanitize.leave_failure_mode(drive, action)
-            return None
+        if log.state is not pages.SanitizeState.FAILED:
+            return log
+        self._job.save_checkpoint({})
+        action = self._options.method_for(drive).sanitize_action
+        sanitize.leave_failure_mode(drive, action)
+        return None
+
+    def _pick_up_sanitize(
+        self, log: pages.SanitizeLog | None
+    ) -> verification.Markers | None:
+        """Return the markers of an earlier attempt's sanitize, if it worked."""
         saved = dict(self._job.checkpoint)
         token = saved.pop("token", None)
-        namespaces = drive.namespaces()
-        if not token or saved != self._circumstances(namespaces):
+        if not log or not token:
             return None
-        markers = verification.Markers(drive, namespaces, bytes.fromhex(token))
+        namespaces = self._drive.attached()
+        if saved != self._circumstances(namespaces):
+            return None
+        markers = verification.Markers(self._drive, namespaces, bytes.fromhex(token))
         if markers.any_survives():
             return None  # We stopped before the drive got the command.
         self._notes.append("Picked up a sanitize that an earlier attempt started.")
@@ -101,20 +117,24 @@ class Erasure:
         return {
             "serial": self._controller.serial,
             "method": self._method.name,
-            "layout": layout.describe(namespaces),
+            "layout": baseline.describe(namespaces),
         }
 
     def _mark_and_erase(self, warnings: list[str]) -> verification.Markers:
         drive = self._drive
-        refusals.require_unlocked(drive, warnings)
-        namespaces = layout.expose(drive, whole=not self._method.sanitize_action)
+        namespaces = preparation.prepare(
+            drive, self._baseline, self._method, self._notes
+        )
         markers = verification.Markers(drive, namespaces)
+        if not namespaces:
+            raise self._erase_without_proof(markers, str(layout.no_namespace()))
         try:
             markers.plant()
         except base.CleanFailed as error:
             if not warnings:
                 raise
-            raise self._erase_without_proof(markers, warnings, error) from error
+            why = f"{_unhealthy(warnings)} {error}"
+            raise self._erase_without_proof(markers, why) from error
         if self._method.sanitize_action:
             saved = {"token": markers.token.hex(), **self._circumstances(namespaces)}
             self._job.save_checkpoint(saved)
@@ -122,39 +142,20 @@ class Erasure:
         return markers
 
     def _erase_without_proof(
-        self, markers: verification.Markers, warnings: list[str], cause: Exception
+        self, markers: verification.Markers, why: str
     ) -> base.DeviceUnfit:
-        """A dying drive will leave the host, so it should take no data along."""
+        """A drive that may leave the host should take no data along."""
         try:
             self._erase(markers)
             outcome = f"It reported success for {self._method.name}, without proof."
         except base.CleanFailed as error:
             outcome = f"It could not be erased. {error}"
-        return base.DeviceUnfit(f"{_unhealthy(warnings)} {cause} {outcome}")
+        return base.DeviceUnfit(f"{why} {outcome}")
 
     def _erase(self, markers: verification.Markers) -> None:
-        drive, method, namespaces = self._drive, self._method, markers.namespaces
-        if method.sanitize_action:
-            self._weigh(
-                sanitize.run(
-                    drive,
-                    method.sanitize_action,
-                    self._erase_progress,
-                    markers.any_survives,
-                )
-            )
-        elif method.format_erase:
-            # Each keeps its format for now, so that the markers stay where they are.
-            targets = [(namespace.nsid, namespace.format) for namespace in namespaces]
-            formats = {namespace.format for namespace in namespaces}
-            if self._controller.formats_all_at_once and len(formats) == 1:
-                targets = [(pages.BROADCAST, formats.pop())]
-            for done, (nsid, current) in enumerate(targets, 1):
-                drive.format(nsid, current, method.format_erase)
-                self._erase_progress(done / len(targets))
-        else:
-            for nsid, first, count in drive.slices(namespaces, self._erase_progress):
-                drive.do.zero(nsid, first, count, method is methods.WRITE_ZEROES)
+        log = erase.run(self._drive, self._method, markers, self._erase_progress)
+        if log:
+            self._weigh(log)
 
     def _weigh(self, log: pages.SanitizeLog) -> None:
         """Markers show that blocks are gone. Only the log vouches for the rest."""
@@ -181,34 +182,41 @@ class Erasure:
             self._job.save_checkpoint({})
             raise
 
-    def _restore(self, erased: Sequence[pages.Namespace]) -> None:
-        drive = self._drive
-        layout.reshape(drive, self._baseline)
-        if self._method.is_by_host and _formats_differ(erased, drive.namespaces()):
-            # Another format can show media that the tenant's format kept from us.
-            markers = verification.Markers(drive, layout.expose(drive, whole=True))
+    def _restore_layout(self, erased: Sequence[pages.Namespace]) -> None:
+        drive, recorded = self._drive, self._baseline.namespaces
+        covered = sum(one.size_bytes for one in erased)
+        covered += allocation.unallocated_bytes(drive)
+        restored = layout.reshape(drive, recorded)
+        if self._method.is_by_host and self._may_show_more(erased, covered):
+            markers = verification.Markers(drive, layout.expose(drive, restored))
             markers.plant()
             self._erase(markers)
             self._verify(markers)
-            layout.reshape(drive, self._baseline)
-            self._notes.append("Erased again in the restored LBA format.")
-        if self._baseline is None:
+            restored = layout.reshape(drive, restored)
+            self._notes.append("Erased again in the restored layout.")
+        if recorded is None:
             self._notes.append(
                 "No layout was recorded, so the drive got the default one."
             )
-        else:
-            layout.detach_as_recorded(drive, self._baseline)
+        self._notes += [
+            f"Namespace {wanted.remade[0]} has {wanted.remade[1]} blocks, since the "
+            f"drive would not create the recorded {wanted.blocks}."
+            for wanted in restored
+            if wanted.remade and wanted.is_short
+        ]
+        self._baseline = dataclasses.replace(self._baseline, namespaces=restored)
+        attachments.restore(drive, self._baseline)
+
+    def _may_show_more(self, erased: Sequence[pages.Namespace], covered: int) -> bool:
+        """A tenant's format or odd sizes can keep media out of every block's reach."""
+        before = [(one.format, one.blocks) for one in erased]
+        after = [(one.format, one.blocks) for one in self._drive.namespaces()]
+        formats = {one for one, _ in before + after}
+        hidden = covered < self._drive.capacity_bytes()
+        return before != after and (len(formats) > 1 or hidden)
 
     def _erase_progress(self, fraction: float) -> None:
         self._job.report_progress(fraction * self._erase_share)
-
-
-def _formats_differ(
-    erased: Sequence[pages.Namespace], restored: Sequence[pages.Namespace]
-) -> bool:
-    before = [namespace.format for namespace in erased]
-    after = [namespace.format for namespace in restored]
-    return before != after and len({*before, *after}) > 1
 
 
 def _unhealthy(warnings: list[str]) -> str:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from nova_pcicare.cleaners import base
-from nova_pcicare.cleaners.nvme.drive import Drive
-from nova_pcicare.hardware.nvme import pages, port
+from nova_pcicare.cleaners.nvme.drive import Drive, optional
+from nova_pcicare.hardware.nvme import pages
 
 
 def require_same_drive(found: str, expected: str | None) -> None:
@@ -15,36 +15,18 @@ def require_same_drive(found: str, expected: str | None) -> None:
         )
 
 
-def require_own_subsystem(drive: Drive) -> None:
-    """Sanitize and format can reach what other controllers of the drive serve."""
-    relative = drive.do.relative()
-    if relative:
-        raise _shared(f"the PCI function {relative}")
-    controller = drive.controller()
-    if not controller.may_share_subsystem:
-        return
-    harmless = {controller.controller_id} | _offline_secondaries(drive)
-    for namespace in drive.namespaces():
-        if controller.can_attach:
-            users = pages.controller_ids(drive.do.controllers_of(namespace.nsid))
-            for other in sorted(users - harmless):
-                raise _shared(
-                    f"controller {other}, which has namespace {namespace.nsid}"
-                )
-        elif namespace.shared:
-            raise base.DeviceUnfit(
-                f"Namespace {namespace.nsid} can be shared, and the drive cannot say "
-                "whether its subsystem serves another guest or host. Clean it with "
-                "cleaner_command."
-            )
-
-
-def require_unlocked(drive: Drive, warnings: list[str]) -> None:
-    if drive.controller().has_security and _locking_is_on(drive):
+def require_unlocked(drive: Drive) -> None:
+    # A drive that refuses speaks other protocols. A lock would refuse our markers.
+    if drive.controller().has_security and optional(
+        lambda: pages.locking_is_on(drive.do.security_discovery())
+    ):
         raise base.DeviceUnfit(
             "The drive is locked, or someone has enabled its Opal locking. Revert it "
             "with the PSID on its label."
         )
+
+
+def require_writable(drive: Drive, warnings: list[str]) -> None:
     # Worn-out media sets the same flag, and a sanitize may still work on that.
     if pages.READ_ONLY_MEDIA in warnings:
         return
@@ -56,22 +38,12 @@ def require_unlocked(drive: Drive, warnings: list[str]) -> None:
             )
 
 
-def _shared(sharer: str) -> base.DeviceBusy:
-    return base.DeviceBusy(
-        f"The drive's subsystem also serves {sharer}. An erase could reach another "
-        "guest's or the host's data there: give the whole drive to one PCI function."
-    )
-
-
-def _offline_secondaries(drive: Drive) -> set[int]:
-    try:
-        return pages.offline_secondary_ids(drive.do.secondary_controllers())
-    except port.CommandFailed:
-        return set()  # It has no virtual functions.
-
-
-def _locking_is_on(drive: Drive) -> bool:
-    try:
-        return pages.locking_is_on(drive.do.security_discovery())
-    except port.CommandFailed:
-        return False  # It speaks other protocols. A lock would refuse our markers.
+def require_blocks(drive: Drive, zoned_too: bool = False) -> None:
+    for nsid, kind in drive.other_command_sets().items():
+        if not (zoned_too and kind == pages.ZONED):
+            names = {pages.ZONED: "zoned", pages.KEY_VALUE: "key-value"}
+            raise base.DeviceUnfit(
+                f"Namespace {nsid} is a {names.get(kind, f'command set {kind}')} "
+                "namespace, on which the nvme cleaner cannot prove an erase. Delete "
+                "it if it is a tenant's, or clean this model with cleaner_command."
+            )

@@ -1,5 +1,7 @@
 """The ``nvme`` cleaner's options, checked."""
 
+from __future__ import annotations
+
 import dataclasses
 import pathlib
 
@@ -7,6 +9,7 @@ from oslo_config import cfg
 
 from nova_pcicare import errors
 from nova_pcicare.cleaners.nvme import methods
+from nova_pcicare.cleaners.nvme.drive import Drive
 from nova_pcicare.conf.choices import choice
 
 
@@ -14,13 +17,18 @@ from nova_pcicare.conf.choices import choice
 class Settings:
     state_dir: pathlib.Path
     floor: str
-    methods: frozenset[str]
+    allowed: frozenset[str]
     full_read_back: bool
     stall_seconds: float
     clear_memory: bool
+    crypto_format: str
+    ports_unused: bool
+
+    def method_for(self, drive: Drive) -> methods.Method:
+        return methods.choose(drive, self.allowed, self.floor, self.crypto_format)
 
     @classmethod
-    def read(cls, conf: cfg.ConfigOpts) -> "Settings":
+    def read(cls, conf: cfg.ConfigOpts) -> Settings:
         options = conf.pcicare
         floor = choice(
             "nvme_minimum_level", options.nvme_minimum_level, ("clear", "purge")
@@ -43,8 +51,14 @@ class Settings:
         return cls(
             state_dir=pathlib.Path(options.state_dir).absolute(),
             floor=floor,
-            methods=allowed,
+            allowed=allowed,
             full_read_back=verification == "full",
             stall_seconds=options.nvme_stall_timeout,
             clear_memory=options.nvme_clear_controller_memory,
+            crypto_format=choice(
+                "nvme_crypto_format_level",
+                options.nvme_crypto_format_level,
+                ("auto", "ocp", "purge", "clear"),
+            ),
+            ports_unused=options.nvme_other_ports_unused,
         )

@@ -17,6 +17,8 @@ LOG_BYTES = 512
 MAX_NAMESPACES = 1023
 MAX_DRIVE_BYTES = 1 << 52
 BROADCAST = 0xFFFFFFFF
+#: I/O command sets.
+BLOCKS, KEY_VALUE, ZONED = range(3)
 
 _WARNINGS = (
     "spare capacity is low",
@@ -41,17 +43,17 @@ def text(field: bytes) -> str:
     return "".join(chr(byte) if 32 <= byte < 127 else "?" for byte in kept)
 
 
-def _number(page: bytes, offset: int, size: int) -> int:
+def number(page: bytes, offset: int, size: int) -> int:
     return int.from_bytes(page[offset : offset + size], "little")
 
 
-def _require(condition: bool, problem: str) -> None:
+def require(condition: bool, problem: str) -> None:
     if not condition:
         raise BadPage(f"The drive reports {problem}. Check its firmware.")
 
 
-def _require_size(page: bytes, size: int) -> None:
-    _require(len(page) == size, f"a page of {len(page)} bytes instead of {size}")
+def require_size(page: bytes, size: int) -> None:
+    require(len(page) == size, f"a page of {len(page)} bytes instead of {size}")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,6 +65,13 @@ class Controller:
     total_bytes: int
     unallocated_bytes: int
     # These keep the specification's names, to be looked up there.
+    vid: int
+    ver: int
+    nn: int
+    ctratt: int
+    apsta: int
+    hctma: int
+    vwc: int
     cmic: int
     mdts: int
     oacs: int
@@ -72,9 +81,9 @@ class Controller:
 
     @classmethod
     def decode(cls, page: bytes) -> Controller:
-        _require_size(page, IDENTIFY_BYTES)
-        total, unallocated = _number(page, 280, 16), _number(page, 296, 16)
-        _require(
+        require_size(page, IDENTIFY_BYTES)
+        total, unallocated = number(page, 280, 16), number(page, 296, 16)
+        require(
             unallocated <= total <= MAX_DRIVE_BYTES,
             f"{unallocated} unallocated bytes of {total}",
         )
@@ -82,16 +91,32 @@ class Controller:
             serial=text(page[4:24]),
             model=text(page[24:64]),
             firmware=text(page[64:72]),
-            controller_id=_number(page, 78, 2),
+            controller_id=number(page, 78, 2),
             total_bytes=total,
             unallocated_bytes=unallocated,
+            vid=number(page, 0, 2),
+            ver=number(page, 80, 4),
+            nn=number(page, 516, 4),
+            ctratt=number(page, 96, 4),
+            apsta=page[265],
+            hctma=number(page, 322, 2),
+            vwc=page[525],
             cmic=page[76],
             mdts=page[77],
-            oacs=_number(page, 256, 2),
-            oncs=_number(page, 520, 2),
+            oacs=number(page, 256, 2),
+            oncs=number(page, 520, 2),
             fna=page[524],
-            sanicap=_number(page, 328, 4),
+            sanicap=number(page, 328, 4),
         )
+
+    def is_at_least(self, major: int, minor: int) -> bool:
+        """Compare its NVMe version. Before 1.2, drives may report none."""
+        return self.ver >= major << 16 | minor << 8
+
+    @property
+    def can_list_namespaces(self) -> bool:
+        # NVMe 1.0 takes the request for a list as one for another page.
+        return self.is_at_least(1, 1) or self.can_attach or self.nn > MAX_NAMESPACES
 
     @property
     def may_share_subsystem(self) -> bool:
@@ -149,9 +174,9 @@ class LbaFormat:
 
 def lba_formats(page: bytes) -> tuple[LbaFormat, ...]:
     """Return the usable formats that an Identify Namespace page offers."""
-    _require_size(page, IDENTIFY_BYTES)
+    require_size(page, IDENTIFY_BYTES)
     count = page[25] + page[82] + 1
-    _require(count <= 64, f"{count} LBA formats")
+    require(count <= 64, f"{count} LBA formats")
     entries = struct.iter_unpack("<HBx", page[128 : 128 + 4 * count])
     return tuple(
         LbaFormat(index, 1 << shift, metadata)
@@ -178,7 +203,7 @@ class Namespace:
         if page[25] + page[82] >= 16:
             index |= (flbas >> 5 & 0b11) << 4
         chosen = [entry for entry in offered if entry.index == index]
-        _require(bool(chosen), f"the unusable LBA format {index} on namespace {nsid}")
+        require(bool(chosen), f"the unusable LBA format {index} on namespace {nsid}")
         current = chosen[0]
         if current.metadata_bytes:
             current = dataclasses.replace(
@@ -186,8 +211,8 @@ class Namespace:
                 extended=bool(flbas & 0x10),
                 protection=page[29] & 0xF if page[29] & 0b111 else 0,
             )
-        blocks = _number(page, 0, 8)
-        _require(
+        blocks = number(page, 0, 8)
+        require(
             0 < blocks * current.block_bytes <= MAX_DRIVE_BYTES,
             f"{blocks} blocks in namespace {nsid}",
         )
@@ -200,30 +225,53 @@ class Namespace:
 
 
 def namespace_ids(page: bytes) -> list[int]:
-    _require_size(page, IDENTIFY_BYTES)
+    require_size(page, IDENTIFY_BYTES)
     found = {nsid for (nsid,) in struct.iter_unpack("<I", page) if nsid}
-    _require(BROADCAST not in found, "the broadcast ID as a namespace")
+    require(BROADCAST not in found, "the broadcast ID as a namespace")
     # A full page may have a sequel, which we would miss.
-    _require(not _number(page, 4092, 4), f"over {MAX_NAMESPACES} namespaces")
+    require(not number(page, 4092, 4), f"over {MAX_NAMESPACES} namespaces")
     return sorted(found)
 
 
+def is_active(page: bytes) -> bool:
+    """Say if an Identify Namespace page is of a namespace that exists."""
+    require_size(page, IDENTIFY_BYTES)
+    return bool(number(page, 0, 8))
+
+
+def command_set(descriptors: bytes) -> int:
+    """Return the I/O command set in a namespace's identification descriptors."""
+    require_size(descriptors, IDENTIFY_BYTES)
+    offset = 0
+    while offset + 5 <= len(descriptors) and descriptors[offset + 1]:
+        if descriptors[offset] == 4:
+            return descriptors[offset + 4]
+        offset += 4 + descriptors[offset + 1]
+    return BLOCKS
+
+
 def controller_ids(page: bytes) -> set[int]:
-    _require_size(page, IDENTIFY_BYTES)
-    count = _number(page, 0, 2)
-    _require(count <= 2047, f"{count} controllers")
+    require_size(page, IDENTIFY_BYTES)
+    count = number(page, 0, 2)
+    require(count <= 2047, f"{count} controllers")
     return set(struct.unpack_from(f"<{count}H", page, 2))
 
 
 def offline_secondary_ids(page: bytes) -> set[int]:
-    _require_size(page, IDENTIFY_BYTES)
-    _require(page[0] <= 127, f"{page[0]} secondary controllers")
+    require_size(page, IDENTIFY_BYTES)
+    require(page[0] <= 127, f"{page[0]} secondary controllers")
     entries = struct.iter_unpack("<H2xB27x", page[32 : 32 + 32 * page[0]])
     return {controller for controller, state in entries if not state & 1}
 
 
+def is_ocp_log(page: bytes) -> bool:
+    """Say if log C0h is the one of OCP's Datacenter NVMe SSD Specification."""
+    require_size(page, LOG_BYTES)
+    return number(page, 496, 16) == 0xAFD514C97C6F4F9CA4F2BFEA2810AFC5
+
+
 def critical_warnings(page: bytes) -> list[str]:
-    _require_size(page, LOG_BYTES)
+    require_size(page, LOG_BYTES)
     return [name for bit, name in enumerate(_WARNINGS) if page[0] >> bit & 1]
 
 
@@ -253,7 +301,7 @@ class SanitizeLog:
 
     @classmethod
     def decode(cls, page: bytes) -> SanitizeLog:
-        _require_size(page, LOG_BYTES)
+        require_size(page, LOG_BYTES)
         progress, status, command, *seconds = struct.unpack_from("<HH4I", page)
         states = {
             1: SanitizeState.DONE,
@@ -268,8 +316,8 @@ class SanitizeLog:
             progress=None if progress == 0xFFFF else progress / 0x10000,
             action=command & 0b111,
             estimates={
-                action: estimate
-                for action, estimate in zip(actions, seconds)
+                actions[index]: estimate
+                for index, estimate in enumerate(seconds)
                 if estimate != 0xFFFFFFFF
             },
         )

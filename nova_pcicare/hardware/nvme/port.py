@@ -20,30 +20,52 @@ class Status(enum.IntEnum):
     INVALID_FIELD = 0x002
     INTERNAL_ERROR = 0x006
     INVALID_NAMESPACE = 0x00B
+    HOST_ID_FORMAT = 0x018
     SANITIZE_FAILED = 0x01C
     SANITIZE_IN_PROGRESS = 0x01D
     NAMESPACE_WRITE_PROTECTED = 0x020
+    PROHIBITED_BY_LOCKDOWN = 0x023
+    HOST_ID_NOT_SET = 0x027
     LBA_OUT_OF_RANGE = 0x080
     RESERVATION_CONFLICT = 0x083
     FORMAT_IN_PROGRESS = 0x084
     INVALID_FORMAT = 0x10A
+    FEATURE_NOT_SAVEABLE = 0x10D
+    FEATURE_NOT_CHANGEABLE = 0x10E
     INSUFFICIENT_CAPACITY = 0x115
     NO_NAMESPACE_ID_LEFT = 0x116
+    NAMESPACE_IS_PRIVATE = 0x119
     READ_ONLY_RANGE = 0x182
+    INVALID_ZONE_WRITE = 0x1BC
     WRITE_FAULT = 0x280
     UNRECOVERED_READ_ERROR = 0x281
     ACCESS_DENIED = 0x286
     UNWRITTEN_BLOCK = 0x287
 
 
+_CURES: dict[int, str] = {
+    Status.PROHIBITED_BY_LOCKDOWN: "Power-cycle the host, which ends a lockdown.",
+    Status.SANITIZE_FAILED: "Only a sanitize that succeeds ends that: allow one in "
+    "[pcicare] nvme_methods, or replace the drive.",
+    Status.RESERVATION_CONFLICT: "Clear the reservation with 'nvme resv-release'.",
+    Status.ACCESS_DENIED: "If it is locked, revert it with the PSID on its label.",
+}
+_LAST_RESORT = "If that lasts, power-cycle the host or replace the drive."
+
+
 class CommandFailed(errors.CleanFailed):
-    def __init__(self, command: str, status: int) -> None:
+    def __init__(self, command: str, status: int, cure: str = _LAST_RESORT) -> None:
         # Privsep rebuilds an exception from its args.
-        super().__init__(command, status)
+        super().__init__(command, status, cure)
         self.command = command
         self.status = status
+        self.cure = _CURES.get(status, cure)
 
     def __str__(self) -> str:
+        return f"{self.problem} {self.cure}"
+
+    @property
+    def problem(self) -> str:
         names = {known.value: known.name for known in Status}
         name = names.get(self.status, "error").lower().replace("_", " ")
         return f"The drive failed {self.command}: {name} (status {self.status:#x})."

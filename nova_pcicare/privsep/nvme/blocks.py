@@ -18,6 +18,7 @@ _FLUSH, _WRITE, _READ, _WRITE_ZEROES = 0x00, 0x01, 0x02, 0x08
 _GENERATE_PROTECTION = 1 << 29
 _MAX_COMMAND_BLOCKS = 1 << 16  # The count has 16 bits and starts from 1.
 _MAX_TRANSFER_BYTES = 128 << 10
+_INTEL = 0x8086
 
 
 class Blocks:
@@ -28,6 +29,8 @@ class Blocks:
         self.namespace = namespace
         self._format = namespace.format
         self._record_bytes = self._format.block_bytes + self._format.metadata_bytes
+        # For several Intel models the kernel sends a discard in place of Write Zeroes.
+        self._kernel_may_discard = controller.vid == _INTEL
         limit = _MAX_TRANSFER_BYTES
         if controller.mdts:
             limit = min(limit, 4096 << controller.mdts)
@@ -86,7 +89,7 @@ class Blocks:
         self._require_range(first, count)
         size = self._format.block_bytes
         disk = self._whole_disk()
-        if disk is not None:
+        if disk is not None and not (offload and self._kernel_may_discard):
             write = bulk.write_zeroes if offload else bulk.overwrite
             write(disk, first * size, count * size)
         elif offload:

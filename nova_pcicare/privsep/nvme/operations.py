@@ -52,6 +52,7 @@ class Operations:
         self._port = link
         self._turn = threading.Lock()
         self._latest = ""
+        self._identity: pages.Controller | None = None
 
     def run(self, name: str, arguments: Sequence[Any], lock: pathlib.Path) -> Any:
         if name not in _NEEDS_LOCK:
@@ -83,6 +84,7 @@ class Operations:
     @_writes
     def open(self) -> None:
         self._port.close()
+        self._identity = None
         self._port.open()
 
     @_reads
@@ -103,11 +105,20 @@ class Operations:
 
     @_reads
     def namespace_list(self, attached: bool) -> bytes:
-        return self._identify(0x02 if attached else 0x10)
+        controller = self._controller()
+        if controller.can_list_namespaces:
+            return self._identify(0x02 if attached else 0x10)
+        found = filter(self._is_active, range(1, controller.nn + 1))
+        page = b"".join(struct.pack("<I", nsid) for nsid in found)
+        return page.ljust(pages.IDENTIFY_BYTES, b"\0")
 
     @_reads
     def namespace(self, nsid: int, attached: bool) -> bytes:
         return self._identify(0x00 if attached else 0x11, nsid)
+
+    @_reads
+    def namespace_descriptors(self, nsid: int) -> bytes:
+        return self._identify(0x03, nsid)
 
     @_reads
     def controllers_of(self, nsid: int) -> bytes:
@@ -115,7 +126,8 @@ class Operations:
 
     @_reads
     def secondary_controllers(self) -> bytes:
-        return self._identify(0x15, controller=self._controller().controller_id)
+        # The list starts at the command's controller ID, which therefore stays 0.
+        return self._identify(0x15)
 
     @_reads
     def health_log(self) -> bytes:
@@ -124,6 +136,10 @@ class Operations:
     @_reads
     def sanitize_log(self) -> bytes:
         return self._log("the sanitize log", 0x81)
+
+    @_reads
+    def ocp_log(self) -> bytes:
+        return self._log("OCP's health log", 0xC0)
 
     @_reads
     def security_discovery(self) -> bytes:
@@ -207,9 +223,13 @@ class Operations:
 
     @_writes
     def attach(self, nsid: int, attached: bool) -> None:
-        ours = struct.pack("<HH", 1, self._controller().controller_id)
+        self.attach_to(nsid, self._controller().controller_id, attached)
+
+    @_writes
+    def attach_to(self, nsid: int, controller: int, attached: bool) -> None:
         name = f"to {'attach' if attached else 'detach'} namespace {nsid}"
-        page = ours.ljust(pages.IDENTIFY_BYTES, b"\0")
+        listed = struct.pack("<HH", 1, _field(controller, 16))
+        page = listed.ljust(pages.IDENTIFY_BYTES, b"\0")
         self._change(name, _ATTACH, nsid, int(not attached), page)
 
     @_writes
@@ -237,7 +257,18 @@ class Operations:
         return result
 
     def _controller(self) -> pages.Controller:
-        return pages.Controller.decode(self.controller())
+        """Return what it said when opened, for the fields that do not change."""
+        if self._identity is None:
+            self._identity = pages.Controller.decode(self.controller())
+        return self._identity
+
+    def _is_active(self, nsid: int) -> bool:
+        try:
+            return pages.is_active(self.namespace(nsid, True))
+        except port.CommandFailed as error:
+            if error.status != port.Status.INVALID_NAMESPACE:
+                raise
+            return False
 
     def _blocks(self, nsid: int, token: bytes | None = None) -> blocks.Blocks:
         # A short token would let a caller read data by guessing it.
@@ -247,12 +278,12 @@ class Operations:
         namespace = pages.Namespace.decode(nsid, self.namespace(nsid, True))
         return blocks.Blocks(self._port, self._controller(), namespace)
 
-    def _identify(self, kind: int, nsid: int = 0, controller: int = 0) -> bytes:
+    def _identify(self, kind: int, nsid: int = 0) -> bytes:
         command = port.Command(
             f"Identify {kind:#04x}",
             _IDENTIFY,
             _field(nsid, 32),
-            (kind | controller << 16,),
+            (kind,),
             bytes(pages.IDENTIFY_BYTES),
         )
         return self._port.admin(command).data

@@ -10,7 +10,7 @@ DRIVES = {
     "sanitize-crypto": ("purge", {}),
     "sanitize-block": ("purge", {"sanicap": BLOCK | OVERWRITE}),
     "sanitize-overwrite": ("purge", {"sanicap": OVERWRITE}),
-    "format-crypto": ("purge", {"sanicap": 0}),
+    "format-crypto": ("purge", {"sanicap": 0, "is_ocp": True}),
     "format-user-data": ("clear", {"sanicap": 0, "fna": 0}),
     "write-zeroes": ("clear", NO_FIRMWARE_ERASE),
     "overwrite": ("clear", {**NO_FIRMWARE_ERASE, "has_write_zeroes": False}),

@@ -17,7 +17,7 @@ class RefusalTest(DriveTestCase):
     def test_a_subsystem_that_serves_another_controller(self):
         drive = self.used_drive(multi_controller=True, shares=(8, 8))
         drive.namespaces[2].controllers = {7}
-        self.assert_refuses(base.DeviceBusy, "controller 7, which has namespace 2")
+        self.assert_refuses(base.DeviceUnfit, "controller 7, which has namespace 2")
 
     def test_an_offline_virtual_function_serves_nobody(self):
         drive = self.used_drive(multi_controller=True, offline_secondaries=(7,))

@@ -38,6 +38,8 @@ class Device:
     #: Six hex digits, ``010802`` for NVMe. Empty if libvirt does not say.
     pci_class: str = ""
     provider_uuid: str = ""
+    #: As in placement, such as ``CUSTOM_NVME``.
+    resource_class: str = ""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -102,9 +104,11 @@ class Report:
     unfit_reason: str | None = None
     #: Set if the clean left noise, so that it is not later taken for data.
     fingerprint: str | None = None
-    #: Replaces the recorded baseline. It must hold nothing that a tenant chose,
-    #: unless the output says so.
+    #: Replaces the recorded baseline. If a tenant may have chosen any of it, say
+    #: so in the output.
     baseline: Json | None = None
+    #: Counters for the certificate, such as how much the tenant wrote.
+    health: Json | None = None
 
 
 class Reader(abc.ABC):

@@ -1,5 +1,7 @@
 """Cleans a device by running the operator's program."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 import shlex
@@ -7,11 +9,13 @@ import shutil
 import signal
 import subprocess
 import time
+from typing import Any
 
 from oslo_config import cfg
 
 from nova_pcicare import errors, text
 from nova_pcicare.cleaners import base
+from nova_pcicare.conf import kinds
 from nova_pcicare.hardware import disk_users, writer_lock
 
 OUTPUT_LIMIT = 16 * 1024
@@ -23,16 +27,44 @@ _POLL_INTERVAL = 0.02
 class CommandCleaner(base.Cleaner):
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         super().__init__(conf)
-        self._command = _parse(conf.pcicare.cleaner_command or "")
-        self._timeout: int = conf.pcicare.cleaner_command_timeout
+        self._program = kinds.PerKind(conf, _configured)
 
     def supports(self, device: base.Device) -> bool:
-        return bool(self._command)
+        return bool(self._program(device).words)
 
     def plan(self, device: base.Device) -> base.Plan:
         return base.Plan("command", "unknown")
 
     def clean(self, job: base.Job) -> base.Report:
+        return self._program(job.device).run(job)
+
+
+class ProgramStep(base.Cleaner):
+    """A program that runs before or after a device's cleaner."""
+
+    def __init__(self, conf: cfg.ConfigOpts, program: Program) -> None:
+        super().__init__(conf)
+        self._program = program
+
+    def supports(self, device: base.Device) -> bool:
+        return True
+
+    def clean(self, job: base.Job) -> base.Report:
+        return self._program.run(job)
+
+
+def _configured(options: Any) -> Program:
+    typed = options.cleaner_command or ""
+    return Program(typed, _OPTION, options.cleaner_command_timeout)
+
+
+class Program:
+    def __init__(self, typed: str, option: str, timeout: int) -> None:
+        self.words = _parse(typed, option)
+        self._option = option
+        self._timeout = timeout
+
+    def run(self, job: base.Job) -> base.Report:
         device = job.device
         is_storage = device.pci_class.startswith(_MASS_STORAGE_CLASS)
         if is_storage and (user := disk_users.host_user(device.address)):
@@ -48,18 +80,18 @@ class CommandCleaner(base.Cleaner):
             output.close()
         if process.returncode != 0:
             raise base.CleanFailed(
-                f"{self._command[0]} ended with status {process.returncode}: "
+                f"{self.words[0]} ended with status {process.returncode}: "
                 f"{output.last_words}"
             )
         return base.Report(method="command", level="unknown", output=output.text)
 
-    def _start(self, job: base.Job) -> "subprocess.Popen[bytes]":
+    def _start(self, job: base.Job) -> subprocess.Popen[bytes]:
         try:
             with writer_lock.writing(job.lock_path) as lock:
                 # The lock is an empty file. As standard input it also survives
                 # sudo, which closes every other descriptor.
                 return subprocess.Popen(
-                    [*self._command, job.device.address, job.device.provider_uuid],
+                    [*self.words, job.device.address, job.device.provider_uuid],
                     stdin=lock,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT,
@@ -69,11 +101,11 @@ class CommandCleaner(base.Cleaner):
         except OSError as error:
             raise base.HostFault(
                 "program",
-                f"cannot run {self._command[0]}: {error.strerror}. Check {_OPTION}.",
+                f"cannot run {self.words[0]}: {error.strerror}. Check {self._option}.",
             ) from error
 
     def _await(
-        self, process: "subprocess.Popen[bytes]", output: "_Tail", job: base.Job
+        self, process: subprocess.Popen[bytes], output: _Tail, job: base.Job
     ) -> None:
         deadline = time.monotonic() + self._timeout
         # What a script left running in the background may be the erase itself.
@@ -81,10 +113,10 @@ class CommandCleaner(base.Cleaner):
             process.returncode == 0 and writer_lock.has_writer(job.lock_path)
         ):
             if job.stopping.is_set():
-                raise base.Interrupted(f"{self._command[0]} was stopped")
+                raise base.Interrupted(f"{self.words[0]} was stopped")
             if time.monotonic() > deadline:
                 raise base.CleanFailed(
-                    f"{self._command[0]} was killed after {self._timeout} s "
+                    f"{self.words[0]} was killed after {self._timeout} s "
                     f"({_OPTION}_timeout): {output.last_words}"
                 )
             output.read(_POLL_INTERVAL)
@@ -95,7 +127,7 @@ class CommandCleaner(base.Cleaner):
 class _Tail:
     """The end of a process's output, read without ever blocking on it."""
 
-    def __init__(self, process: "subprocess.Popen[bytes]") -> None:
+    def __init__(self, process: subprocess.Popen[bytes]) -> None:
         assert process.stdout is not None
         self._pipe = process.stdout
         self._kept = b""
@@ -129,7 +161,7 @@ def _read_now(descriptor: int) -> bytes:
     return bytes(buffer[: os.readv(descriptor, [buffer])])
 
 
-def _kill_group(process: "subprocess.Popen[bytes]") -> None:
+def _kill_group(process: subprocess.Popen[bytes]) -> None:
     # A member that we may not signal, such as sudo's, keeps the writer lock.
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
@@ -138,7 +170,7 @@ def _kill_group(process: "subprocess.Popen[bytes]") -> None:
         time.sleep(_POLL_INTERVAL)
 
 
-def _parse(command: str) -> list[str]:
+def _parse(command: str, option: str) -> list[str]:
     # A path with a space in it is one word, whether or not it was quoted.
     if os.path.isfile(command.strip()):
         words = [command.strip()]
@@ -147,7 +179,7 @@ def _parse(command: str) -> list[str]:
             words = shlex.split(command)
         except ValueError as error:
             raise errors.SettingsError(
-                _OPTION, f"cannot split {command!r}: {error}", "Fix the quoting"
+                option, f"cannot split {command!r}: {error}", "Fix the quoting"
             ) from error
     if not words:
         return []
@@ -156,10 +188,10 @@ def _parse(command: str) -> list[str]:
         return [os.path.abspath(program), *words[1:]]
     if os.path.isfile(words[0]):
         raise errors.SettingsError(
-            _OPTION,
+            option,
             f"{words[0]!r} is not executable",
             "Let nova's user execute it, as with chmod +x",
         )
     raise errors.SettingsError(
-        _OPTION, f"there is no program {words[0]!r}", "Give its full path"
+        option, f"there is no program {words[0]!r}", "Give its full path"
     )

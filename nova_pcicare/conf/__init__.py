@@ -2,11 +2,20 @@
 
 from oslo_config import cfg
 
-from nova_pcicare.conf import devices, features, images, ironic, nvme, pools
+from nova_pcicare.conf import (
+    cleaning,
+    devices,
+    features,
+    images,
+    ironic,
+    kinds,
+    nvme,
+    pools,
+)
 
 
 def list_opts() -> list[tuple[cfg.OptGroup, list[cfg.Opt]]]:
-    parts = (features, devices, nvme, images, ironic, pools)
+    parts = (features, devices, cleaning, nvme, kinds, images, ironic, pools)
     group = cfg.OptGroup("pcicare", title="nova-pcicare options")
     return [(group, [opt for part in parts for opt in part.OPTS])]
 

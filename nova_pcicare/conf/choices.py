@@ -6,15 +6,15 @@ from nova_pcicare import errors
 
 
 def choice(option: str, typed: str, choices: Iterable[str]) -> str:
-    known = {_plain(name): name for name in choices}
-    if _plain(typed) not in known:
+    known = {plain(name): name for name in choices}
+    if plain(typed) not in known:
         raise errors.SettingsError(
             f"[pcicare] {option}",
             f"{typed!r} is not known",
             f"Use one of {', '.join(known.values())}",
         )
-    return known[_plain(typed)]
+    return known[plain(typed)]
 
 
-def _plain(name: str) -> str:
+def plain(name: str) -> str:
     return " ".join(name.lower().replace("_", " ").replace("-", " ").split())

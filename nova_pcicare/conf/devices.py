@@ -9,25 +9,6 @@ OPTS: list[cfg.Opt] = [
         help="Directory of the ledger, which is named after its host. It must be "
         "on local, persistent storage.",
     ),
-    cfg.ListOpt(
-        "cleaners",
-        default=["command", "nvme"],
-        help="Cleaners in order of preference. The first that supports a device "
-        "cleans it.",
-    ),
-    cfg.StrOpt(
-        "cleaner_command",
-        default="",
-        help="Program for the command cleaner, with any leading arguments. It runs "
-        "as nova's user, without a shell, as COMMAND <pci address> <provider "
-        "uuid>. Exit status 0 means clean.",
-    ),
-    cfg.IntOpt(
-        "cleaner_command_timeout",
-        default=4 * 3600,
-        min=1,
-        help="Seconds after which cleaner_command and its process group are killed.",
-    ),
     cfg.BoolOpt(
         "clean_new_devices",
         default=True,

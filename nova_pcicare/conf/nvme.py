@@ -62,4 +62,38 @@ OPTS: list[cfg.Opt] = [
         "and quarantine a drive if that fails. Kernel lockdown forbids it: turn "
         "this off there only for drives that you know to have neither.",
     ),
+    cfg.ListOpt(
+        "nvme_allowed_firmware",
+        default=[],
+        help="Firmware revisions that a drive may have besides those in its baseline. "
+        "Any other change of firmware quarantines it.",
+    ),
+    cfg.BoolOpt(
+        "nvme_lockdown",
+        default=False,
+        help="After each clean, have drives that support Lockdown prohibit firmware "
+        "updates and Security Send. That lasts until a power cycle, and binds you "
+        "as well as the tenant.",
+    ),
+    cfg.IntOpt(
+        "nvme_max_wear_percent",
+        default=100,
+        min=0,
+        help="Quarantine a drive that has used more than this much of its rated "
+        "endurance. 255 allows any.",
+    ),
+    cfg.IntOpt(
+        "nvme_min_spare_percent",
+        default=10,
+        min=0,
+        max=100,
+        help="Quarantine a drive that has less than this much of its spare flash.",
+    ),
+    cfg.IntOpt(
+        "nvme_max_new_media_errors",
+        default=10,
+        min=0,
+        help="Quarantine a drive that has had more than this many media errors "
+        "since its last clean.",
+    ),
 ]

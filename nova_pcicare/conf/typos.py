@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 import difflib
 import os
+import re
 
 from oslo_config import cfg
 from oslo_privsep import priv_context
 
 from nova_pcicare import errors, text
+from nova_pcicare.conf import kinds
 
 _MAIN, _PRIVSEP = "pcicare", "pcicare_privsep"
 _BUILT_IN_CLEANERS = {"command", "nvme", "reset", ""}
@@ -27,12 +29,28 @@ def find(conf: cfg.ConfigOpts, cleaners_loaded: bool) -> Iterator[errors.Setting
         _MAIN: set(conf[_MAIN]),
         _PRIVSEP: {option.dest for option in priv_context.OPTS},
     }
+    of_kinds = {section: set(conf[section]) for _, section in kinds.register(conf)}
     # Others' cleaners may keep options in our section, and only nova-compute loads
     # them. A controller can share its files.
-    listed = {name.strip().lower() for name in conf[_MAIN].cleaners}
+    listed = {
+        name.strip().lower()
+        for section in (_MAIN, *of_kinds)
+        for option in ("cleaners", "steps_before_clean", "steps_after_clean")
+        for name in conf[section][option] or ()
+        if "/" not in name
+    }
     complete = cleaners_loaded or listed <= _BUILT_IN_CLEANERS
     for section, keys in _sections(conf):
-        if section in known:
+        if section in of_kinds:
+            for key in sorted(set(keys) - of_kinds[section]):
+                yield _not_for_a_kind(section, key, of_kinds[section], known[_MAIN])
+        elif re.match(f"{_MAIN} *:", section):
+            yield errors.SettingsError(
+                f"[{text.one_line(section)}]",
+                "[pcicare] kinds does not list it, so its options would be ignored",
+                "Add its name there, or remove the section",
+            )
+        elif section in known:
             for key in keys:
                 guess = _closest(key, known[section])
                 if key not in known[section] and (guess or complete):
@@ -61,6 +79,16 @@ def _unknown_option(section: str, key: str, guess: str | None) -> errors.Setting
         f"[{section}] {text.one_line(key)}",
         "there is no such option",
         f"Write {guess} if you mean that" if guess else "Remove it",
+    )
+
+
+def _not_for_a_kind(
+    section: str, key: str, allowed: Collection[str], host_wide: Collection[str]
+) -> errors.SettingsError:
+    if key not in host_wide:
+        return _unknown_option(section, key, _closest(key, allowed))
+    return errors.SettingsError(
+        f"[{section}] {key}", "it applies to the whole host", f"Move it to [{_MAIN}]"
     )
 
 

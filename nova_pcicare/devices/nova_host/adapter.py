@@ -103,6 +103,9 @@ class NovaHost:
                     pci_device.vendor_id,
                     pci_device.product_id,
                     found.pci_class,
+                    resource_class=device_spec.resource_class(
+                        spec, pci_device.vendor_id, pci_device.product_id
+                    ),
                 )
         return self._devices.get(address)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from nova import exception
+from nova.compute import pci_placement_translator as translator
 import nova.conf
 from oslo_utils import strutils
 
@@ -23,6 +24,11 @@ def is_one_time_use(spec: Any) -> bool:
         raise errors.SettingsError(
             _OPTION, f"one_time_use cannot be {typed!r}", 'Give "true" or "false"'
         ) from None
+
+
+def resource_class(spec: Any, vendor_id: str, product_id: str) -> str:
+    named = spec.get_tags().get("resource_class")
+    return str(translator.get_resource_class(named, vendor_id, product_id))
 
 
 def spec_of(whitelist: Any, device: Mapping[str, Any]) -> Any:

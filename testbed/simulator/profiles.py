@@ -13,7 +13,14 @@ MODELS = json.loads(pathlib.Path(__file__).with_name("models.json").read_text())
     "drives"
 ]
 SMALL = 128 << 10
-_OPCODES = {"sanitize": ("admin", 0x84), "format": ("admin", 0x80), "write": ("io", 8)}
+_ERROR_KEYS = {
+    "sanitize-crypto": ("sanitize", 4),
+    "sanitize-block": ("sanitize", 2),
+    "sanitize-overwrite": ("sanitize", 3),
+    "format-crypto": ("format", 2),
+    "format-user-data": ("format", 1),
+    "write-zeroes": ("io", 0x08),
+}
 _SAME_NAME = ("model", "mdts", "fna", "is_ocp")
 _RENAMED = {
     "firmware": "revision",
@@ -78,12 +85,8 @@ def _capacity(given, full_size):
 
 
 def _faults(quirks):
-    errors = {
-        _OPCODES[method.partition("-")[0]]: status
-        for method, status in quirks.get("refuses", {}).items()
-        if method.partition("-")[0] in _OPCODES
-    }
-    return {"errors": errors}
+    refusals = quirks.get("refuses", {}).items()
+    return {"errors": {_ERROR_KEYS[method]: status for method, status in refusals}}
 
 
 def generated(chance):

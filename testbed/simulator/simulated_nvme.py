@@ -115,7 +115,8 @@ class SimulatedDrive:
     comes_up: bool = True
     #: The status for a namespace that does not fit.
     no_room: int = 0x115
-    #: Status to fail with, by ("admin" or "io", opcode), or by ("log", page).
+    #: Status to fail with, by ("admin" or "io", opcode), ("log", page),
+    #: ("sanitize", action) or ("format", secure erase setting).
     errors: dict = dataclasses.field(default_factory=dict)
     #: Called with each command first. It may block, or change the drive.
     before: object = None
@@ -129,7 +130,12 @@ class SimulatedDrive:
         self.firmware = firmware.Firmware(
             self.revision, self.firmware_slots, self.boot_units
         )
-        self.features = features.Features(self.saves_features, self.lacks_features)
+        offers = {
+            0x17: self.sanicap and self.version >= V1_4,
+            0x82: self.has_reservations,
+        }
+        lacks = [*self.lacks_features, *(one for one in offers if not offers[one])]
+        self.features = features.Features(self.saves_features, lacks)
         self.lockdown = lockdown.Lockdown()
         self.host_id = bytes(8)
         self.namespaces = {}
@@ -275,11 +281,14 @@ class SimulatedDrive:
             self.before(command)
         self._advance()
         kind = queue, command.opcode
-        check(command, kind not in self.errors, self.errors.get(kind))
+        self._fail_as_told(command, *kind)
         check(command, supported, 0x001)
         check(command, not self.mdts or len(command.data) <= PAGE << self.mdts, 0x002)
         if queue == "io" or command.opcode not in _DURING_A_SANITIZE:
             self._require_no_sanitize(command, kind == ("admin", 0x84))
+
+    def _fail_as_told(self, command, *kind):
+        check(command, kind not in self.errors, self.errors.get(kind))
 
     def _require_no_sanitize(self, command, may_have_failed=False):
         check(command, self.sstat != 2, 0x01D)
@@ -390,7 +399,7 @@ class SimulatedDrive:
         page, specific = cdw10 & 0xFF, cdw10 >> 8 & 0x7F
         size = 4 * ((dword(command, 11) << 16 | cdw10 >> 16) + 1)
         check(command, size == len(command.data) and command.nsid in (0, ALL), 0x002)
-        check(command, ("log", page) not in self.errors, self.errors.get(("log", page)))
+        self._fail_as_told(command, "log", page)
         check(command, not specific or page in (0x14, 0x15), 0x002)
         if page not in (0x02, 0x81):
             self._require_no_sanitize(command)
@@ -403,7 +412,11 @@ class SimulatedDrive:
             0xC0: (lambda: bytes(496) + OCP_GUID, self.is_ocp),
         }.get(page, (None, False))
         check(command, supported, 0x109)
-        contents = read()
+        if page == 0x15 and offset >= 16:
+            # Without a copy of the whole partition for each piece.
+            contents, offset = self.firmware.boot[specific & 1], offset - 16
+        else:
+            contents = read()
         check(command, offset <= len(contents), 0x002)
         return contents[offset : offset + size]
 
@@ -533,6 +546,7 @@ class SimulatedDrive:
         only_bits(command, 0x3FFF)
         cdw10 = dword(command, 10)
         erase, flbas, dps = cdw10 >> 9 & 7, cdw10 & 0x1F, cdw10 >> 5 & 0xF
+        self._fail_as_told(command, "format", erase)
         check(command, erase < 2 or (erase == 2 and self.fna & 0b100), 0x002)
         self._require_format(command, flbas | cdw10 >> 12 << 5, dps)
         check(command, command.nsid != ALL or not self.fna & 0b1000, 0x002)
@@ -565,6 +579,7 @@ class SimulatedDrive:
             check(command, not restricted, 0x01C)
             self.sstat = 0
             return
+        self._fail_as_told(command, "sanitize", cdw10 & 7)
         needs = {2: BLOCK, 3: OVERWRITE, 4: CRYPTO}.get(cdw10 & 7, 0)
         check(command, self.sanicap & needs, 0x002)
         check(command, not (restricted and cdw10 & 0b1000), 0x01C)

@@ -11,7 +11,8 @@ import dataclasses
 from typing import Any
 
 from nova_pcicare.cleaners import base
-from nova_pcicare.hardware.nvme import pages
+from nova_pcicare.cleaners.nvme.lasting_state import State
+from nova_pcicare.hardware.nvme import logs, pages
 
 _VERSION = 1
 
@@ -57,6 +58,9 @@ class Baseline:
     attachments: Sequence[Sequence[int]] | None = None
     #: No namespace was zoned or write-protected, so one that is now is a tenant's.
     ordinary: bool | None = None
+    state: State | None = None
+    #: The counters with which the drive went to its tenant.
+    health: logs.Health | None = None
 
     @classmethod
     def parse(cls, stored: base.Json | None) -> Baseline:
@@ -66,6 +70,7 @@ class Baseline:
             if stored["version"] != _VERSION:
                 raise ValueError(stored["version"])
             remade = stored.get("remade", {})
+            state, health = stored.get("state"), stored.get("health")
             return cls(
                 namespaces=[
                     _wanted(entry, remade.get(str(entry["nsid"])))
@@ -73,6 +78,8 @@ class Baseline:
                 ],
                 attachments=stored.get("attachments"),
                 ordinary=stored.get("ordinary"),
+                state=State.parse(state) if state else None,
+                health=logs.Health(**health) if health else None,
             )
 
     def stored(self) -> base.Json:
@@ -81,6 +88,8 @@ class Baseline:
             "remade": {str(one.nsid): list(one.remade) for one in wanted if one.remade},
             "attachments": self.attachments,
             "ordinary": self.ordinary,
+            "state": self.state.stored() if self.state else None,
+            "health": dataclasses.asdict(self.health) if self.health else None,
         }
         return {
             "version": _VERSION,

@@ -20,11 +20,14 @@ from nova_pcicare.cleaners.nvme import (
     binding,
     erasure,
     methods,
+    qualification,
     refusals,
     sanitize,
     settings,
+    survey,
 )
 from nova_pcicare.cleaners.nvme.drive import Drive
+from nova_pcicare.conf import kinds
 from nova_pcicare.hardware import writer_lock
 from nova_pcicare.hardware.nvme import pages
 from nova_pcicare.privsep import entrypoints, pci
@@ -33,7 +36,8 @@ from nova_pcicare.privsep import entrypoints, pci
 class NvmeCleaner(base.Cleaner):
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         super().__init__(conf)
-        self._settings = settings.Settings.read(conf)
+        self._settings = kinds.PerKind(conf, settings.Settings.read)
+        self._state_dir = pathlib.Path(conf.pcicare.state_dir).absolute()
 
     def supports(self, device: base.Device) -> bool:
         return device.pci_class == pci.NVME_CLASS
@@ -55,12 +59,17 @@ class NvmeCleaner(base.Cleaner):
             if controller.can_sanitize and sanitize.status(drive).state is running:
                 raise base.DeviceBusy("The drive is running a sanitize.")
             namespaces = drive.namespaces()
+            # A drive with no namespace is one that nobody has set up.
+            layout = (
+                survey.take(drive, self._settings(device)).stored()
+                if namespaces
+                else None
+            )
             return base.Inspection(
                 serial=controller.serial or None,
                 signature=_signature(drive, namespaces),
                 traits=methods.traits(controller),
-                # A drive with no namespace is one that nobody has set up.
-                layout=_survey(drive, namespaces).stored() if namespaces else None,
+                layout=layout,
                 fingerprint=drive.fingerprint(),
             )
 
@@ -78,7 +87,7 @@ class NvmeCleaner(base.Cleaner):
         raise base.Interrupted("The search for data was stopped.")
 
     def plan(self, device: base.Device) -> base.Plan:
-        options = self._settings
+        options = self._settings(device)
         with self._looking_at(device) as drive:
             method = options.method_for(drive)
             refusals.require_blocks(drive)
@@ -90,7 +99,13 @@ class NvmeCleaner(base.Cleaner):
 
     def clean(self, job: base.Job) -> base.Report:
         with self._opened(job.device, job.lock_path, job.stopping) as drive:
-            return erasure.Erasure(drive, job, self._settings).run()
+            return erasure.Erasure(drive, job, self._settings(job.device)).run()
+
+    def qualify(self, job: base.Job, request: qualification.Request) -> base.Json:
+        """Destroy the drive's data by each of its methods, and report on them."""
+        options = self._settings(job.device)
+        with self._opened(job.device, job.lock_path, job.stopping) as drive:
+            return qualification.Qualification(drive, job, options, request).run()
 
     def run_operation(
         self, address: str, lock: pathlib.Path, name: str, arguments: Sequence[Any]
@@ -103,7 +118,7 @@ class NvmeCleaner(base.Cleaner):
         self, device: base.Device
     ) -> contextlib.AbstractContextManager[Drive]:
         host = getattr(self.conf, "host", socket.gethostname())
-        lock = writer_lock.path_for(self._settings.state_dir, host, device.address)
+        lock = writer_lock.path_for(self._state_dir, host, device.address)
         with binding.in_state_dir():
             if writer_lock.has_writer(lock):
                 raise base.DeviceBusy("An earlier clean is still writing to the drive.")
@@ -114,19 +129,10 @@ class NvmeCleaner(base.Cleaner):
         self, device: base.Device, lock: pathlib.Path, stopping: threading.Event
     ) -> Iterator[Drive]:
         call = functools.partial(self.run_operation, device.address, lock)
-        drive = Drive(call, stopping, self._settings.stall_seconds)
-        record = self._settings.state_dir / "bindings" / device.address
+        drive = Drive(call, stopping, self._settings(device).stall_seconds)
+        record = self._state_dir / "bindings" / device.address
         with binding.borrowed(drive, record):
             yield drive
-
-
-def _survey(drive: Drive, namespaces: Sequence[pages.Namespace]) -> baseline.Baseline:
-    protected = any(found.write_protected for found in namespaces)
-    return baseline.Baseline(
-        namespaces=[baseline.Wanted.like(found) for found in namespaces],
-        attachments=attachments.read(drive, namespaces),
-        ordinary=not (protected or drive.other_command_sets()),
-    )
 
 
 def _signature(drive: Drive, namespaces: Sequence[pages.Namespace]) -> str | None:

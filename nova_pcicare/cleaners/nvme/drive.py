@@ -139,6 +139,18 @@ class Drive:
         remote = self.within(limit + ANSWER_SECONDS)
         remote.format(nsid, wanted.flbas, wanted.protection, erase, limit)
 
+    def restart(self) -> None:
+        """Reset the controller, and have the kernel look at its namespaces anew."""
+        serial = self.controller().serial
+        self.do.bind("", self.do.binding()[1])
+        self.do.open()
+        if self.controller().serial != serial:
+            raise base.DeviceUnfit(
+                "The serial number changed at a reset, so this drive was left alone. "
+                "Check which drive is in the slot."
+            )
+        self.do.claim()
+
     def slices(
         self, namespaces: Sequence[pages.Namespace], progress: Callable[[float], None]
     ) -> Iterator[tuple[int, int, int]]:

@@ -12,6 +12,8 @@ from nova_pcicare.cleaners.nvme import (
     attachments,
     baseline,
     erase,
+    health,
+    lasting_state,
     layout,
     methods,
     preparation,
@@ -21,6 +23,7 @@ from nova_pcicare.cleaners.nvme import (
     verification,
 )
 from nova_pcicare.cleaners.nvme.drive import Drive
+from nova_pcicare.cleaners.nvme.findings import Findings
 from nova_pcicare.hardware.nvme import pages
 
 
@@ -33,32 +36,43 @@ class Erasure:
         refusals.require_same_drive(self._controller.serial, job.serial)
         self._baseline = baseline.Baseline.parse(job.baseline)
         self._erase_share = 0.5 if options.full_read_back else 1.0
-        self._notes: list[str] = []
+        self._findings = Findings()
+        self._notes = self._findings.notes
+        self._state = lasting_state.Restoration(
+            drive, self._baseline.state, options, self._findings
+        )
 
     def run(self) -> base.Report:
         drive, options = self._drive, self._options
         refusals.require_blocks(drive, zoned_too=True)
         attachments.require_own_subsystem(drive, self._baseline, options.ports_unused)
         drive.do.claim()
-        warnings = drive.warnings()
+        self._state.unlock()
+        self._returned = health.on_return(drive, self._job)
+        # A tenant can cause this one with a threshold, which is put back later.
+        warnings = [one for one in drive.warnings() if one != pages.TEMPERATURE_WARNING]
         log = self._await_sanitize()
+        genuine = self._state.restore_firmware()
+        self._controller = drive.controller()
         self._method = options.method_for(drive)
         self._level = self._method.level
         self._notes += filter(None, [self._method.caveat])
         markers = self._pick_up_sanitize(log) or self._mark_and_erase(warnings)
         verification = self._verify(markers)
-        self._job.save_checkpoint({})
-        self._restore_layout(markers.namespaces)
+        self._save()
+        self._restore(markers.namespaces)
         refusals.require_same_drive(drive.controller().serial, self._controller.serial)
-        warnings = sorted({*warnings, *drive.warnings()})
+        counters = self._judge_health(warnings)
         capacity, fingerprint = drive.capacity_bytes(), self._fingerprint_of_noise()
+        restored = dataclasses.replace(self._baseline, state=self._state.lock())
         if options.clear_memory:
             self._notes += [f"Zeroed the {name}." for name in drive.do.clear_memory()]
         else:
             self._notes.append("Controller memory was not cleared, as configured.")
         return base.Report(
             method=self._method.name,
-            level=self._level,
+            # Firmware that the operator did not choose can fake any erase.
+            level=self._level if genuine else "unknown",
             verification=verification,
             serial=self._controller.serial,
             model=self._controller.model,
@@ -66,10 +80,25 @@ class Erasure:
             capacity_bytes=capacity,
             traits=methods.traits(self._controller),
             output="\n".join(self._notes),
-            unfit_reason=_unhealthy(warnings) if warnings else None,
+            unfit_reason=" ".join(self._findings.problems) or None,
             fingerprint=fingerprint,
-            baseline=self._baseline.stored(),
+            baseline=restored.stored(),
+            health=counters,
         )
+
+    def _save(self, **fields: object) -> None:
+        returned = {health.CHECKPOINT_KEY: dataclasses.asdict(self._returned)}
+        self._job.save_checkpoint({**returned, **fields})
+
+    def _judge_health(self, earlier_warnings: list[str]) -> base.Json:
+        before, now = self._baseline.health, health.read(self._drive)
+        if warnings := sorted({*earlier_warnings, *self._drive.warnings()}):
+            self._findings.problems.append(health.critical(warnings))
+        self._findings.problems += health.problems(
+            before or self._returned, now, self._options
+        )
+        self._baseline = dataclasses.replace(self._baseline, health=now)
+        return health.summary(before, self._returned, now)
 
     def _fingerprint_of_noise(self) -> str | None:
         """After a crypto erase, blocks may read as noise rather than as blank."""
@@ -87,12 +116,13 @@ class Erasure:
         if not self._controller.can_sanitize:
             return None
         log = sanitize.wait(drive, self._erase_progress)
-        if log.state is not pages.SanitizeState.FAILED:
-            return log
-        self._job.save_checkpoint({})
-        action = self._options.method_for(drive).sanitize_action
-        sanitize.leave_failure_mode(drive, action)
-        return None
+        failed = log.state is pages.SanitizeState.FAILED
+        if failed:
+            self._save()
+            action = self._options.method_for(drive).sanitize_action
+            sanitize.leave_failure_mode(drive, action)
+        self._state.unlock()  # A drive refuses that during a sanitize.
+        return None if failed else log
 
     def _pick_up_sanitize(
         self, log: pages.SanitizeLog | None
@@ -100,6 +130,8 @@ class Erasure:
         """Return the markers of an earlier attempt's sanitize, if it worked."""
         saved = dict(self._job.checkpoint)
         token = saved.pop("token", None)
+        saved.pop(health.CHECKPOINT_KEY, None)
+        saved.setdefault("firmware", self._controller.firmware)
         if not log or not token:
             return None
         namespaces = self._drive.attached()
@@ -116,6 +148,7 @@ class Erasure:
         """Return what must be unchanged for saved markers to prove anything."""
         return {
             "serial": self._controller.serial,
+            "firmware": self._controller.firmware,
             "method": self._method.name,
             "layout": baseline.describe(namespaces),
         }
@@ -123,7 +156,7 @@ class Erasure:
     def _mark_and_erase(self, warnings: list[str]) -> verification.Markers:
         drive = self._drive
         namespaces = preparation.prepare(
-            drive, self._baseline, self._method, self._notes
+            drive, self._baseline, self._method, self._findings
         )
         markers = verification.Markers(drive, namespaces)
         if not namespaces:
@@ -133,11 +166,10 @@ class Erasure:
         except base.CleanFailed as error:
             if not warnings:
                 raise
-            why = f"{_unhealthy(warnings)} {error}"
+            why = f"{health.critical(warnings)} {error}"
             raise self._erase_without_proof(markers, why) from error
         if self._method.sanitize_action:
-            saved = {"token": markers.token.hex(), **self._circumstances(namespaces)}
-            self._job.save_checkpoint(saved)
+            self._save(token=markers.token.hex(), **self._circumstances(namespaces))
         self._erase(markers)
         return markers
 
@@ -163,7 +195,7 @@ class Erasure:
             return
         doubt = "The drive's log does not confirm the sanitize"
         if self._options.floor == "purge":
-            self._job.save_checkpoint({})
+            self._save()
             raise base.DeviceUnfit(
                 f"{doubt}, so it is no proven purge. Update its firmware, or take "
                 f"{self._method.name} out of [pcicare] nvme_methods."
@@ -179,8 +211,22 @@ class Erasure:
                 lambda fraction: self._job.report_progress(0.5 + fraction / 2),
             )
         except base.DeviceUnfit:
-            self._job.save_checkpoint({})
+            self._save()
             raise
+
+    def _restore(self, erased: Sequence[pages.Namespace]) -> None:
+        drive = self._drive
+        self._restore_layout(erased)
+        self._state.restore_the_rest()
+        preparation.check_reservations(drive, self._findings)
+        attachments.restore(drive, self._baseline)
+        count = len(self._baseline.namespaces or ())
+        self._baseline = dataclasses.replace(
+            self._baseline,
+            attachments=self._baseline.attachments or [[] for _ in range(count)],
+            # No clean gets this far on a baseline that is not.
+            ordinary=True,
+        )
 
     def _restore_layout(self, erased: Sequence[pages.Namespace]) -> None:
         drive, recorded = self._drive, self._baseline.namespaces
@@ -205,7 +251,6 @@ class Erasure:
             if wanted.remade and wanted.is_short
         ]
         self._baseline = dataclasses.replace(self._baseline, namespaces=restored)
-        attachments.restore(drive, self._baseline)
 
     def _may_show_more(self, erased: Sequence[pages.Namespace], covered: int) -> bool:
         """A tenant's format or odd sizes can keep media out of every block's reach."""
@@ -217,7 +262,3 @@ class Erasure:
 
     def _erase_progress(self, fraction: float) -> None:
         self._job.report_progress(fraction * self._erase_share)
-
-
-def _unhealthy(warnings: list[str]) -> str:
-    return f"SMART critical warning: {', '.join(warnings)}. Replace the drive."

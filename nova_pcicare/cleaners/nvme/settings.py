@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 import dataclasses
-import pathlib
-
-from oslo_config import cfg
+from typing import Any
 
 from nova_pcicare import errors
 from nova_pcicare.cleaners.nvme import methods
@@ -15,7 +14,6 @@ from nova_pcicare.conf.choices import choice
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    state_dir: pathlib.Path
     floor: str
     allowed: frozenset[str]
     full_read_back: bool
@@ -23,13 +21,17 @@ class Settings:
     clear_memory: bool
     crypto_format: str
     ports_unused: bool
+    allowed_firmware: frozenset[str]
+    lockdown: bool
+    max_wear: int
+    min_spare: int
+    max_new_errors: int
 
     def method_for(self, drive: Drive) -> methods.Method:
         return methods.choose(drive, self.allowed, self.floor, self.crypto_format)
 
     @classmethod
-    def read(cls, conf: cfg.ConfigOpts) -> Settings:
-        options = conf.pcicare
+    def read(cls, options: Any) -> Settings:
         floor = choice(
             "nvme_minimum_level", options.nvme_minimum_level, ("clear", "purge")
         )
@@ -49,7 +51,6 @@ class Settings:
                 "Add one, or remove the option to allow them all",
             )
         return cls(
-            state_dir=pathlib.Path(options.state_dir).absolute(),
             floor=floor,
             allowed=allowed,
             full_read_back=verification == "full",
@@ -61,4 +62,21 @@ class Settings:
                 ("auto", "ocp", "purge", "clear"),
             ),
             ports_unused=options.nvme_other_ports_unused,
+            allowed_firmware=_revisions(options.nvme_allowed_firmware),
+            lockdown=options.nvme_lockdown,
+            max_wear=options.nvme_max_wear_percent,
+            min_spare=options.nvme_min_spare_percent,
+            max_new_errors=options.nvme_max_new_media_errors,
         )
+
+
+def _revisions(typed: Iterable[str]) -> frozenset[str]:
+    revisions = frozenset(filter(None, map(str.strip, typed)))
+    for revision in revisions:
+        if len(revision) > 8 or not revision.isascii():
+            raise errors.SettingsError(
+                "[pcicare] nvme_allowed_firmware",
+                f"{revision!r} is no revision, which has up to 8 ASCII characters",
+                "Write each as 'nvme fw-log' shows it, with commas between them",
+            )
+    return revisions

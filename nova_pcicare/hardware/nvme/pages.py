@@ -30,7 +30,7 @@ _WARNINGS = (
     "bit 6",
     "bit 7",
 )
-READ_ONLY_MEDIA = _WARNINGS[3]
+TEMPERATURE_WARNING, READ_ONLY_MEDIA = _WARNINGS[1], _WARNINGS[3]
 
 
 class BadPage(errors.DeviceUnfit):
@@ -140,6 +140,18 @@ class Controller:
         return self.can_attach and self.total_bytes > 0
 
     @property
+    def can_lock_down(self) -> bool:
+        return bool(self.oacs & 1 << 10)
+
+    @property
+    def can_save_features(self) -> bool:
+        return bool(self.oncs & 1 << 4)
+
+    @property
+    def can_reserve(self) -> bool:
+        return bool(self.oncs & 1 << 5)
+
+    @property
     def can_sanitize(self) -> bool:
         return bool(self.sanicap & 0b111)
 
@@ -226,7 +238,8 @@ class Namespace:
 
 def namespace_ids(page: bytes) -> list[int]:
     require_size(page, IDENTIFY_BYTES)
-    found = {nsid for (nsid,) in struct.iter_unpack("<I", page) if nsid}
+    used = -(-len(page.rstrip(b"\0")) // 4)
+    found = set(struct.unpack_from(f"<{used}I", page)) - {0}
     require(BROADCAST not in found, "the broadcast ID as a namespace")
     # A full page may have a sequel, which we would miss.
     require(not number(page, 4092, 4), f"over {MAX_NAMESPACES} namespaces")
@@ -325,11 +338,16 @@ class SanitizeLog:
 
 def locking_is_on(discovery: bytes) -> bool:
     """Say if a TCG Level 0 Discovery page shows locking enabled or engaged."""
+    return bool((tcg_flags(discovery, 0x0002) or 0) & 0b110)
+
+
+def tcg_flags(discovery: bytes, wanted: int) -> int | None:
+    """Return the first byte of one feature of a TCG Level 0 Discovery page."""
     end = min(len(discovery), 4 + int.from_bytes(discovery[:4], "big"))
     offset = 48
     while offset + 5 <= end:
         feature, length, flags = struct.unpack_from(">HxBB", discovery, offset)
-        if feature == 0x0002:
-            return bool(flags & 0b110)
+        if feature == wanted:
+            return int(flags)
         offset += 4 + length
-    return False
+    return None

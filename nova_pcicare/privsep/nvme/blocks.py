@@ -90,13 +90,26 @@ class Blocks:
         size = self._format.block_bytes
         disk = self._whole_disk()
         if disk is not None and not (offload and self._kernel_may_discard):
-            write = bulk.write_zeroes if offload else bulk.overwrite
-            write(disk, first * size, count * size)
+            if offload:
+                bulk.write_zeroes(disk, first * size, count * size)
+            else:
+                bulk.overwrite(disk, first * size, count * size)
         elif offload:
             for start, number in self._split(first, count, _MAX_COMMAND_BLOCKS):
                 self._write_zeroes(start, number)
         else:
             self.fill(first, count, b"\0")
+
+    def write_pattern(self, first: int, count: int, token: bytes) -> None:
+        self._require_range(first, count)
+        size = self._format.block_bytes
+        # The rest is random, so that a drive cannot compress it away.
+        block = token + os.urandom(size - len(token))
+        disk = self._whole_disk()
+        if disk is None:
+            self.fill(first, count, block)
+        else:
+            bulk.overwrite(disk, first * size, count * size, block)
 
     def find_data(self, first: int, count: int, token: bytes | None) -> int | None:
         """Return a block that has the token, or with none, that is not blank."""

@@ -34,8 +34,12 @@ def write_zeroes(disk: int, start: int, length: int) -> None:
     fcntl.ioctl(disk, _BLKZEROOUT, struct.pack("QQ", start, length))
 
 
-def overwrite(disk: int, start: int, length: int) -> None:
+def overwrite(disk: int, start: int, length: int, block: bytes = b"") -> None:
+    """Write zeros, or that block over and over."""
+
     def write(buffer: mmap.mmap, offset: int, size: int) -> None:
+        if buffer[: len(block)] != block:
+            buffer[:] = block * (_CHUNK_BYTES // len(block))
         _require_whole(os.pwrite(disk, memoryview(buffer)[:size], offset), size)
 
     _in_lanes(write, start, length)

@@ -16,13 +16,14 @@ from nova_pcicare import errors
 from nova_pcicare.hardware import writer_lock
 from nova_pcicare.hardware.nvme import pages, port
 from nova_pcicare.privsep import signatures
-from nova_pcicare.privsep.nvme import blocks
+from nova_pcicare.privsep.nvme import blocks, lasting_state
+from nova_pcicare.privsep.nvme.commands import field, get_log
 
 TOKEN_BYTES = 16
 #: What ``sample`` finds in a block.
 MARKED, BLANK, OTHER = range(3)
 
-_GET_LOG, _IDENTIFY, _MANAGE, _ATTACH = 0x02, 0x06, 0x0D, 0x15
+_IDENTIFY, _MANAGE, _ATTACH = 0x06, 0x0D, 0x15
 _FORMAT, _SECURITY_RECEIVE, _SANITIZE = 0x80, 0x82, 0x84
 _MANAGE_SECONDS = 600
 
@@ -38,13 +39,6 @@ def _reads(method: _Method) -> _Method:
 def _writes(method: _Method) -> _Method:
     _NEEDS_LOCK[method.__name__] = True
     return method
-
-
-def _field(value: int, bits: int) -> int:
-    """Keep a caller's number from spilling into the next field of a command."""
-    if not isinstance(value, int) or not 0 <= value < 1 << bits:
-        raise errors.CleanFailed(f"{value!r} does not fit a field of {bits} bits.")
-    return value
 
 
 class Operations:
@@ -142,6 +136,30 @@ class Operations:
         return self._log("OCP's health log", 0xC0)
 
     @_reads
+    def firmware_log(self) -> bytes:
+        return self._log("its firmware slots", 0x03)
+
+    @_reads
+    def lockdown_log(self, contents: int, scope: int) -> bytes:
+        specific = field(contents, 2) << 4 | field(scope, 4)
+        return self._log("the lockdown log", 0x14, specific)
+
+    @_reads
+    def boot_partition(self, partition: int) -> tuple[bytes, str]:
+        return lasting_state.boot_partition(self._port, self._controller(), partition)
+
+    @_reads
+    def features(
+        self, queries: Sequence[Sequence[int]]
+    ) -> list[tuple[int | None, bytes]]:
+        """Each query is a feature, what to select, a namespace and a sensor."""
+        return [lasting_state.get_feature(self._port, query) for query in queries]
+
+    @_reads
+    def reservation_report(self, nsid: int) -> bytes:
+        return lasting_state.reservation_report(self._claimed(), nsid)
+
+    @_reads
     def security_discovery(self) -> bytes:
         dwords = (0x01 << 24 | 0x0001 << 8, 2048)  # TCG, Level 0 Discovery.
         return self._port.admin(
@@ -180,7 +198,7 @@ class Operations:
     def mark(self, nsid: int, lbas: Sequence[int], token: bytes) -> None:
         target = self._blocks(nsid, token)
         for lba in lbas:
-            target.fill(lba, 1, token + struct.pack("<QQ", nsid, _field(lba, 64)))
+            target.fill(lba, 1, token + struct.pack("<QQ", nsid, field(lba, 64)))
         target.flush()
 
     @_writes
@@ -191,8 +209,16 @@ class Operations:
             target.flush()
 
     @_writes
+    def pattern(self, nsid: int, first: int, count: int, token: bytes) -> None:
+        """Put the token in every block."""
+        target = self._blocks(nsid, token)
+        target.write_pattern(first, count, token)
+        if first + count == target.namespace.blocks:
+            target.flush()
+
+    @_writes
     def sanitize(self, action: int) -> None:
-        dword = _field(action, 3)
+        dword = field(action, 3)
         if action == pages.SanitizeAction.OVERWRITE:
             dword |= 1 << 4  # One pass: 0 would mean sixteen.
         self._change("Sanitize", _SANITIZE, 0, dword)
@@ -202,9 +228,9 @@ class Operations:
         self, nsid: int, flbas: int, protection: int, erase: int, seconds: float
     ) -> None:
         dword = (
-            _field(flbas, 7) & 0x1F
-            | _field(protection, 4) << 5
-            | _field(erase, 2) << 9
+            field(flbas, 7) & 0x1F
+            | field(protection, 4) << 5
+            | field(erase, 2) << 9
             | flbas >> 5 << 12
         )
         self._change("Format NVM", _FORMAT, nsid, dword, seconds=seconds)
@@ -212,8 +238,8 @@ class Operations:
     @_writes
     def create(self, size: int, flbas: int, protection: int, shared: bool) -> int:
         page = bytearray(pages.IDENTIFY_BYTES)
-        struct.pack_into("<QQ", page, 0, _field(size, 64), size)
-        page[26], page[29] = _field(flbas, 7), _field(protection, 4)
+        struct.pack_into("<QQ", page, 0, field(size, 64), size)
+        page[26], page[29] = field(flbas, 7), field(protection, 4)
         page[30] = bool(shared)
         return self._change("to create a namespace", _MANAGE, 0, 0, bytes(page))
 
@@ -228,14 +254,48 @@ class Operations:
     @_writes
     def attach_to(self, nsid: int, controller: int, attached: bool) -> None:
         name = f"to {'attach' if attached else 'detach'} namespace {nsid}"
-        listed = struct.pack("<HH", 1, _field(controller, 16))
+        listed = struct.pack("<HH", 1, field(controller, 16))
         page = listed.ljust(pages.IDENTIFY_BYTES, b"\0")
         self._change(name, _ATTACH, nsid, int(not attached), page)
+
+    @_writes
+    def set_feature(
+        self, place: Sequence[int], value: int, data: bytes, save: bool
+    ) -> None:
+        """The place is a feature, a namespace and a sensor."""
+        lasting_state.set_feature(self._claimed(), place, value, data, save)
+
+    @_writes
+    def lift_write_protection(self, nsid: int) -> None:
+        lasting_state.lift_write_protection(self._claimed(), nsid)
+
+    @_writes
+    def clear_reservations(self, nsid: int) -> None:
+        lasting_state.clear_reservations(self._claimed(), nsid)
+
+    @_writes
+    def select_firmware(self, slot: int) -> None:
+        lasting_state.select_firmware(self._claimed(), slot)
+
+    @_writes
+    def select_boot_partition(self, partition: int) -> None:
+        lasting_state.select_boot_partition(self._claimed(), partition)
+
+    @_writes
+    def lockdown(
+        self, out_of_band: bool, scope: int, target: int, prohibit: bool
+    ) -> None:
+        lasting_state.lockdown(self._claimed(), out_of_band, scope, target, prohibit)
 
     @_writes
     def clear_memory(self) -> list[str]:
         self._port.close()
         return self._port.clear_memory()
+
+    def _claimed(self) -> port.Port:
+        """Whatever the caller checked, nothing changes under the host."""
+        self.claim()
+        return self._port
 
     def _change(
         self,
@@ -246,12 +306,10 @@ class Operations:
         data: bytes = b"",
         seconds: float = _MANAGE_SECONDS,
     ) -> int:
-        # Whatever the caller checked, nothing changes under the host.
-        self.claim()
         command = port.Command(
-            name, opcode, _field(nsid, 32), (dword,), data, timeout_seconds=seconds
+            name, opcode, field(nsid, 32), (dword,), data, timeout_seconds=seconds
         )
-        result = self._port.admin(command).result
+        result = self._claimed().admin(command).result
         if opcode in (_MANAGE, _ATTACH):
             self.claim()
         return result
@@ -282,16 +340,11 @@ class Operations:
         command = port.Command(
             f"Identify {kind:#04x}",
             _IDENTIFY,
-            _field(nsid, 32),
+            field(nsid, 32),
             (kind,),
             bytes(pages.IDENTIFY_BYTES),
         )
         return self._port.admin(command).data
 
-    def _log(self, name: str, page: int) -> bytes:
-        dword = page | pages.LOG_BYTES // 4 - 1 << 16
-        blank = bytes(pages.LOG_BYTES)
-        command = port.Command(
-            f"to give {name}", _GET_LOG, pages.BROADCAST, (dword,), blank
-        )
-        return self._port.admin(command).data
+    def _log(self, name: str, page: int, specific: int = 0) -> bytes:
+        return self._port.admin(get_log(name, page, specific)).data

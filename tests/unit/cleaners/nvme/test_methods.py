@@ -103,7 +103,7 @@ class ProofTest(DriveTestCase):
         for method in list(DRIVES)[:-1]:
             self.used_drive(keeps=range(MIB), **DRIVES[method][1])
             self.assert_fails(base.DeviceUnfit, "markers survived", stall_timeout=0.2)
-            self.assertEqual({}, self.checkpoint)
+            self.assertNotIn("token", self.checkpoint)
 
     def test_the_first_and_last_block_of_each_namespace_are_checked(self):
         for start in (0, MIB // 2 - 512, MIB // 2, MIB - 512):

@@ -8,7 +8,8 @@ from hypothesis import strategies
 import testtools
 
 from nova_pcicare import errors
-from nova_pcicare.hardware.nvme import pages
+from nova_pcicare.hardware.nvme import logs, pages
+from testbed.simulator import decoders
 from tests.unit.cleaners.nvme.case import DriveTestCase
 
 # The bytes that the decoders read.
@@ -16,6 +17,14 @@ FIELDS = [*range(104), *range(128, 144), 256, *range(280, 312), 328, 520, 524, 4
 EDITS = strategies.dictionaries(
     strategies.sampled_from(FIELDS), strategies.integers(0, 255), max_size=12
 )
+EVERYTHING = {
+    "version": 0x20000,
+    "locking": 1,
+    "boot_units": 1,
+    "has_lockdown": True,
+    "has_reservations": True,
+    "multi_controller": True,
+}
 quick = hypothesis.settings(
     max_examples=150, derandomize=True, database=None, deadline=None
 )
@@ -30,22 +39,12 @@ class DecoderTest(testtools.TestCase):
     @hypothesis.given(
         EDITS,
         strategies.sampled_from([0x00, 0x09, 0xFF]),
-        strategies.sampled_from([0, 511, 512, 4096]),
+        strategies.sampled_from([0, 16, 64, 511, 512, 4096]),
     )
     def test_any_page_is_decoded_or_called_bad(self, edits, filler, size):
         page = edited(bytes([filler]) * size, edits)
-        for decode in (
-            pages.Controller.decode,
-            pages.SanitizeLog.decode,
-            pages.controller_ids,
-            pages.critical_warnings,
-            pages.lba_formats,
-            pages.locking_is_on,
-            pages.namespace_ids,
-            pages.offline_secondary_ids,
-        ):
-            with contextlib.suppress(pages.BadPage):
-                decode(page)
+        for name in decoders.NAMES:
+            decoders.check(name, page)
 
     @quick
     @hypothesis.given(EDITS)
@@ -74,6 +73,10 @@ class DecoderTest(testtools.TestCase):
             page = edited(bytes(512), {2: status & 0xFF, 3: status >> 8})
             self.assertEqual(expected, pages.SanitizeLog.decode(page).state)
 
+    def test_counters_fit_in_64_bits(self):
+        health = logs.Health.decode(b"\xff" * 512)
+        self.assertEqual({2**63 - 1}, {health.bytes_written, health.media_errors})
+
     def test_a_full_namespace_list_is_refused(self):
         self.assertRaises(pages.BadPage, pages.namespace_ids, b"\1\0\0\0" * 1024)
 
@@ -88,13 +91,17 @@ class WholeCleanTest(DriveTestCase):
                 # A wrong block size would only overrun the simulation's buffers.
                 places = [at for at in FIELDS if at not in (26, *range(128, 144))]
                 if page and chance.random() < 0.05:
-                    return edited(page, {chance.choice(places): chance.randrange(256)})
+                    at = chance.choice(places)
+                    edit = bytes([chance.randrange(256)])
+                    return (page[:at] + edit + page[at + 1 :])[: len(page)]
                 return page
 
             self.checkpoint = {}
-            self.used_drive(capacity=64 << 10, shares=(8, 4), garble=garble)
+            drive = self.used_drive(capacity=64 << 10, shares=(8, 4), **EVERYTHING)
+            baseline = self.inspect().layout if seed % 2 else None
+            drive.garble = garble
             try:
-                self.assert_cleans(stall_timeout=0.2)
+                self.assert_cleans(baseline=baseline, stall_timeout=0.2)
                 outcomes.add("clean")
             except errors.PciCareError:
                 outcomes.add("refused")

@@ -11,7 +11,7 @@ from oslo_config import cfg
 
 from nova_pcicare import errors, privsep
 from nova_pcicare.hardware import pci_address, writer_lock
-from nova_pcicare.privsep import device_spec, disk, pci, signatures
+from nova_pcicare.privsep import device_spec, disk, pci, pci_facts, signatures
 from nova_pcicare.privsep.nvme import bulk, kernel_port, operations
 
 _SECTOR = 512
@@ -49,6 +49,11 @@ def reset(address: str, lock: str) -> str:
         )
     with writer_lock.writing(_lock_of(address, lock)):
         return function.reset()
+
+
+@privsep.context.entrypoint
+def read_pci_facts(address: str, checks: Sequence[str]) -> dict[str, str]:
+    return pci_facts.read(_configured(address), checks)
 
 
 @privsep.context.entrypoint

@@ -17,7 +17,7 @@ from nova_pcicare.cleaners.reset import ResetCleaner
 from nova_pcicare.hardware import disk_users
 from nova_pcicare.privsep import device_spec, entrypoints, pci
 from nova_pcicare.privsep.nvme import operations
-from testbed.simulator import simulated_nvme
+from testbed.simulator import simulated_drives, simulated_nvme
 
 DRIVE, CARD, VIRTUAL = "0000:81:00.0", "0000:0a:00.0", "0000:0a:10.2"
 FUNCTIONS = {
@@ -154,15 +154,78 @@ class ArgumentTest(SysfsTestCase):
             ("does not fit", "format", [1, 0, 0, 7, 1]),
             ("do not include", "zero", [1, 2000, 49, True]),
             ("16 bytes", "sample", [1, [0], b"a"]),
+            ("16 bytes", "pattern", [1, 0, 1, b"a"]),
+            ("does not fit", "select_firmware", [1 | 1 << 3]),
+            ("does not fit", "select_boot_partition", [2]),
+            ("does not fit", "lockdown_log", [4, 0]),
+            ("not part of a baseline", "set_feature", [[0x84, 1, 0], 3, b"", True]),
+            ("not part of a baseline", "features", [[[0xC1, 0, 0, 0]]]),
+            ("no value of", "set_feature", [[0x06, 0, 0], 2, b"", False]),
+            ("no value of", "set_feature", [[0x06, 0, 0], 1, b"data", False]),
+            ("no such sensor", "set_feature", [[0x06, 0, 1 << 16], 1, b"", False]),
         ):
             lock = self.lock(DRIVE)
             self.assert_fails(base.CleanFailed, words, run, name, arguments, lock)
 
 
 class ResetTest(SysfsTestCase):
-    def reset(self):
-        job = base.Job(base.Device(CARD), self.lock(CARD))
-        return ResetCleaner(cfg.ConfigOpts()).clean(job)
+    def cleaner(self, **options):
+        return ResetCleaner(simulated_drives.configuration(self.root, **options))
+
+    def reset(self, baseline=None, **options):
+        job = base.Job(base.Device(CARD), self.lock(CARD), baseline=baseline)
+        return self.cleaner(**options).clean(job)
+
+    def install_card(self):
+        # In a plain file, the ROM's switch overwrites the first two bytes.
+        (pci.DEVICES / CARD / "rom").write_bytes(b"0\n a ROM")
+        (pci.DEVICES / CARD / "vpd").write_bytes(b"\x82 a card")
+        return self.cleaner().inspect(base.Device(CARD)).layout
+
+    def change(self, name, offset):
+        with (pci.DEVICES / CARD / name).open("r+b") as file:
+            file.seek(offset)
+            file.write(b"!")
+
+    def test_a_card_that_is_as_it_was(self):
+        baseline = self.install_card()
+        config = (pci.DEVICES / CARD / "config").read_bytes()
+        report = self.reset(baseline)
+        self.assertEqual((None, baseline), (report.unfit_reason, report.baseline))
+        self.assertIn("IDs, option ROM, vital product data", report.output)
+        self.assertEqual(config, (pci.DEVICES / CARD / "config").read_bytes())
+
+    def test_each_change_is_named_at_every_clean(self):
+        for name, offset, words in (
+            ("config", 8, "revision 21"),
+            ("config", 0x2E, "subsystem 0000:0021"),
+            ("vpd", 3, "its vital product data from"),
+            ("rom", 5, "its option ROM from"),
+        ):
+            baseline = self.install_card()
+            self.change(name, offset)
+            report = self.reset(self.reset(baseline).baseline)
+            self.assertIn(words, report.unfit_reason)
+        self.assertIsNone(self.reset(baseline, reset_checks=[" IDs"]).unfit_reason)
+
+    def test_a_card_from_before_gains_a_baseline_on_trust(self):
+        self.install_card()
+        report = self.reset()
+        self.assertIsNone(report.unfit_reason)
+        self.assertIn("Taken on trust", self.reset(report.baseline).output)
+        self.change("rom", 5)
+        self.assertIn("option ROM", self.reset(report.baseline).unfit_reason)
+
+    def test_what_the_host_forbids_is_no_change(self):
+        baseline = self.install_card()
+        self.useFixture(fixtures.MockPatch("os.pwrite", side_effect=PermissionError))
+        report = self.reset(baseline)
+        self.assertEqual((None, baseline), (report.unfit_reason, report.baseline))
+        self.assertIn("does not let us read: option ROM", report.output)
+
+    def test_the_daemon_reads_no_other_file(self):
+        read = entrypoints.read_pci_facts
+        self.assert_fails(base.CleanFailed, "not a check", read, CARD, ["resource0"])
 
     def test_it_is_recorded_as_a_reset(self):
         self.assertEqual("reset", self.reset().level)

@@ -1,8 +1,9 @@
-"""The configured cleaners, and which of them is for which device."""
+"""The configured cleaners, and which of them are for which device."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+import dataclasses
 from typing import Any
 
 from oslo_config import cfg
@@ -10,44 +11,71 @@ from oslo_log import log as logging
 import stevedore
 
 from nova_pcicare import errors
-from nova_pcicare.cleaners import base, disks
+from nova_pcicare.cleaners import base, command, disks
+from nova_pcicare.cleaners.chain import Chain, Step
+from nova_pcicare.cleaners.nvme import qualification
 from nova_pcicare.cleaners.nvme.cleaner import NvmeCleaner
+from nova_pcicare.cleaners.reset import ResetCleaner
+from nova_pcicare.conf import kinds
 
 LOG = logging.getLogger(__name__)
 
 ENTRY_POINT_GROUP = "nova_pcicare.cleaners"
 
 
+@dataclasses.dataclass(frozen=True)
+class Policy:
+    """How one kind of device is cleaned."""
+
+    kind: kinds.Kind
+    #: In order of preference.
+    cleaners: Sequence[Step]
+    before: Sequence[Step] = ()
+    after: Sequence[Step] = ()
+    expected_gb: float = 0
+
+
 class Registry:
     def __init__(
-        self, cleaners: Mapping[str, base.Cleaner], readers: Iterable[base.Reader] = ()
+        self,
+        cleaners: Mapping[str, base.Cleaner],
+        readers: Iterable[base.Reader] = (),
+        policies: Sequence[Policy] = (),
     ) -> None:
         """``readers`` look at devices whose cleaners cannot."""
         self.by_name = cleaners
-        self._readers = [*cleaners.values(), *readers]
+        self._readers = list(readers)
+        self._policies = policies or [
+            Policy(kinds.Kind(None, None), [Step(*one) for one in cleaners.items()])
+        ]
 
     @classmethod
     def from_conf(cls, conf: cfg.ConfigOpts) -> Registry:
-        none_loaded: Any = stevedore.NamedExtensionManager(ENTRY_POINT_GROUP, [])
-        installed = none_loaded.entry_points_names()
-        by_lower_case = {name.lower(): name for name in installed}
-        cleaners = {}
-        for typed in filter(None, map(str.strip, conf.pcicare.cleaners)):
-            name = by_lower_case.get(typed.lower())
-            if name is None:
-                raise errors.SettingsError(
-                    "[pcicare] cleaners",
-                    f"there is no cleaner {typed!r}",
-                    f"Choose from {', '.join(sorted(installed))}, or install the "
-                    "package that provides it",
-                )
-            cleaners[name] = _load(name, conf)
-        nvme = [] if "nvme" in cleaners else [NvmeCleaner(conf)]
-        return cls(cleaners, [*nvme, disks.DiskReader(conf)])
+        loader = _Loader(conf)
+        # The last kind is [pcicare], whose mistakes the others inherit.
+        policies = [loader.policy(kind) for kind in reversed(kinds.load(conf))]
+        nvme = loader.loaded.get("nvme") or NvmeCleaner(conf)
+        return cls(loader.loaded, [nvme, disks.DiskReader(conf)], policies[::-1])
+
+    def policy_for(self, device: base.Device) -> Policy:
+        return next(one for one in self._policies if one.kind.matches(device))
 
     def name_for(self, device: base.Device) -> str | None:
-        cleaners = self.by_name.items()
+        cleaners = self.policy_for(device).cleaners
         return next((name for name, one in cleaners if one.supports(device)), None)
+
+    def chain_for(self, device: base.Device) -> Chain | None:
+        """A step is left out for a device that it does not support."""
+        policy = self.policy_for(device)
+        before, cleaners, after = (
+            [step for step in steps if step.cleaner.supports(device)]
+            for steps in (policy.before, policy.cleaners, policy.after)
+        )
+        return Chain(before, cleaners[0], after) if cleaners else None
+
+    def step_names(self, device: base.Device) -> list[str]:
+        chain = self.chain_for(device)
+        return [step.name for step in chain.steps] if chain else []
 
     def identifies(self, device: base.Device) -> bool:
         return bool(self._able(device, "identify")) or self.probes(device)
@@ -70,11 +98,11 @@ class Registry:
         return next((serial for serial in serials if serial is not None), None)
 
     def inspects(self, device: base.Device) -> bool:
-        return bool(self._able(device, "inspect", "find_data"))
+        return bool(self._able(device, "inspect", "find_data") or self._resets(device))
 
     def inspect(self, device: base.Device) -> base.Inspection:
         """Ask any cleaner that can look, so that scripts get the same holds."""
-        for reader in self._able(device, "inspect"):
+        for reader in (*self._able(device, "inspect"), *self._resets(device)):
             if inspection := reader.inspect(device):
                 return inspection
         return base.Inspection()
@@ -86,21 +114,90 @@ class Registry:
         readers = self._able(job.device, "find_data")
         return readers[0].find_data(job) if readers else None
 
+    def qualify(self, job: base.Job, request: qualification.Request) -> base.Json:
+        for reader in self._readers:
+            if isinstance(reader, NvmeCleaner) and reader.supports(job.device):
+                return reader.qualify(job, request)
+        raise base.DeviceUnfit("Only NVMe drives can be qualified. Nothing was erased.")
+
     def require_unused(self, device: base.Device) -> None:
         disks.require_unused(device)
 
+    def _resets(self, device: base.Device) -> list[base.Reader]:
+        """The reset cleaner reads no serial number or data, but only its baseline."""
+        chain = self.chain_for(device)
+        steps = chain.steps if chain else []
+        return [one for _, one in steps if isinstance(one, ResetCleaner)]
+
     def _able(self, device: base.Device, *methods: str) -> list[base.Reader]:
         """List the readers of a managed device that implement any of these."""
-        if self.name_for(device) is None:
+        # As a guest starts at boot, its device's class may not be known yet.
+        policies = (
+            [self.policy_for(device)] if device.resource_class else self._policies
+        )
+        listed = [step.cleaner for policy in policies for step in policy.cleaners]
+        if not any(cleaner.supports(device) for cleaner in listed):
             return []
+        readers: dict[int, base.Reader] = {
+            id(reader): reader for reader in (*listed, *self._readers)
+        }
         return [
             reader
-            for reader in self._readers
-            if any(
-                getattr(type(reader), m) is not getattr(base.Reader, m) for m in methods
-            )
+            for reader in readers.values()
+            if any(_implements(reader, method) for method in methods)
             and reader.supports(device)
         ]
+
+
+def _implements(reader: base.Reader, method: str) -> bool:
+    inherited = (getattr(base.Reader, method), ResetCleaner.inspect)
+    return getattr(type(reader), method) not in inherited
+
+
+class _Loader:
+    """Makes each cleaner once, whichever kinds and steps name it."""
+
+    def __init__(self, conf: cfg.ConfigOpts) -> None:
+        self._conf = conf
+        self.loaded: dict[str, base.Cleaner] = {}
+        none_loaded: Any = stevedore.NamedExtensionManager(ENTRY_POINT_GROUP, [])
+        self._installed = {
+            name.lower(): name for name in none_loaded.entry_points_names()
+        }
+
+    def policy(self, kind: kinds.Kind) -> Policy:
+        with kind.blamed():
+            lists = [
+                [
+                    self._step(kind, option, typed)
+                    for typed in filter(
+                        None, map(str.strip, getattr(kind.options, option))
+                    )
+                ]
+                for option in ("cleaners", "steps_before_clean", "steps_after_clean")
+            ]
+        return Policy(
+            kind, lists[0], lists[1], lists[2], kind.options.expected_capacity_gb
+        )
+
+    def _step(self, kind: kinds.Kind, option: str, typed: str) -> Step:
+        is_step = option != "cleaners"
+        if is_step and typed.lstrip("'\"").startswith("/"):
+            timeout = kind.options.cleaner_command_timeout
+            program = command.Program(typed, f"[pcicare] {option}", timeout)
+            return Step(typed, command.ProgramStep(self._conf, program))
+        name = self._installed.get(typed.lower())
+        if name is None:
+            raise errors.SettingsError(
+                f"[pcicare] {option}",
+                f"there is no cleaner {typed!r}",
+                f"Choose from {', '.join(sorted(self._installed.values()))}, "
+                + "give a program's full path, " * is_step
+                + "or install the package that provides it",
+            )
+        if name not in self.loaded:
+            self.loaded[name] = _load(name, self._conf)
+        return Step(name, self.loaded[name])
 
 
 def _load(name: str, conf: cfg.ConfigOpts) -> base.Cleaner:

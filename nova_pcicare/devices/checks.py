@@ -14,6 +14,7 @@ from nova_pcicare.cleaners.registry import Registry
 from nova_pcicare.devices import this_host
 from nova_pcicare.devices.ledger.database import Ledger
 from nova_pcicare.devices.nova_host import device_spec
+from nova_pcicare.devices.rules import qualification
 from nova_pcicare.devices.rules.record import Record
 from nova_pcicare.devices.rules.settings import Settings
 from nova_pcicare.devices.rules.states import State
@@ -97,7 +98,7 @@ def host_access() -> Findings:
 def _sysfs(devices: Sequence[Device]) -> Findings:
     registry = Registry.from_conf(CONF)
     rebound = [device for device in devices if device.pci_class == pci.NVME_CLASS]
-    reset = [device for device in devices if registry.name_for(device) == "reset"]
+    reset = [device for device in devices if "reset" in registry.step_names(device)]
     if rebound and not (this_host.PCI_DEVICES.parent / "drivers/nvme").exists():
         yield failure(
             "The nvme module is not loaded, so NVMe drives wait. Run 'modprobe nvme' "
@@ -161,7 +162,7 @@ def state_directory() -> Findings:
 def running_erases() -> Findings:
     for record in _records():
         writing = writer_lock.is_held(_settings().lock_path(record.address))
-        if writing or record.state is State.CLEANING:
+        if writing or qualification.is_erasing(record):
             yield failure(
                 f"{record.address} is being erased. Wait for it with "
                 f"'nova-pcicare device clean --wait {record.address}'."

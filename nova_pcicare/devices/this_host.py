@@ -18,7 +18,8 @@ from nova_pcicare.privsep import pci
 CONF = nova.conf.CONF
 
 PCI_DEVICES = pathlib.Path("/sys/bus/pci/devices")
-_PRIVILEGED_CLEANERS = ("nvme", "reset")
+_DEVICE_KEYS = ("address", "vendor_id", "product_id", "pci_class")
+_PRIVILEGED_CLEANERS = {"nvme", "reset"}
 
 
 def runs_libvirt_compute() -> bool:
@@ -74,7 +75,10 @@ def devices() -> list[Device]:
     """List the one-time-use devices."""
     return [
         Device(
-            *(found[key] for key in ("address", "vendor_id", "product_id", "pci_class"))
+            **{key: found[key] for key in _DEVICE_KEYS},
+            resource_class=device_spec.resource_class(
+                spec, found["vendor_id"], found["product_id"]
+            ),
         )
         for found, spec in offered()
         if device_spec.is_one_time_use(spec)
@@ -92,8 +96,8 @@ def privileged_devices() -> list[Device]:
     return [
         device
         for device in devices()
-        if (name := registry.name_for(device))
-        and (name in _PRIVILEGED_CLEANERS or is_drive(device))
+        if (names := registry.step_names(device))
+        and (_PRIVILEGED_CLEANERS.intersection(names) or is_drive(device))
     ]
 
 

@@ -115,7 +115,7 @@ class World(base.Cleaner):
                 slot.note = None
         self.service = service.DeviceService(
             self,
-            registry.Registry({"model": self}),
+            self.cleaners(),
             self.settings,
             observer.Observer(),
             clock=lambda: self.now,
@@ -136,6 +136,9 @@ class World(base.Cleaner):
         self.reconciler.ledger.writing = writing_between_steps
         with contextlib.suppress(host.Unreachable):
             self.resource_update()
+
+    def cleaners(self):
+        return registry.Registry({"model": self})
 
     def step(self, service=None):
         if self.steps_to_crash is not None:

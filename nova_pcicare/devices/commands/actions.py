@@ -12,12 +12,13 @@ import getpass
 import math
 import os
 import time
+from typing import Any
 
 from nova_pcicare import errors, text
 from nova_pcicare.commands import Argument, argument, flag, one_of
 from nova_pcicare.devices.commands import host_ledger
 from nova_pcicare.devices.ledger.tables import Tables
-from nova_pcicare.devices.rules import requests
+from nova_pcicare.devices.rules import qualification, requests
 from nova_pcicare.devices.rules.decision import Become
 from nova_pcicare.devices.rules.record import Record
 from nova_pcicare.devices.rules.states import State
@@ -32,6 +33,14 @@ _REASON = argument("--reason", "Recorded in the history.", default="no reason gi
 def _trust_arguments(effect: str) -> tuple[Argument, ...]:
     reason = argument("--reason", "Why it can be trusted, for the history.")
     return flag("--trust", f"{effect} Needs --reason."), reason
+
+
+def progress_bar(stream: Any) -> Any:
+    # Here, so that the read-only commands do not pay for its import.
+    import tqdm
+
+    shape = "{desc} {percentage:3.0f}%|{bar}| {elapsed}"
+    return tqdm.tqdm(total=1, file=stream, bar_format=shape, disable=None)
 
 
 class _Request(host_ledger.HostCommand):
@@ -50,7 +59,7 @@ class _Request(host_ledger.HostCommand):
         return [step.record for step in steps]
 
 
-class _DeviceRequest(_Request):
+class DeviceRequest(_Request):
     arguments = [host_ledger.DEVICE]
 
     def submit_one(
@@ -61,25 +70,27 @@ class _DeviceRequest(_Request):
         )[0]
 
 
-class Hold(_DeviceRequest):
+class Hold(DeviceRequest):
     """Keep a device reserved and unerased, now or once its server has left."""
 
     arguments = [_REASON]
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
+        with self.ledger.reading() as tables:
+            before = host_ledger.find(tables, parsed_args.device)
         record = self.submit_one(parsed_args.device, requests.hold, parsed_args.reason)
-        if record.state is State.CLEANING:
+        if record.state is State.CLEANING or qualification.is_erasing(before):
             self.say("Its erase had begun. It is being stopped, but data is gone.")
 
 
-class Relearn(_DeviceRequest):
-    """Record a drive's present namespaces and format as those to restore."""
+class Relearn(DeviceRequest):
+    """Record a drive's present layout, firmware and settings as its baseline."""
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         self.submit_one(parsed_args.device, requests.relearn)
 
 
-class Replace(_DeviceRequest):
+class Replace(DeviceRequest):
     """Give a server whose drive is gone the one now in its slot, erased first."""
 
     arguments = [*_trust_arguments("Give it to the server WITHOUT an erase.")]
@@ -88,7 +99,7 @@ class Replace(_DeviceRequest):
         self.submit_one(parsed_args.device, requests.replace, _trust(parsed_args))
 
 
-class Confirm(_DeviceRequest):
+class Confirm(DeviceRequest):
     """State that a slot has the drive on record, where its serial cannot show it."""
 
     arguments = [_REASON]
@@ -97,7 +108,7 @@ class Confirm(_DeviceRequest):
         self.submit_one(parsed_args.device, requests.confirm, parsed_args.reason)
 
 
-class Clean(_DeviceRequest):
+class Clean(DeviceRequest):
     """Erase a device now: skip its erase_delay or retry wait, or clean it again."""
 
     arguments = [
@@ -126,16 +137,10 @@ class Clean(_DeviceRequest):
             self.say(f"{record.address} is clean.")
 
     def _wait_until_clean(self, address: str, timeout: float | None) -> None:
-        # Here, so that the read-only commands do not pay for its import.
-        import tqdm
-
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         with self.ledger.reading() as tables:
             earlier = tables.certificates(host_ledger.find(tables, address), 1)
-        shape = "{desc} {percentage:3.0f}%|{bar}| {elapsed}"
-        with tqdm.tqdm(
-            total=1, file=self.app.stderr, bar_format=shape, disable=None
-        ) as bar:
+        with progress_bar(self.app.stderr) as bar:
             while True:
                 with self.ledger.reading() as tables:
                     record = host_ledger.find(tables, address)
@@ -255,7 +260,7 @@ class Pause(host_ledger.HostCommand):
         while True:
             with self.ledger.reading() as tables:
                 records = tables.records().values()
-            cleaning = [r.address for r in records if r.state is State.CLEANING]
+            cleaning = [r.address for r in records if qualification.is_erasing(r)]
             if not self.service_runs:
                 # The record is left from a kill, which the cleaner may have outlived.
                 lock = self.settings.lock_path

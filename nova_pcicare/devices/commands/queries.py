@@ -10,7 +10,7 @@ from cliff import lister, show
 from nova_pcicare import commands, errors
 from nova_pcicare.commands import argument, number_up_to, state_filter
 from nova_pcicare.devices.commands.host_ledger import DEVICE, HostCommand, find
-from nova_pcicare.devices.rules import certificate
+from nova_pcicare.devices.rules import certificate, qualification
 from nova_pcicare.devices.rules.record import Record
 from nova_pcicare.devices.rules.states import State
 
@@ -43,6 +43,7 @@ def describe(record: Record) -> dict[str, Any]:
         "progress": record.progress,
         "traits": list(record.traits),
         "baseline": record.baseline,
+        "qualification": qualification.stage(record),
     }
 
 
@@ -52,6 +53,8 @@ def _waiting_for(record: Record) -> str | None:
         return record.waiting_for
     if record.available and record.offered:
         return None
+    if qualification.is_pending(record):
+        return "its qualification to end"
     return {
         State.IN_USE: "its server to leave",
         State.CLEANING: "its clean to end",

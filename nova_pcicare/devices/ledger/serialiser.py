@@ -12,7 +12,7 @@ _KEYS = """
     traits pristine look provider_uuid generation offered shown claimants other_claim
     wrong_drive server_uuid project_id claimed_at after_migration cause delay_served
     attempts failure host_fault checkpoint progress hold trust hold_requested
-    skip_delay drop_claim replacing
+    skip_delay drop_claim replacing qualification
 """
 #: For each key, its field in ``Record``. To rename a field, add it at the end.
 FIELDS = {key: key for key in _KEYS.split()} | {"look": "inspect"}
@@ -21,7 +21,10 @@ _TYPES |= dict.fromkeys(("traits", "shown", "claimants"), tuple)
 
 
 def dumps(record: Record) -> str:
-    return json.dumps({key: getattr(record, field) for key, field in FIELDS.items()})
+    stored = {key: getattr(record, field) for key, field in FIELDS.items()}
+    if record.qualification is None:
+        del stored["qualification"]  # Earlier releases of this format refuse the key.
+    return json.dumps(stored)
 
 
 def loads(text: str) -> Record:

@@ -116,6 +116,10 @@ class Tables:
     def certificates(self, record: Record, limit: int) -> list[dict[str, Any]]:
         return self._latest("certificates", record, limit)
 
+    def certificates_at(self, address: str, limit: int) -> list[dict[str, Any]]:
+        """Return a slot's, newest first, whichever drives they were of."""
+        return self._select("certificates", "address", address, limit)
+
     @property
     def paused(self) -> bool:
         return bool(self._value("paused"))
@@ -162,9 +166,14 @@ class Tables:
 
     def _latest(self, table: str, record: Record, limit: int) -> list[dict[str, Any]]:
         """Newest first. A drive's entries follow it, and leave with it."""
+        return self._select(table, "drive", record.drive_id, limit)
+
+    def _select(
+        self, table: str, column: str, value: str, limit: int
+    ) -> list[dict[str, Any]]:
         rows = self.connection.execute(
-            f"SELECT entry FROM {table} WHERE drive = ? ORDER BY id DESC LIMIT ?",
-            (record.drive_id, limit),
+            f"SELECT entry FROM {table} WHERE {column} = ? ORDER BY id DESC LIMIT ?",
+            (value, limit),
         )
         try:
             return [json.loads(entry) for (entry,) in rows]

@@ -22,6 +22,7 @@ from nova_pcicare.devices.reconciler.publisher import Publisher
 from nova_pcicare.devices.reconciler.schedule import Schedule
 from nova_pcicare.devices.reconciler.tasks import Task
 from nova_pcicare.devices.reconciler.workers import Reaper, Workers
+from nova_pcicare.devices.rules import qualification
 from nova_pcicare.devices.rules.decision import Act, Action, Become, Step, Wait, decide
 from nova_pcicare.devices.rules.facts import Domain, Listing, Server
 from nova_pcicare.devices.rules.record import Record
@@ -31,7 +32,13 @@ from nova_pcicare.hardware import writer_lock
 
 LOG = logging.getLogger(__name__)
 
-_FOR_A_WORKER = (Action.ERASE, Action.INSPECT, Action.IDENTIFY, Action.REHEARSE)
+_FOR_A_WORKER = (
+    Action.ERASE,
+    Action.INSPECT,
+    Action.IDENTIFY,
+    Action.REHEARSE,
+    Action.QUALIFY,
+)
 
 
 class DomainListing:
@@ -226,14 +233,19 @@ class Reconciler:
         action = _worker_action(decide(record, facts, self.settings))
         if action is None:
             return again
-        if action is Action.ERASE:
-            cleaning = self.delays.saved(record).moved(State.CLEANING)
+        if action in (Action.ERASE, Action.QUALIFY):
+            if action is Action.ERASE:
+                erasing = self.delays.saved(record).moved(State.CLEANING)
+                note = f"by cleaner {record.cleaner}"
+            else:
+                erasing = qualification.at(record, qualification.RUNNING)
+                note = "its qualification runs"
             with self.ledger.writing() as tables:
                 # In one transaction with 'pause', which waits for what has begun.
                 if tables.paused or tables.get(address) != record:
                     return again
-                tables.put(cleaning, f"by cleaner {record.cleaner}")
-            record = cleaning
+                tables.put(erasing, note)
+            record = erasing
         self.workers.start(self.new_task(action, facts.listing.device, record))
         return Wait(None, settled=True)
 
@@ -265,6 +277,8 @@ def _worker_action(step: Step) -> Action | None:
 
 
 def _must_stop(began: Record, now: Record | None, paused: bool) -> bool:
-    if now is None or not now.present or now.drive_id != began.drive_id or now.hold:
+    if now is None or not now.present or now.drive_id != began.drive_id:
         return True
-    return paused and began.state is State.CLEANING
+    if qualification.stage(began) == qualification.RUNNING:
+        return paused or not qualification.is_same(began, now)
+    return bool(now.hold) or (paused and began.state is State.CLEANING)

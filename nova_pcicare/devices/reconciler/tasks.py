@@ -6,6 +6,7 @@ from collections.abc import Callable
 import contextlib
 import copy
 import dataclasses
+import functools
 import operator
 import threading
 import time
@@ -14,21 +15,22 @@ from oslo_log import log as logging
 
 from nova_pcicare import errors, text
 from nova_pcicare.cleaners import base
+from nova_pcicare.cleaners.nvme.qualification import Request
 from nova_pcicare.cleaners.registry import Registry
 from nova_pcicare.devices.ledger.database import Ledger, LedgerError
 from nova_pcicare.devices.ledger.tables import Tables
 from nova_pcicare.devices.observer import Observer
 from nova_pcicare.devices.reconciler.identifier import Identifier
-from nova_pcicare.devices.rules import certificate, outcomes
+from nova_pcicare.devices.rules import certificate, outcomes, qualification, size
 from nova_pcicare.devices.rules.decision import Action, Become
 from nova_pcicare.devices.rules.identity import Match
 from nova_pcicare.devices.rules.record import Inspect, Record
 from nova_pcicare.devices.rules.settings import Settings
-from nova_pcicare.hardware import writer_lock
 
 LOG = logging.getLogger(__name__)
 
 PROGRESS_INTERVAL = 2
+_RECENT_CLEANS = 20
 _STAGE = operator.attrgetter("drive_id", "state", "since")
 
 
@@ -56,20 +58,19 @@ class Task:
             Action.INSPECT: self._inspect,
             Action.IDENTIFY: self._identify,
             Action.REHEARSE: self._rehearse,
+            Action.QUALIFY: self._qualify,
         }[self.action]()
 
     def _clean(self) -> bool:
-        assert self.record.cleaner is not None
-        job = self._job()
+        chain = self.cleaners.chain_for(self.device)
+        assert chain is not None
         self.observer.clean_started(self.record)
         started = time.monotonic()
         try:
             self._require_same_drive()
             self.cleaners.require_unused(self.device)
             self._require_permission()
-            report = self.cleaners.by_name[self.record.cleaner].clean(job)
-            if writer_lock.has_writer(job.lock_path):
-                raise base.CleanFailed("the cleaner left a process that may write")
+            outcome = chain.run(self._job(), self._between_steps)
             self._require_same_drive(replugging_allowed=True)
         except Exception as error:
             reason = self._describe(error)
@@ -77,8 +78,11 @@ class Task:
             self.observer.clean_failed(failed or self.record, reason)
             return not isinstance(error, base.Interrupted)
         duration = time.monotonic() - started
+        report = self._with_size_checked(outcome.report)
+        kind = self.cleaners.policy_for(self.device).kind.name
+        outcome = dataclasses.replace(outcome, report=report)
         proof = certificate.issue(
-            self.settings.host, self.device, self.record, report, duration
+            self.settings.host, self.device, kind, self.record, outcome, duration
         )
         identifiable = self.cleaners.identifies(self.device)
         with self.ledger.writing() as tables:
@@ -88,6 +92,63 @@ class Task:
             tables.put(step.record, step.note)
             tables.certify(step.record, proof)
         self.observer.clean_ended(step.record, proof)
+        return False
+
+    def _between_steps(self) -> None:
+        # A step may have flashed the device, and had the bus scanned again.
+        self._require_same_drive(replugging_allowed=True)
+        self.cleaners.require_unused(self.device)
+        self._require_permission()
+
+    def _with_size_checked(self, report: base.Report) -> base.Report:
+        found, problem = report.capacity_bytes, None
+        expected = self.cleaners.policy_for(self.device).expected_gb
+        if found and expected:
+            problem = size.unexpected(found, expected)
+        elif found:
+            problem = self._compare_if_new(found)
+        reason = " ".join(filter(None, (report.unfit_reason, problem)))
+        return dataclasses.replace(report, unfit_reason=reason or None)
+
+    def _compare_if_new(self, found: int) -> str | None:
+        with self.ledger.reading() as tables:
+            if self.record.server_uuid or tables.certificates(self.record, 1):
+                return None
+            in_slot = tables.certificates_at(self.device.address, _RECENT_CLEANS)
+            on_host = [
+                proof
+                for record in tables.records().values()
+                for proof in tables.certificates(record, 1)
+            ]
+        return size.unlike_others(found, self.device.resource_class, in_slot, on_host)
+
+    def _qualify(self) -> bool:
+        asked = self.record.qualification or {}
+        request = Request(asked["id"], asked["methods"], asked["recreate"])
+        try:
+            self._require_same_drive()
+            self.cleaners.require_unused(self.device)
+            self._require_permission()
+            report = self.cleaners.qualify(self._job(), request)
+        except Exception as error:
+            reason = self._describe(error)
+            if isinstance(error, LedgerError):
+                error = base.HostFault("state_dir", reason)
+            self.host_at_fault = isinstance(error, base.HostFault)
+            after = functools.partial(
+                qualification.after_error, error=error, reason=reason
+            )
+            self._conclude(lambda record: Become(*after(record)))
+            return isinstance(error, (base.DeviceBusy, base.HostFault))
+        works = [trial["name"] for trial in report["trials"] if trial["works"]]
+        self._conclude(
+            lambda record: Become(
+                qualification.at(record, qualification.DONE, report=report).changed(
+                    failure=None
+                ),
+                f"qualified; these work: {', '.join(works) or 'none'}",
+            )
+        )
         return False
 
     def _inspect(self) -> bool:
@@ -168,7 +229,8 @@ class Task:
         """A pause or a hold may have come since the decision."""
         with self.ledger.reading() as tables:
             record, paused = self._current(tables), tables.paused
-        if paused or record is None or record.hold:
+        held = record and record.hold and self.action is not Action.QUALIFY
+        if paused or held or record is None:
             raise base.Interrupted("it was paused or held before it began")
 
     def _job(self) -> base.Job:
@@ -178,7 +240,9 @@ class Task:
             serial=self.record.serial,
             baseline=copy.deepcopy(self.record.baseline),
             checkpoint=copy.deepcopy(self.record.checkpoint or {}),
-            save_checkpoint=lambda saved: self._amend(checkpoint=dict(saved)),
+            save_checkpoint=lambda saved: self._amend(
+                checkpoint=copy.deepcopy(dict(saved))
+            ),
             report_progress=self._report_progress,
             stopping=self.stopping,
         )
@@ -186,6 +250,9 @@ class Task:
     def _current(self, tables: Tables) -> Record | None:
         """A result counts only for the record that the work began with."""
         record = tables.get(self.device.address)
+        if self.action is Action.QUALIFY:
+            same = record and qualification.is_same(self.record, record)
+            return record if same else None
         return record if record and _STAGE(record) == _STAGE(self.record) else None
 
     def _conclude(self, rule: Callable[[Record], Become | None]) -> Record | None:

@@ -1,9 +1,12 @@
 """The record of one clean. Its field names are a public format."""
 
+from __future__ import annotations
+
 import datetime
 from typing import Any
 
-from nova_pcicare.cleaners.base import Device, Report
+from nova_pcicare.cleaners.base import Device
+from nova_pcicare.cleaners.chain import Outcome
 from nova_pcicare.devices.rules.record import Record
 
 
@@ -13,9 +16,15 @@ def timestamp(seconds: float) -> str:
 
 
 def issue(
-    host: str, device: Device, record: Record, report: Report, duration: float
+    host: str,
+    device: Device,
+    kind: str | None,
+    record: Record,
+    outcome: Outcome,
+    duration: float,
 ) -> dict[str, Any]:
     """Describe the clean that took ``record`` out of the cleaning state."""
+    report = outcome.report
     return {
         "host": host,
         "address": device.address,
@@ -39,4 +48,8 @@ def issue(
         "cause": record.cause.value if record.cause else None,
         "unfit_reason": report.unfit_reason,
         "output": report.output,
+        "resource_class": device.resource_class or None,
+        "kind": kind,
+        "health": report.health,
+        "steps": outcome.steps,
     }

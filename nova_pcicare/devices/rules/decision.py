@@ -8,6 +8,7 @@ import math
 from typing import Union
 
 from nova_pcicare import text
+from nova_pcicare.devices.rules import qualification
 from nova_pcicare.devices.rules.facts import Domain, Facts, Server
 from nova_pcicare.devices.rules.record import Record
 from nova_pcicare.devices.rules.settings import Settings
@@ -22,6 +23,7 @@ class Action(enum.Enum):
     INSPECT = "inspect it, and clean it if it needs that"
     IDENTIFY = "read its serial number"
     REHEARSE = "find out what would be done with it"
+    QUALIFY = "try each erase method on it"
     REAP = "run nova's clean-up of deleted instances"
     DROP_CLAIM = "drop nova's claim"
 
@@ -89,6 +91,9 @@ def _needs_probe(record: Record, facts: Facts) -> bool:
 def _decide(record: Record, facts: Facts, settings: Settings) -> Step:
     if record.state is State.CLEANING:
         return Become(record.moved(State.DIRTY), "its clean was interrupted")
+    if qualification.stage(record) == qualification.RUNNING:
+        waiting = qualification.at(record, qualification.WAITING)
+        return Become(waiting, "its qualification was interrupted")
     if record.state is State.IN_USE and record.claimed_at is None:
         return _released(record, facts.server(record.server_uuid))
     if facts.claim and facts.claim == record.replacing:
@@ -97,9 +102,10 @@ def _decide(record: Record, facts: Facts, settings: Settings) -> Step:
         return _while_claimed(record, facts, facts.claim)
     if record.displaced:
         return Wait(_hardware_trouble(record), settled=True)
-    if record.state is State.QUARANTINED:
+    if record.state is State.QUARANTINED and not record.relearning:
         return Wait(f"{RELEASE}; it is quarantined: {record.failure}", settled=True)
-    if record.state is State.HELD and not record.relearning:
+    qualifying = qualification.is_pending(record) and not settings.observe_only
+    if record.state is State.HELD and not (record.relearning or qualifying):
         return Wait(f"{RELEASE}; it is held: {record.hold}", settled=True)
     if facts.domain:
         return _under_domain(record, facts, facts.domain)
@@ -149,11 +155,12 @@ def _when_idle(record: Record, facts: Facts, settings: Settings) -> Step:
         return Wait(
             f"a retry, after this failure: {record.failure}", at_most=facts.retry_in
         )
-    if record.inspect:
+    qualifying = qualification.is_pending(record) and not record.relearning
+    if record.inspect and not qualifying:
         return Act(Action.INSPECT)
     if facts.paused:
         return Wait("'nova-pcicare resume'; erasing is paused", settled=True)
-    return Act(Action.ERASE)
+    return Act(Action.QUALIFY if qualifying else Action.ERASE)
 
 
 def _delayed(record: Record, facts: Facts, cause: Cause, delay: int) -> Step:
@@ -185,8 +192,12 @@ def _under_domain(record: Record, facts: Facts, domain: Domain) -> Step:
     note = f"libvirt domain {domain.name} has it attached"
     if record.available:
         return Become(record.taken(domain.uuid), note)
+    if qualification.is_pending(record):
+        return Become(record.changed(qualification=None, checkpoint=None), note)
     if record.state is State.CLEAN or record.checkpoint or record.trust:
-        return Become(record.moved(State.DIRTY, checkpoint=None, trust=None), note)
+        # A quarantine comes this far only for a relearn, and must not end by it.
+        state = record.state if record.state is State.QUARANTINED else State.DIRTY
+        return Become(record.moved(state, checkpoint=None, trust=None), note)
     server = facts.server(domain.uuid)
     left = record.belongs_to(domain.uuid, record.address) and not facts.claim
     if left and record.cause is None and server.cause is not Cause.DELETE:

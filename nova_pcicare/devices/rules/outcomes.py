@@ -15,6 +15,7 @@ def cleaned(record: Record, report: base.Report, learn_serial: bool) -> Become:
         serial=(learn_serial and report.serial) or record.serial,
         traits=tuple(sorted(report.traits)) or record.traits,
         fingerprint=report.fingerprint,
+        baseline=record.baseline if report.baseline is None else dict(report.baseline),
         host_fault=None,
     )
     done = f"cleaned by {report.method} (level {report.level})"
@@ -36,6 +37,8 @@ def inspected(record: Record, found: base.Inspection, data: str | None) -> Becom
         traits=tuple(sorted(found.traits)) or record.traits,
         baseline=dict(found.layout) if learn and found.layout else record.baseline,
     )
+    if record.state is State.QUARANTINED:
+        seen = seen.changed(failure=record.failure)
     if data:
         why = _unknown(data)
         return Become(
@@ -65,6 +68,9 @@ def failed(record: Record, error: Exception, reason: str, settings: Settings) ->
     record = record.changed(
         host_fault=error.cause if isinstance(error, base.HostFault) else None
     )
+    if record.state is State.QUARANTINED:
+        # Only a relearn gets here. The reason for the quarantine stays.
+        return Become(record.changed(inspect=None, host_fault=None), reason)
     if record.state is State.HELD:
         return Become(
             record.changed(inspect=None, failure=reason, host_fault=None), reason

@@ -97,6 +97,8 @@ class Record:
     drop_claim: bool = False
     #: The server that is to get this drive in place of its own.
     replacing: str | None = None
+    #: A request for ``device qualify``, and then its report.
+    qualification: dict[str, Any] | None = None
 
     @property
     def available(self) -> bool:
@@ -148,6 +150,8 @@ class Record:
             )
         since = self.since if state is self.state else time.time()
         fresh = {"since": since, **dict.fromkeys(_OF_THE_MOMENT)}
+        if state is not State.HELD:
+            fresh["qualification"] = None
         if state is not State.IN_USE:
             fresh["claimed_at"] = None
         if state in (State.HELD, State.QUARANTINED):

@@ -62,7 +62,9 @@ def distrust(
     ``reserved`` says that its slot is, and not only by our doing.
     """
     # A sanitize that a checkpoint remembers may be older than the data.
-    record = record.changed(checkpoint=None, trust=None, pristine=False)
+    record = record.changed(
+        checkpoint=None, trust=None, pristine=False, qualification=None
+    )
     clean = record.state is State.CLEAN
     if not (clean or missed) or record.state in (State.HELD, State.QUARANTINED):
         return Become(record, "it may have changed while it was not tracked")

@@ -5,8 +5,10 @@ The reconciler acts on it later, under the same rules as on any other.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from nova_pcicare import errors
-from nova_pcicare.devices.rules import reservations
+from nova_pcicare.devices.rules import qualification, reservations
 from nova_pcicare.devices.rules.decision import Become
 from nova_pcicare.devices.rules.record import Inspect, Record
 from nova_pcicare.devices.rules.states import State
@@ -67,13 +69,55 @@ def clean(record: Record) -> Become:
 
 def relearn(record: Record) -> Become:
     _check_managed(record)
-    if record.state not in (State.CLEAN, State.HELD):
+    if record.state not in (State.CLEAN, State.HELD, State.QUARANTINED):
         raise RequestRefused(
             f"Device {record.address} is {record.state.value}, so its layout may be "
             "a tenant's. Once it is clean, hold it, set it up and run relearn again."
         )
-    asked = record.changed(inspect=Inspect.LAYOUT, failure=None)
+    if qualification.is_pending(record):
+        raise RequestRefused(
+            f"Device {record.address} is being qualified, so its layout is not its "
+            "own. Run relearn when that has ended."
+        )
+    if record.state is State.QUARANTINED and record.inspect is Inspect.FIRST:
+        raise RequestRefused(
+            f"Device {record.address} has not been searched for data yet. Release it "
+            "to have that tried again."
+        )
+    reason = record.failure if record.state is State.QUARANTINED else None
+    asked = record.changed(inspect=Inspect.LAYOUT, failure=reason)
     return Become(asked, "a new baseline was requested")
+
+
+def require_qualifiable(record: Record) -> None:
+    _check_managed(record)
+    address = record.address
+    if not record.hold or record.state not in (State.HELD, State.QUARANTINED):
+        raise RequestRefused(
+            f"Device {address} is {record.state.value}. Only a held drive without a "
+            f"server can be qualified: run 'nova-pcicare device hold {address}'."
+        )
+    if not record.serial or record.doubt or record.other_claim or not record.present:
+        raise RequestRefused(
+            f"Device {address} must be an NVMe drive that is in its slot, and known by "
+            f"its serial number. See 'nova-pcicare device show {address}'."
+        )
+
+
+def qualify(
+    record: Record, serial: str, methods: Sequence[str], recreate: bool
+) -> Become:
+    """``serial`` is the operator's confirmation that this drive's data may go."""
+    require_qualifiable(record)
+    if serial.strip().casefold() != (record.serial or "").strip().casefold():
+        raise RequestRefused(
+            f"That is not the serial number of {record.address}, which has "
+            f"{record.name}. Nothing was done."
+        )
+    # A quarantined drive that is held as well stays reserved by its hold.
+    held = record.moved(State.DIRTY, attempts=0)
+    asked = qualification.asked(held, methods, recreate)
+    return Become(asked, "a qualification, which destroys its data, was requested")
 
 
 def replace(record: Record, trust: str | None = None) -> Become:
@@ -93,7 +137,7 @@ def replace(record: Record, trust: str | None = None) -> Become:
             f"{record.server_uuid}. Put it back in {record.claimed_at}, and another "
             "drive here."
         )
-    if record.hold_requested or record.state is State.CLEANING:
+    if record.hold_requested or qualification.is_erasing(record):
         raise RequestRefused(
             f"Slot {address} has {record.name} in it, which is {record.state.value}. "
             f"See 'nova-pcicare device show {address}'."
@@ -133,6 +177,11 @@ def _trust(record: Record, reason: str) -> Become:
         raise RequestRefused(
             f"Device {record.address} is {record.state.value}. Only a held, "
             "quarantined or dirty device can be trusted without a clean."
+        )
+    if qualification.is_pending(record):
+        raise RequestRefused(
+            f"Device {record.address} is being qualified, and may be half erased. "
+            "Release it without --trust, or wait for that to end."
         )
     trusted = _freed(record).changed(trust=reason)
     return Become(trusted, f"released, to be trusted without a clean: {reason}")

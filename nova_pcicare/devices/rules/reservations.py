@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Set
 
 from nova_pcicare.devices import traits
+from nova_pcicare.devices.rules import qualification
 from nova_pcicare.devices.rules.decision import Become
 from nova_pcicare.devices.rules.facts import Listing, Offer, Provider
 from nova_pcicare.devices.rules.record import Inspect, Record
@@ -50,7 +51,8 @@ def enrol(
 
 def hold_from_traits(record: Record, found: Set[str]) -> Become | None:
     """Take on a hold that placement shows, unless the record has as strong a one."""
-    if record.hold_requested:
+    stops_erasing = traits.HOLD_REQUESTED in found and qualification.is_pending(record)
+    if record.hold_requested and not stops_erasing:
         return None
     if traits.HOLD_REQUESTED in found:
         return hold(record, "by 'openstack pcicare device hold'", requested=True)
@@ -82,6 +84,7 @@ def hold(record: Record, reason: str, requested: bool) -> Become:
         hold_requested=requested,
         trust=None,
         skip_delay=False,
+        qualification=None,
     )
     return Become(held, f"on hold: {reason}")
 

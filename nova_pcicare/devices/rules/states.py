@@ -30,7 +30,7 @@ _NEXT = {
     State.DIRTY: {State.CLEANING, State.HELD, State.QUARANTINED, State.CLEAN},
     State.CLEANING: {State.CLEAN, State.DIRTY, State.HELD, State.QUARANTINED},
     State.HELD: {State.DIRTY},
-    State.QUARANTINED: {State.DIRTY},
+    State.QUARANTINED: {State.DIRTY, State.HELD},
     State.UNMANAGED: {State.CLEAN, State.DIRTY, State.HELD},
 }
 

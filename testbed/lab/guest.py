@@ -26,7 +26,7 @@ import time
 from typing import Any
 import uuid
 
-from testbed.lab import guest_kernel
+from testbed.lab import backports, guest_kernel
 from testbed.lab.processes import Daemon, LabError
 
 Options = Mapping[str, object]
@@ -212,7 +212,7 @@ class Guest:
         ]
         iommu = ["-device", "intel-iommu,intremap=on,caching-mode=on"]
         return [
-            "qemu-system-x86_64",
+            *(backports.qemu() if backports.WANTED else ["qemu-system-x86_64"]),
             *("-nodefaults", "-display", "none", "-no-reboot"),
             *("-machine", "q35,kernel-irqchip=split,sata=off", "-accel", "tcg"),
             *("-cpu", "Nehalem", "-smp", str(self.cpus), "-m", str(self.memory_mib)),

@@ -1,14 +1,15 @@
 """Debian's kernel, unpacked, and an initramfs that boots into the host's files."""
 
+import lzma
 from pathlib import Path
 import re
 import shutil
 import subprocess
 import tempfile
 
-from testbed.lab import debian
+from testbed.lab import backports, debian
 
-KERNEL = debian.CACHE / "kernel"
+KERNEL = backports.TREE if backports.WANTED else debian.CACHE / "kernel"
 PACKAGES = ["busybox-static", "kmod", "nvme-cli", "python3", "qemu-system-x86"]
 EARLY_MODULES = ["virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay"]
 HERE = Path(__file__).parent
@@ -17,6 +18,8 @@ HERE = Path(__file__).parent
 def install() -> Path:
     """Return the kernel image, fetching it first if need be."""
     debian.install(PACKAGES)
+    if backports.WANTED:
+        backports.install()
     with debian.exclusive("kernel"):
         if not KERNEL.exists():
             _unpack()
@@ -51,7 +54,9 @@ def write_initramfs(target: Path) -> None:
         (tree / "init").chmod(0o755)
         (tree / "kernel-tree").write_text(str(KERNEL))
         for order, module in enumerate(modules):
-            shutil.copy(module, tree / f"{order:02}.ko")
+            image = Path(module).read_bytes()
+            unpacked = lzma.decompress(image) if module.endswith(".xz") else image
+            (tree / f"{order:02}.ko").write_bytes(unpacked)
         subprocess.run(
             ["busybox", "cpio", "-o", "-H", "newc"],
             input="\n".join(path.name for path in tree.iterdir()).encode(),

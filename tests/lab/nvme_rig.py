@@ -5,6 +5,7 @@ import functools
 import json
 import pathlib
 import shutil
+import struct
 import sysconfig
 import tempfile
 
@@ -27,9 +28,17 @@ SPLIT = Controller(
 )
 MEMORY = Controller("MEMORY", [Namespace(1)], {"cmb_size_mb": 1, "pmrdev": "pmr"})
 FAULTY = Controller("FAULTY", [Namespace(1, blkdebug=WRITE_ERRORS)])
+# Its virtual functions are off, so their controllers are offline.
+SRIOV = Controller(
+    "SRIOV",
+    [Namespace(1, {"shared": False})],
+    {"sriov_max_vfs": 2, "sriov_vq_flexible": 4, "sriov_vi_flexible": 2},
+    subsystem="sriov",
+)
+ZONED = Controller("ZONED", [Namespace(2, {"zoned": True, "zoned.zone_size": "1M"})])
 PORT_A = Controller("DUAL", [Namespace(1, {"shared": True})], subsystem="dual")
 PORT_B = Controller("DUAL", [], subsystem="dual")
-ONE_TIME_USE = [PLAIN, SMALL, SPLIT, MEMORY, FAULTY, PORT_A]
+ONE_TIME_USE = [PLAIN, SMALL, SPLIT, MEMORY, FAULTY, SRIOV, ZONED, PORT_A]
 CONTROLLERS = [BYSTANDER, *ONE_TIME_USE, PORT_B]
 #: A network card, on the root port after the drives'.
 CARD = f"0000:{len(CONTROLLERS) + 1:02x}:00.0"
@@ -39,12 +48,23 @@ class Refused(Exception):
     pass
 
 
+def option_rom(contents):
+    """Return an image for another kind of machine, which the BIOS does not run."""
+    image = bytearray(4096)
+    struct.pack_into("<HB21xH", image, 0, 0xAA55, 8, 0x40)
+    struct.pack_into("<4s6xH4xH2xBB", image, 0x40, b"PCIR", 24, 8, 1, 0x80)
+    image[0x100 : 0x100 + len(contents)] = contents
+    return bytes(image)
+
+
 @functools.cache
 def boot():
     debian.install(["e2fsprogs", "lvm2", "mdadm", "sudo"])
     directory = pathlib.Path(tempfile.mkdtemp(prefix="pcicare-nvme-"))
     atexit.register(shutil.rmtree, directory)
     memory = f"memory-backend-file,id=pmr,share=on,size=1M,mem-path={directory}/pmr"
+    rom = directory / "rom"
+    rom.write_bytes(option_rom(b"first"))
     guest = Guest(
         directory,
         CONTROLLERS,
@@ -53,7 +73,7 @@ def boot():
         qemu_args=[
             *("-object", memory),
             *("-device", "pcie-root-port,id=card,chassis=99,addr=1c.0"),
-            *("-device", "virtio-net-pci,id=nic,bus=card,romfile="),
+            *("-device", f"virtio-net-pci,id=nic,bus=card,romfile={rom}"),
         ],
     )
     guest.boot()

@@ -3,6 +3,7 @@
 It answers one JSON request at a time, because imports take long in the guest.
 """
 
+import contextlib
 import dataclasses
 import json
 import pathlib
@@ -12,7 +13,7 @@ from oslo_config import cfg
 
 from nova_pcicare import conf, privsep
 from nova_pcicare.cleaners import base, disks, reset, writer_lock
-from nova_pcicare.cleaners.nvme import cleaner
+from nova_pcicare.cleaners.nvme import cleaner, qualification
 from nova_pcicare.cleaners.nvme.drive import Drive
 from nova_pcicare.hardware.nvme import pages
 
@@ -40,15 +41,25 @@ def operate(address, name, arguments=()):
     return cleaner.NvmeCleaner(cfg.CONF).run_operation(address, lock, name, arguments)
 
 
-def decode(address):
+@contextlib.contextmanager
+def opened(address):
     stopping = job_for(address).stopping
     drive = Drive(lambda *call: operate(address, *call), stopping, 60)
     drive.do.open()
     try:
-        warnings = pages.critical_warnings(drive.do.health_log())
-        return [drive.controller(), drive.namespaces(), warnings]
+        yield drive
     finally:
         drive.do.close()
+
+
+def decode(address):
+    with opened(address) as drive:
+        return [drive.controller(), drive.namespaces(), drive.warnings()]
+
+
+def secondaries(address):
+    with opened(address) as drive:
+        return sorted(pages.offline_secondary_ids(drive.do.secondary_controllers()))
 
 
 def as_plain_disks(address):
@@ -76,7 +87,16 @@ REQUESTS = {
         base.Device(address)
     ),
     "operate": operate,
-    "reset": lambda address: reset.ResetCleaner(cfg.CONF).clean(job_for(address)),
+    "secondaries": secondaries,
+    "qualify": lambda address: cleaner.NvmeCleaner(cfg.CONF).qualify(
+        job_for(address), qualification.Request("lab")
+    ),
+    "reset": lambda address, **fields: reset.ResetCleaner(cfg.CONF).clean(
+        job_for(address, **fields)
+    ),
+    "inspect_card": lambda address: reset.ResetCleaner(cfg.CONF).inspect(
+        base.Device(address)
+    ),
 }
 
 

@@ -1,5 +1,8 @@
 """The nvme and reset cleaners on a real kernel, unprivileged, with QEMU's drives."""
 
+import hashlib
+import random
+
 from tests.lab.nvme_rig import (
     BYSTANDER,
     CARD,
@@ -13,7 +16,10 @@ from tests.lab.nvme_rig import (
     SECRET,
     SMALL,
     SPLIT,
+    SRIOV,
+    ZONED,
     RigTestCase,
+    option_rom,
 )
 
 PYTHON = "/usr/bin/python3 -IS"
@@ -198,6 +204,87 @@ class EraseTest(RigTestCase):
                 )
 
 
+class BaselineTest(RigTestCase):
+    def feature(self, drive, number, nsid=0):
+        line = f"nvme get-feature {self.controller(drive)} -f {number} -n {nsid}"
+        return int(self.sh(line).rpartition(":")[2], 16)
+
+    def state(self):
+        listed = self.nvme("list-ns", SPLIT)["nsid_list"]
+        attached = [entry["nsid"] for entry in listed]
+        formats = [self.nvme("id-ns", SPLIT, f"-n {n}")["flbas"] for n in attached]
+        asked = [(4, 0), (6, 0), *((5, nsid) for nsid in attached)]
+        return attached, formats, [self.feature(SPLIT, *one) for one in asked]
+
+    def test_a_tenant_that_sends_whatever_qemu_accepts(self):
+        baseline, installed = self.inspect(SPLIT)["layout"], self.state()
+        ours = self.nvme("id-ctrl", SPLIT)["cntlid"]
+        commands = [
+            "set-feature {device} -f 4 -v 280",
+            "set-feature {device} -f 4 -v 0x100170",
+            "set-feature {device} -f 6 -v 0",
+            "set-feature {device} -f 5 -n {nsid} -v 0x10000",
+            "format {device} -n {nsid} --force --lbaf 4",
+            "format {device} -n {nsid} --force --lbaf 1 --ms 1 --pi 1",
+            f"detach-ns {{device}} -n {{nsid}} -c {ours}",
+        ]
+        for seed, method in enumerate(("format-user-data", "write-zeroes")):
+            chance, device = random.Random(seed), self.controller(SPLIT)
+            lines = [
+                f"nvme {one} || true".format(device=device, nsid=chance.choice([2, 5]))
+                for one in chance.sample(commands, len(commands))
+            ]
+            self.sh("; ".join(lines))
+            self.plant(SPLIT)
+            report = self.clean(
+                SPLIT, baseline=baseline, methods=[method], verification="full"
+            )
+            self.assert_erased(SPLIT)
+            self.assertEqual((None, installed), (report["unfit_reason"], self.state()))
+            self.assertIn("temperature threshold", report["output"])
+            baseline = report["baseline"]
+
+    def test_firmware_and_counters_agree_with_nvme_cli(self):
+        baseline = self.inspect(SMALL)["layout"]
+        firmware = baseline["state"]["firmware"]
+        log = self.sh(f"nvme fw-log {self.controller(SMALL)}")
+        self.assertEqual(1, firmware["slots"]["active"])
+        self.assertIn(f"({firmware['slots']['revisions'][0]}", log)
+        self.sh(f"dd if=/dev/zero of={self.disk(SMALL)} bs=1M count=2 oflag=direct")
+        theirs = int(self.nvme("smart-log", SMALL)["data_units_written"]) * 512_000
+        health = self.clean(SMALL, baseline=baseline)["health"]
+        self.assertEqual(theirs, health["after_tenancy"]["bytes_written"])
+        self.assertLess(abs(health["tenant_bytes_written"] - 2 * MIB), 512_000)
+
+        firmware["running"] = "OTHER"
+        report = self.clean(SMALL, baseline=baseline)
+        self.assertIn("and not 'OTHER'", report["unfit_reason"])
+        self.assertEqual("unknown", report["level"])
+
+    def test_a_drive_with_sr_iov(self):
+        address = self.guest.address(SRIOV)
+        self.plant(SRIOV)
+        self.assertIsNone(self.clean(SRIOV)["unfit_reason"])
+        self.assert_erased(SRIOV)
+        self.assertEqual(2, len(self.ask("secondaries", address=address)))
+
+    def test_a_zoned_namespace_is_named(self):
+        self.assert_refused("DeviceUnfit: Namespace 1 is a zoned", self.clean, ZONED)
+
+    def test_qualification(self):
+        before = self.state()
+        self.plant(SPLIT)
+        report = self.ask("qualify", address=self.guest.address(SPLIT))
+        self.assert_erased(SPLIT)
+        names = "format-user-data write-zeroes overwrite detach reformat restore"
+        self.assertEqual(
+            [(name, True) for name in names.split()],
+            [(trial["name"], trial["works"]) for trial in report["trials"]],
+            report["trials"],
+        )
+        self.assertEqual(before, self.state())
+
+
 class HostUseTest(RigTestCase):
     def setUp(self):
         super().setUp()
@@ -326,7 +413,7 @@ class GuardTest(RigTestCase):
             f"DeviceBusy: .*{self.guest.address(PORT_B)}", self.clean, PORT_A
         )
         self.bind(PORT_B, "vfio-pci")
-        self.assert_refused("DeviceBusy: .*serves controller", self.clean, PORT_A)
+        self.assert_refused("DeviceUnfit: .*serves controller", self.clean, PORT_A)
         self.assert_intact(PORT_A)
 
 
@@ -346,8 +433,58 @@ class ResetTest(RigTestCase):
         self.assertEqual(("pci-reset", "reset"), (report["method"], report["level"]))
         self.assertFalse(started())
 
+    def test_its_rom_is_read_under_each_driver(self):
+        path = f"/sys/bus/pci/devices/{CARD}"
+        digest = hashlib.sha256(option_rom(b"first")).hexdigest()
+        baseline = self.ask("inspect_card", address=CARD)["layout"]
+        self.assertEqual(f"sha256:{digest}", baseline["pci"]["rom"])
+        self.assertIn("1af4:1041 revision 01", baseline["pci"]["ids"])
+        self.addCleanup(
+            self.sh,
+            f"echo {CARD} > {path}/driver/unbind; echo > {path}/driver_override; "
+            f"echo {CARD} > /sys/bus/pci/drivers_probe",
+        )
+        for change in (
+            f"echo {CARD} > {path}/driver/unbind",
+            f"echo vfio-pci > {path}/driver_override; "
+            f"echo {CARD} > /sys/bus/pci/drivers_probe; "
+            # With memory decoding off, as for a card that no firmware has set up.
+            f"printf '\\0' | dd of={path}/config bs=1 seek=4 conv=notrunc",
+        ):
+            self.sh(change)
+            report = self.ask("reset", address=CARD, baseline=baseline)
+            self.assertIn("As in its baseline: IDs, option ROM", report["output"])
+        baseline["pci"]["rom"] = "sha256:other"
+        report = self.ask("reset", address=CARD, baseline=baseline)
+        self.assertIn("its option ROM from", report["unfit_reason"])
+
     def test_a_drive_is_never_passed_off_as_reset(self):
         address = self.guest.address(SMALL)
         self.assert_refused(
             "DeviceUnfit: .*storage", self.ask, "reset", address=address
         )
+
+
+class VirtualFunctionTest(RigTestCase):
+    def set_functions(self, count):
+        path = self.sysfs(SRIOV)
+        self.sh(f"echo 0 > {path}/sriov_drivers_autoprobe")
+        self.sh(f"echo {count} > {path}/sriov_numvfs")
+
+    def test_a_namespace_that_was_left_with_a_virtual_function(self):
+        baseline, device = self.inspect(SRIOV)["layout"], self.controller(SRIOV)
+        ours = self.nvme("id-ctrl", SRIOV)["cntlid"]
+        other = self.ask("secondaries", address=self.guest.address(SRIOV))[0]
+        self.set_functions(1)
+        self.addCleanup(self.set_functions, 0)
+        self.sh(f"nvme detach-ns {device} -n 1 -c {ours}")
+        self.sh(f"nvme attach-ns {device} -n 1 -c {other}")
+        self.plant(SRIOV)
+        self.assert_refused("DeviceBusy: .*PCI function", self.clean, SRIOV)
+        self.assert_intact(SRIOV)
+
+        self.set_functions(0)
+
+        self.assertIsNone(self.clean(SRIOV, baseline=baseline)["unfit_reason"])
+        self.assert_erased(SRIOV)
+        self.assertEqual([{"nsid": 1}], self.nvme("list-ns", SRIOV)["nsid_list"])

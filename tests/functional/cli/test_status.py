@@ -13,7 +13,7 @@ import fixtures
 from nova_pcicare.boundary import releases
 from nova_pcicare.cli import status_checks
 from nova_pcicare.devices import checks as device_checks
-from nova_pcicare.devices import this_host
+from nova_pcicare.devices import scheduling_checks, this_host
 from testbed.embedded import cloud, faults
 
 status_checks.register_options()
@@ -75,7 +75,7 @@ class StatusTest(cloud.Cloud):
         with mock.patch("importlib.metadata.version", return_value="26.3.0"):
             self.assert_complains("Nova release", "FAILURE.*Install nova 27 to 34")
         with faults.placement_answers(409, "POST", "^/allocations"):
-            (found,) = device_checks.placement_release()
+            (found,) = scheduling_checks.placement_release()
             self.assertRegex(found.details, "older than 14.*controller hooks")
         self.accepted.return_value = []
         self.assert_complains("Privileged daemon", "FAILURE.*helper_command")

@@ -4,17 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 import contextlib
+import dataclasses
 
 from nova_pcicare.cleaners import base
 from nova_pcicare.cleaners.nvme import (
+    allocation,
+    attachments,
+    baseline,
+    erase,
+    health,
+    lasting_state,
     layout,
     methods,
+    preparation,
     refusals,
     sanitize,
     settings,
     verification,
 )
 from nova_pcicare.cleaners.nvme.drive import Drive
+from nova_pcicare.cleaners.nvme.findings import Findings
 from nova_pcicare.hardware.nvme import pages
 
 
@@ -25,31 +34,45 @@ class Erasure:
         self._options = options
         self._controller = drive.controller()
         refusals.require_same_drive(self._controller.serial, job.serial)
-        self._method = methods.choose(self._controller, options.methods, options.floor)
-        self._level = self._method.level
-        self._baseline = None if job.baseline is None else layout.parse(job.baseline)
+        self._baseline = baseline.Baseline.parse(job.baseline)
         self._erase_share = 0.5 if options.full_read_back else 1.0
-        self._notes: list[str] = []
+        self._findings = Findings()
+        self._notes = self._findings.notes
+        self._state = lasting_state.Restoration(
+            drive, self._baseline.state, options, self._findings
+        )
 
     def run(self) -> base.Report:
-        drive = self._drive
-        refusals.require_own_subsystem(drive)
+        drive, options = self._drive, self._options
+        refusals.require_blocks(drive, zoned_too=True)
+        attachments.require_own_subsystem(drive, self._baseline, options.ports_unused)
         drive.do.claim()
-        warnings = drive.warnings()
-        markers = self._pick_up_sanitize() or self._mark_and_erase(warnings)
+        self._state.unlock()
+        self._returned = health.on_return(drive, self._job)
+        # A tenant can cause this one with a threshold, which is put back later.
+        warnings = [one for one in drive.warnings() if one != pages.TEMPERATURE_WARNING]
+        log = self._await_sanitize()
+        genuine = self._state.restore_firmware()
+        self._controller = drive.controller()
+        self._method = options.method_for(drive)
+        self._level = self._method.level
+        self._notes += filter(None, [self._method.caveat])
+        markers = self._pick_up_sanitize(log) or self._mark_and_erase(warnings)
         verification = self._verify(markers)
-        self._job.save_checkpoint({})
+        self._save()
         self._restore(markers.namespaces)
         refusals.require_same_drive(drive.controller().serial, self._controller.serial)
-        warnings = sorted({*warnings, *drive.warnings()})
+        counters = self._judge_health(warnings)
         capacity, fingerprint = drive.capacity_bytes(), self._fingerprint_of_noise()
-        if self._options.clear_memory:
+        restored = dataclasses.replace(self._baseline, state=self._state.lock())
+        if options.clear_memory:
             self._notes += [f"Zeroed the {name}." for name in drive.do.clear_memory()]
         else:
             self._notes.append("Controller memory was not cleared, as configured.")
         return base.Report(
             method=self._method.name,
-            level=self._level,
+            # Firmware that the operator did not choose can fake any erase.
+            level=self._level if genuine else "unknown",
             verification=verification,
             serial=self._controller.serial,
             model=self._controller.model,
@@ -57,39 +80,64 @@ class Erasure:
             capacity_bytes=capacity,
             traits=methods.traits(self._controller),
             output="\n".join(self._notes),
-            unfit_reason=_unhealthy(warnings) if warnings else None,
+            unfit_reason=" ".join(self._findings.problems) or None,
             fingerprint=fingerprint,
+            baseline=restored.stored(),
+            health=counters,
         )
+
+    def _save(self, **fields: object) -> None:
+        returned = {health.CHECKPOINT_KEY: dataclasses.asdict(self._returned)}
+        self._job.save_checkpoint({**returned, **fields})
+
+    def _judge_health(self, earlier_warnings: list[str]) -> base.Json:
+        before, now = self._baseline.health, health.read(self._drive)
+        if warnings := sorted({*earlier_warnings, *self._drive.warnings()}):
+            self._findings.problems.append(health.critical(warnings))
+        self._findings.problems += health.problems(
+            before or self._returned, now, self._options
+        )
+        self._baseline = dataclasses.replace(self._baseline, health=now)
+        return health.summary(before, self._returned, now)
 
     def _fingerprint_of_noise(self) -> str | None:
         """After a crypto erase, blocks may read as noise rather than as blank."""
         drive = self._drive
         # Without one, the drive is only held more readily.
         with contextlib.suppress(base.CleanFailed):
-            for namespace in drive.namespaces():
-                if (
-                    namespace.attached
-                    and drive.do.find_data(namespace.nsid, 0, 1, None) == 0
-                ):
+            for namespace in drive.attached():
+                if drive.do.find_data(namespace.nsid, 0, 1, None) == 0:
                     return drive.fingerprint()
         return None
 
-    def _pick_up_sanitize(self) -> verification.Markers | None:
-        """Let any sanitize end. Return its markers if it was ours and it worked."""
+    def _await_sanitize(self) -> pages.SanitizeLog | None:
+        """Let any sanitize end, and return its log unless it failed."""
+        drive = self._drive
         if not self._controller.can_sanitize:
             return None
-        drive, action = self._drive, self._method.sanitize_action
         log = sanitize.wait(drive, self._erase_progress)
-        if log.state is pages.SanitizeState.FAILED:
-            self._job.save_checkpoint({})
+        failed = log.state is pages.SanitizeState.FAILED
+        if failed:
+            self._save()
+            action = self._options.method_for(drive).sanitize_action
             sanitize.leave_failure_mode(drive, action)
-            return None
+        self._state.unlock()  # A drive refuses that during a sanitize.
+        return None if failed else log
+
+    def _pick_up_sanitize(
+        self, log: pages.SanitizeLog | None
+    ) -> verification.Markers | None:
+        """Return the markers of an earlier attempt's sanitize, if it worked."""
         saved = dict(self._job.checkpoint)
         token = saved.pop("token", None)
-        namespaces = drive.namespaces()
-        if not token or saved != self._circumstances(namespaces):
+        saved.pop(health.CHECKPOINT_KEY, None)
+        saved.setdefault("firmware", self._controller.firmware)
+        if not log or not token:
             return None
-        markers = verification.Markers(drive, namespaces, bytes.fromhex(token))
+        namespaces = self._drive.attached()
+        if saved != self._circumstances(namespaces):
+            return None
+        markers = verification.Markers(self._drive, namespaces, bytes.fromhex(token))
         if markers.any_survives():
             return None  # We stopped before the drive got the command.
         self._notes.append("Picked up a sanitize that an earlier attempt started.")
@@ -100,61 +148,46 @@ class Erasure:
         """Return what must be unchanged for saved markers to prove anything."""
         return {
             "serial": self._controller.serial,
+            "firmware": self._controller.firmware,
             "method": self._method.name,
-            "layout": layout.describe(namespaces),
+            "layout": baseline.describe(namespaces),
         }
 
     def _mark_and_erase(self, warnings: list[str]) -> verification.Markers:
         drive = self._drive
-        refusals.require_unlocked(drive, warnings)
-        namespaces = layout.expose(drive, whole=not self._method.sanitize_action)
+        namespaces = preparation.prepare(
+            drive, self._baseline, self._method, self._findings
+        )
         markers = verification.Markers(drive, namespaces)
+        if not namespaces:
+            raise self._erase_without_proof(markers, str(layout.no_namespace()))
         try:
             markers.plant()
         except base.CleanFailed as error:
             if not warnings:
                 raise
-            raise self._erase_without_proof(markers, warnings, error) from error
+            why = f"{health.critical(warnings)} {error}"
+            raise self._erase_without_proof(markers, why) from error
         if self._method.sanitize_action:
-            saved = {"token": markers.token.hex(), **self._circumstances(namespaces)}
-            self._job.save_checkpoint(saved)
+            self._save(token=markers.token.hex(), **self._circumstances(namespaces))
         self._erase(markers)
         return markers
 
     def _erase_without_proof(
-        self, markers: verification.Markers, warnings: list[str], cause: Exception
+        self, markers: verification.Markers, why: str
     ) -> base.DeviceUnfit:
-        """A dying drive will leave the host, so it should take no data along."""
+        """A drive that may leave the host should take no data along."""
         try:
             self._erase(markers)
             outcome = f"It reported success for {self._method.name}, without proof."
         except base.CleanFailed as error:
             outcome = f"It could not be erased. {error}"
-        return base.DeviceUnfit(f"{_unhealthy(warnings)} {cause} {outcome}")
+        return base.DeviceUnfit(f"{why} {outcome}")
 
     def _erase(self, markers: verification.Markers) -> None:
-        drive, method, namespaces = self._drive, self._method, markers.namespaces
-        if method.sanitize_action:
-            self._weigh(
-                sanitize.run(
-                    drive,
-                    method.sanitize_action,
-                    self._erase_progress,
-                    markers.any_survives,
-                )
-            )
-        elif method.format_erase:
-            # Each keeps its format for now, so that the markers stay where they are.
-            targets = [(namespace.nsid, namespace.format) for namespace in namespaces]
-            formats = {namespace.format for namespace in namespaces}
-            if self._controller.formats_all_at_once and len(formats) == 1:
-                targets = [(pages.BROADCAST, formats.pop())]
-            for done, (nsid, current) in enumerate(targets, 1):
-                drive.format(nsid, current, method.format_erase)
-                self._erase_progress(done / len(targets))
-        else:
-            for nsid, first, count in drive.slices(namespaces, self._erase_progress):
-                drive.do.zero(nsid, first, count, method is methods.WRITE_ZEROES)
+        log = erase.run(self._drive, self._method, markers, self._erase_progress)
+        if log:
+            self._weigh(log)
 
     def _weigh(self, log: pages.SanitizeLog) -> None:
         """Markers show that blocks are gone. Only the log vouches for the rest."""
@@ -162,7 +195,7 @@ class Erasure:
             return
         doubt = "The drive's log does not confirm the sanitize"
         if self._options.floor == "purge":
-            self._job.save_checkpoint({})
+            self._save()
             raise base.DeviceUnfit(
                 f"{doubt}, so it is no proven purge. Update its firmware, or take "
                 f"{self._method.name} out of [pcicare] nvme_methods."
@@ -178,38 +211,54 @@ class Erasure:
                 lambda fraction: self._job.report_progress(0.5 + fraction / 2),
             )
         except base.DeviceUnfit:
-            self._job.save_checkpoint({})
+            self._save()
             raise
 
     def _restore(self, erased: Sequence[pages.Namespace]) -> None:
         drive = self._drive
-        layout.reshape(drive, self._baseline)
-        if self._method.is_by_host and _formats_differ(erased, drive.namespaces()):
-            # Another format can show media that the tenant's format kept from us.
-            markers = verification.Markers(drive, layout.expose(drive, whole=True))
+        self._restore_layout(erased)
+        self._state.restore_the_rest()
+        preparation.check_reservations(drive, self._findings)
+        attachments.restore(drive, self._baseline)
+        count = len(self._baseline.namespaces or ())
+        self._baseline = dataclasses.replace(
+            self._baseline,
+            attachments=self._baseline.attachments or [[] for _ in range(count)],
+            # No clean gets this far on a baseline that is not.
+            ordinary=True,
+        )
+
+    def _restore_layout(self, erased: Sequence[pages.Namespace]) -> None:
+        drive, recorded = self._drive, self._baseline.namespaces
+        covered = sum(one.size_bytes for one in erased)
+        covered += allocation.unallocated_bytes(drive)
+        restored = layout.reshape(drive, recorded)
+        if self._method.is_by_host and self._may_show_more(erased, covered):
+            markers = verification.Markers(drive, layout.expose(drive, restored))
             markers.plant()
             self._erase(markers)
             self._verify(markers)
-            layout.reshape(drive, self._baseline)
-            self._notes.append("Erased again in the restored LBA format.")
-        if self._baseline is None:
+            restored = layout.reshape(drive, restored)
+            self._notes.append("Erased again in the restored layout.")
+        if recorded is None:
             self._notes.append(
                 "No layout was recorded, so the drive got the default one."
             )
-        else:
-            layout.detach_as_recorded(drive, self._baseline)
+        self._notes += [
+            f"Namespace {wanted.remade[0]} has {wanted.remade[1]} blocks, since the "
+            f"drive would not create the recorded {wanted.blocks}."
+            for wanted in restored
+            if wanted.remade and wanted.is_short
+        ]
+        self._baseline = dataclasses.replace(self._baseline, namespaces=restored)
+
+    def _may_show_more(self, erased: Sequence[pages.Namespace], covered: int) -> bool:
+        """A tenant's format or odd sizes can keep media out of every block's reach."""
+        before = [(one.format, one.blocks) for one in erased]
+        after = [(one.format, one.blocks) for one in self._drive.namespaces()]
+        formats = {one for one, _ in before + after}
+        hidden = covered < self._drive.capacity_bytes()
+        return before != after and (len(formats) > 1 or hidden)
 
     def _erase_progress(self, fraction: float) -> None:
         self._job.report_progress(fraction * self._erase_share)
-
-
-def _formats_differ(
-    erased: Sequence[pages.Namespace], restored: Sequence[pages.Namespace]
-) -> bool:
-    before = [namespace.format for namespace in erased]
-    after = [namespace.format for namespace in restored]
-    return before != after and len({*before, *after}) > 1
-
-
-def _unhealthy(warnings: list[str]) -> str:
-    return f"SMART critical warning: {', '.join(warnings)}. Replace the drive."

@@ -10,7 +10,7 @@ DRIVES = {
     "sanitize-crypto": ("purge", {}),
     "sanitize-block": ("purge", {"sanicap": BLOCK | OVERWRITE}),
     "sanitize-overwrite": ("purge", {"sanicap": OVERWRITE}),
-    "format-crypto": ("purge", {"sanicap": 0}),
+    "format-crypto": ("purge", {"sanicap": 0, "is_ocp": True}),
     "format-user-data": ("clear", {"sanicap": 0, "fna": 0}),
     "write-zeroes": ("clear", NO_FIRMWARE_ERASE),
     "overwrite": ("clear", {**NO_FIRMWARE_ERASE, "has_write_zeroes": False}),
@@ -103,7 +103,7 @@ class ProofTest(DriveTestCase):
         for method in list(DRIVES)[:-1]:
             self.used_drive(keeps=range(MIB), **DRIVES[method][1])
             self.assert_fails(base.DeviceUnfit, "markers survived", stall_timeout=0.2)
-            self.assertEqual({}, self.checkpoint)
+            self.assertNotIn("token", self.checkpoint)
 
     def test_the_first_and_last_block_of_each_namespace_are_checked(self):
         for start in (0, MIB // 2 - 512, MIB // 2, MIB - 512):

@@ -74,7 +74,7 @@ class NovaDatabases:
 
     def execute(self, engine, statement, rows=None):
         with engine.begin() as connection:
-            result = connection.execute(statement, rows)
+            result = connection.execute(statement, rows or {})
             return result.all() if result.returns_rows else None
 
     def add_host(self, name, hv_type, disabled=False):

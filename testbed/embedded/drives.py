@@ -107,7 +107,7 @@ class Judge(fixtures.Fixture):
                 undefine(domain)
 
         def clean(cleaner, job, clean=command.CommandCleaner.clean):
-            host = pathlib.Path(cleaner._command[1]).name
+            host = pathlib.Path(cleaner._program(job.device).words[1]).name
             drive = self.drives.get((host, job.device.address))
             with self.erasing(drive) if drive else contextlib.nullcontext():
                 return clean(cleaner, job)

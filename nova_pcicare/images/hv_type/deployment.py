@@ -1,5 +1,7 @@
 """Finds the cells and glance of a cloud, and reports those that are down."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator, Sequence
 import contextlib
 import functools

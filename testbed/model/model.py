@@ -74,6 +74,7 @@ class Machine(stateful.RuleBasedStateMachine):
         self.twins, self.vfio = twins, vfio
         self.slots = list(self.world.slots.values())
         self.drives = [slot.drive for slot in self.slots]
+        self.recorded_order = list(self.drives)
         for drive in self.drives:
             drive.vfio = vfio
         self.servers = (f"server-{n}" for n in itertools.count())
@@ -202,6 +203,8 @@ class Machine(stateful.RuleBasedStateMachine):
         """A swap over a reboot is also what a renumbering of the bus looks like."""
         if not self._can_be_followed():
             return
+        if all(map(self._is_on_record, self.slots)):
+            self.recorded_order = [each.drive for each in self.slots]
         if change == "swap":
             first, second = self.slots
             first.plug(second.plug(first.drive))
@@ -407,7 +410,7 @@ class Machine(stateful.RuleBasedStateMachine):
             return
         self.world.steps_to_crash = None
         in_place = all(
-            slot.drive is drive for slot, drive in zip(self.slots, self.drives)
+            slot.drive is drive for slot, drive in zip(self.slots, self.recorded_order)
         )
         for slot in self.slots if in_place and len(self.drives) == 2 else ():
             self.world.request(slot.address, lambda r: requests.confirm(r, "checked"))

@@ -5,6 +5,7 @@ Benchmarks go without, so that they time nova and placement as they are.
 
 import functools
 import gc
+import sys
 
 from futurist import _thread
 import jsonschema
@@ -45,6 +46,10 @@ def take(idle=0.2):
     jsonschema.Draft202012Validator.check_schema = lambda schema: None
     # Nova's harness has every idle thread wake 100 times a second.
     _thread.ThreadWorker.__init__ = _waking_every(idle, _thread.ThreadWorker.__init__)
+    # Nova 34's harness does not wait for a service to stop. One that is slow about it
+    # would close the thread pools of every later test.
+    if factory := sys.modules.get("nova.thread_pool_factory"):
+        factory.shutdown_all_executors = lambda: None
     # Full collections would walk all of nova's modules many times in each test.
     gc.freeze()
     gc.set_threshold(500_000, 20, 20)

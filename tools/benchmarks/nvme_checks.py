@@ -37,7 +37,10 @@ DRIVES = {
 def measure(directory: pathlib.Path, settings: dict, rounds: int) -> str:
     with simulated_drives.SimulatedDrives() as bay:
         drive = bay.add(DEVICE.address, **settings)
-        conf = simulated_drives.configuration(directory, nvme_lockdown=True)
+        # After a crypto erase, the simulator's making of noise would be all the cost.
+        conf = simulated_drives.configuration(
+            directory, nvme_lockdown=True, nvme_methods=["sanitize-block"]
+        )
         cleaner = NvmeCleaner(conf)
         baseline = cleaner.inspect(DEVICE).layout
         job = base.Job(DEVICE, directory / "lock", baseline=baseline)

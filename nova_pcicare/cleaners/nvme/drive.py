@@ -98,11 +98,10 @@ class Drive:
         allocated = set(attached)
         if self.controller().can_attach:
             allocated.update(pages.namespace_ids(self.do.namespace_list(False)))
+        wanted = [(nsid, nsid in attached) for nsid in sorted(allocated)]
         return [
-            pages.Namespace.decode(
-                nsid, self.do.namespace(nsid, nsid in attached), nsid in attached
-            )
-            for nsid in sorted(allocated)
+            pages.Namespace.decode(nsid, page, is_attached)
+            for (nsid, is_attached), page in zip(wanted, self.do.namespaces(wanted))
         ]
 
     def attached(self) -> list[pages.Namespace]:

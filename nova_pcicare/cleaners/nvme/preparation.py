@@ -76,9 +76,8 @@ def _reserved(drive: Drive) -> list[int]:
 
 
 def _delete_zoned(drive: Drive, baseline: Baseline, findings: Findings) -> None:
-    refusals.require_blocks(drive, zoned_too=True)
-    zoned = drive.other_command_sets()
-    if zoned:
+    if zoned := drive.other_command_sets():
+        refusals.require_blocks(drive, zoned_too=True)
         allocation.require_room(drive, baseline.namespaces or ())
         allocation.delete(drive, [one for one in drive.attached() if one.nsid in zoned])
         findings.notes.append("Deleted zoned namespaces that the baseline lacks.")

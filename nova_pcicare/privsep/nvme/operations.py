@@ -111,6 +111,11 @@ class Operations:
         return self._identify(0x00 if attached else 0x11, nsid)
 
     @_reads
+    def namespaces(self, wanted: Sequence[tuple[int, bool]]) -> list[bytes]:
+        """As ``namespace`` for each, since a call costs more than a command."""
+        return [self.namespace(nsid, attached) for nsid, attached in wanted]
+
+    @_reads
     def namespace_descriptors(self, nsid: int) -> bytes:
         return self._identify(0x03, nsid)
 

@@ -4,6 +4,7 @@ import json
 
 import os_traits
 
+from nova_pcicare.conf import kinds
 from testbed.embedded import cloud, old_nova
 from testbed.simulator import simulated_drives
 
@@ -54,6 +55,40 @@ class NvmeTest(cloud.Cloud):
             ("purge", server["id"], server["tenant_id"]),
             tuple(certificate[key] for key in ("level", "server_uuid", "project_id")),
         )
+
+    def test_a_drive_is_qualified_only_once_its_server_has_left(self):
+        self.start_host()
+        for slot in self.slots:
+            self.wait_for_offer(slot)
+        server = self.boot()
+        (slot,) = self.drives_of(server)
+        drive = self.bay.drives[slot.address]
+        drive.fill(b"secret")
+        self.ask("hold", slot, "--reason", "a new model")
+        qualify = "device", "qualify", drive.serial, "--confirm", drive.serial, "--json"
+        self.assertEqual(1, self.run_command(*qualify)[0])
+        self.delete(server)
+        self.wait_for(slot, "held")
+        self.assertTrue(drive.holds(b"secret"))
+
+        status, out, err = self.run_command(*qualify)
+
+        self.assertEqual(0, status, err)
+        self.assertEqual({True}, {one["works"] for one in json.loads(out)["trials"]})
+        self.assertEqual((False, True), (drive.holds(b"secret"), self.reserved(slot)))
+
+    def test_a_kind_is_chosen_by_the_class_that_nova_reports(self):
+        section = "pcicare:slow"
+        self.flags(group="pcicare", kinds=["slow"])
+        kinds.register(cloud.CONF)
+        self.flags(group=section, resource_class=["drive"], nvme_methods=["overwrite"])
+        self.start_host()
+        self.wait_for_offer(self.slots[0])
+
+        _, out, _ = self.run_command("device", "certificate", "FIRST", "-f", "json")
+
+        found = [json.loads(out)[key] for key in ("kind", "resource_class", "method")]
+        self.assertEqual(["slow", "CUSTOM_DRIVE", "overwrite"], found)
 
     def test_an_unknown_drive_with_a_signature_is_held(self):
         self.first.fill(b"bluestore block device\n")

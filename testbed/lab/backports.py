@@ -1,6 +1,7 @@
 """Newer releases of QEMU and the kernel, unpacked beside Debian 12's own.
 
-Setting LAB_BACKPORTS=1 chooses them. Nothing is added to the machine's sources.
+LAB_BACKPORTS chooses them: qemu, kernel, or qemu,kernel. Nothing is added to the
+machine's sources.
 """
 
 import os
@@ -11,7 +12,9 @@ import tempfile
 
 from testbed.lab import debian
 
-WANTED = os.environ.get("LAB_BACKPORTS") == "1"
+WANTED = set(re.findall(r"[^,\s]+", os.environ.get("LAB_BACKPORTS", "").lower()))
+if WANTED - {"qemu", "kernel"}:
+    raise SystemExit("LAB_BACKPORTS must be qemu, kernel, or qemu,kernel.")
 TREE = debian.CACHE / "backports"
 _SUITE = "bookworm-backports"
 _QEMU = ["qemu-system-x86", "qemu-system-common", "qemu-system-data", "seabios"]
@@ -26,6 +29,8 @@ def install() -> None:
 
 def qemu() -> list[str]:
     """Return the start of its command line."""
+    if "qemu" not in WANTED:
+        return ["qemu-system-x86_64"]
     return [
         *("env", f"QEMU_MODULE_DIR={TREE}/usr/lib/x86_64-linux-gnu/qemu"),
         f"{TREE}/usr/bin/qemu-system-x86_64",

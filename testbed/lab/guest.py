@@ -212,7 +212,7 @@ class Guest:
         ]
         iommu = ["-device", "intel-iommu,intremap=on,caching-mode=on"]
         return [
-            *(backports.qemu() if backports.WANTED else ["qemu-system-x86_64"]),
+            *backports.qemu(),
             *("-nodefaults", "-display", "none", "-no-reboot"),
             *("-machine", "q35,kernel-irqchip=split,sata=off", "-accel", "tcg"),
             *("-cpu", "Nehalem", "-smp", str(self.cpus), "-m", str(self.memory_mib)),

@@ -9,7 +9,7 @@ import tempfile
 
 from testbed.lab import backports, debian
 
-KERNEL = backports.TREE if backports.WANTED else debian.CACHE / "kernel"
+KERNEL = backports.TREE if "kernel" in backports.WANTED else debian.CACHE / "kernel"
 PACKAGES = ["busybox-static", "kmod", "nvme-cli", "python3", "qemu-system-x86"]
 EARLY_MODULES = ["virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay"]
 HERE = Path(__file__).parent

@@ -23,6 +23,19 @@ from tests.lab.nvme_rig import (
 )
 
 PYTHON = "/usr/bin/python3 -IS"
+TENANTS_COMMANDS = [
+    "set-feature {device} -f 1 -v 3",
+    "set-feature {device} -f 4 -v 280",
+    "set-feature {device} -f 4 -v 0x100170",
+    "set-feature {device} -f 5 -n {nsid} -v 0x10000",
+    "set-feature {device} -f 6 -v 0",
+    "set-feature {device} -f 8 -v 0x101",
+    "format {device} -n {nsid} --force --lbaf 4",
+    "format {device} -n {nsid} --force --lbaf 1 --ms 1 --pi 1",
+    "format {device} -n 0xffffffff --force --lbaf 5",
+    "detach-ns {device} -n {nsid} -c {ours}",
+    "attach-ns {device} -n {nsid} -c {ours}",
+]
 
 
 class EraseTest(RigTestCase):
@@ -209,40 +222,41 @@ class BaselineTest(RigTestCase):
         line = f"nvme get-feature {self.controller(drive)} -f {number} -n {nsid}"
         return int(self.sh(line).rpartition(":")[2], 16)
 
-    def state(self):
-        listed = self.nvme("list-ns", SPLIT)["nsid_list"]
-        attached = [entry["nsid"] for entry in listed]
-        formats = [self.nvme("id-ns", SPLIT, f"-n {n}")["flbas"] for n in attached]
-        asked = [(4, 0), (6, 0), *((5, nsid) for nsid in attached)]
-        return attached, formats, [self.feature(SPLIT, *one) for one in asked]
+    def state(self, drive):
+        listed = self.sh(f"nvme list-ns {self.controller(drive)}").splitlines()
+        attached = [int(line.partition(":")[2], 16) for line in listed]
+        formats = [self.nvme("id-ns", drive, f"-n {n}")["flbas"] for n in attached]
+        asked = [(1, 0), (4, 0), (6, 0), (8, 0), *((5, nsid) for nsid in attached)]
+        return attached, formats, [self.feature(drive, *one) for one in asked]
 
-    def test_a_tenant_that_sends_whatever_qemu_accepts(self):
-        baseline, installed = self.inspect(SPLIT)["layout"], self.state()
-        ours = self.nvme("id-ctrl", SPLIT)["cntlid"]
-        commands = [
-            "set-feature {device} -f 4 -v 280",
-            "set-feature {device} -f 4 -v 0x100170",
-            "set-feature {device} -f 6 -v 0",
-            "set-feature {device} -f 5 -n {nsid} -v 0x10000",
-            "format {device} -n {nsid} --force --lbaf 4",
-            "format {device} -n {nsid} --force --lbaf 1 --ms 1 --pi 1",
-            f"detach-ns {{device}} -n {{nsid}} -c {ours}",
-        ]
-        for seed, method in enumerate(("format-user-data", "write-zeroes")):
-            chance, device = random.Random(seed), self.controller(SPLIT)
+    def serve_hostile_tenants(self, drive, seeds):
+        baseline, installed = self.inspect(drive)["layout"], self.state(drive)
+        ours = self.nvme("id-ctrl", drive)["cntlid"]
+        for seed in seeds:
+            chance, device = random.Random(seed), self.controller(drive)
             lines = [
-                f"nvme {one} || true".format(device=device, nsid=chance.choice([2, 5]))
-                for one in chance.sample(commands, len(commands))
+                f"nvme {one} || true".format(
+                    device=device, ours=ours, nsid=chance.choice(installed[0])
+                )
+                for one in chance.sample(TENANTS_COMMANDS, 8)
             ]
             self.sh("; ".join(lines))
-            self.plant(SPLIT)
+            self.assertNotEqual(installed, self.state(drive), lines)
+            self.plant(drive)
+            method = ("format-user-data", "write-zeroes", "overwrite")[seed % 3]
             report = self.clean(
-                SPLIT, baseline=baseline, methods=[method], verification="full"
+                drive, baseline=baseline, methods=[method], verification="full"
             )
-            self.assert_erased(SPLIT)
-            self.assertEqual((None, installed), (report["unfit_reason"], self.state()))
-            self.assertIn("temperature threshold", report["output"])
+            self.assert_erased(drive)
+            found = report["unfit_reason"], self.state(drive)
+            self.assertEqual((None, installed), found, lines)
             baseline = report["baseline"]
+
+    def test_tenants_that_send_whatever_qemu_accepts(self):
+        self.serve_hostile_tenants(SPLIT, range(3))
+
+    def test_such_tenants_on_a_drive_with_sr_iov(self):
+        self.serve_hostile_tenants(SRIOV, range(3, 6))
 
     def test_firmware_and_counters_agree_with_nvme_cli(self):
         baseline = self.inspect(SMALL)["layout"]
@@ -272,7 +286,7 @@ class BaselineTest(RigTestCase):
         self.assert_refused("DeviceUnfit: Namespace 1 is a zoned", self.clean, ZONED)
 
     def test_qualification(self):
-        before = self.state()
+        before = self.state(SPLIT)
         self.plant(SPLIT)
         report = self.ask("qualify", address=self.guest.address(SPLIT))
         self.assert_erased(SPLIT)
@@ -282,7 +296,7 @@ class BaselineTest(RigTestCase):
             [(trial["name"], trial["works"]) for trial in report["trials"]],
             report["trials"],
         )
-        self.assertEqual(before, self.state())
+        self.assertEqual(before, self.state(SPLIT))
 
 
 class HostUseTest(RigTestCase):

@@ -7,6 +7,7 @@ import pathlib
 import shutil
 import sqlite3
 
+from nova import context, objects
 from nova.db import migration
 from nova.db.api import api as api_db
 from nova.db.main import api as main_db
@@ -63,6 +64,9 @@ class UpgradedCloud(cloud.JudgedCloud):
                 drive.write(tenant)
         for xml in self._read("domains"):
             self.judge.connections[HOST].defineXML(xml).create()
+        # Or the harness would map the host a second time.
+        admin = context.get_admin_context()
+        self.host_mappings[HOST] = objects.HostMapping.get_by_host(admin, HOST)
         self.start(HOST)
         return drives, self._read("notes")
 

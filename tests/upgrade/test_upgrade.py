@@ -10,6 +10,7 @@ class Before(handover.UpgradedCloud):
     def test_on_a_nova_without_one_time_use(self):
         self.assertFalse(old_nova.HAS_ONE_TIME_USE)
         drives = self.add_host(drives=4)
+        self.wait_until(lambda: not any(map(self.reserved, drives)), "the inspections")
         servers = [self.boot() for _ in drives]
         on = [self.drives_of(server)[0] for server in servers]
         self.ask("hold", on[2], "--reason", "subpoena")

@@ -233,6 +233,9 @@ class CustodyEvents:
         for server in list(self.servers.values()):
             if (shown := self.show(server)) and shown["OS-EXT-SRV-ATTR:host"] == old:
                 self._delete(server)
+        if self.judge.connections[old].listAllDomains(0):
+            # Nova refuses to start a new service on a hypervisor that has guests.
+            return False
         new = f"{old[:5]}-{self.done['rename_host']}"
         self.rename(old, new)
         self.hosts[self.hosts.index(old)] = new

@@ -65,7 +65,7 @@ class StartupTest(cloud.Cloud):
         self.boot()
 
         name = "nova.pci.manager.PciDevTracker._free_device"
-        with fixtures.MonkeyPatch(name, lambda tracker, renamed: None):
+        with fixtures.MockPatch(name, lambda self, renamed: None):
             self.assertIn("_free_device", self.refusal(errors.UnsupportedNova))
         version("26.3.0")
         self.assertRegex(self.refusal(errors.UnsupportedNova), "26.3.0.*nova 27 to 34")

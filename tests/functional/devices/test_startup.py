@@ -54,9 +54,11 @@ class StartupTest(cloud.Cloud):
         self.assert_comes_back(drive)
 
     def test_an_untested_nova(self):
+        metadata = fixtures.MockPatch("nova_pcicare.boundary.releases.metadata")
+        self.useFixture(metadata)
+
         def version(number):
-            name = "nova_pcicare.boundary.releases.metadata"
-            self.useFixture(fixtures.MockPatch(name)).mock.version.return_value = number
+            metadata.mock.version.return_value = number
 
         version("35.0.0.0rc1")
         self.assertRegex(self.refusal(errors.UnsupportedNova), "35.0.*allow_newer_nova")

@@ -34,7 +34,8 @@ class FeaturesTest(cloud.Cloud):
         self.remove_from_nova("nova.compute.manager.ComputeManager._revert_allocation")
         (drive,) = self.add_host()
         self.assertIn("instance_claim", self.hooked("host1"))
-        self.assertEqual(set(), {"put", "reset"} & self.hooked("host1"))
+        of_pools = {"remove_provider_tree_from_instance_allocation", "reset"}
+        self.assertEqual(set(), of_pools & self.hooked("host1"))
         self.delete(self.boot("host1"))
         self.assert_comes_back(drive)
 

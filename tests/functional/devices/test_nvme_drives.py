@@ -30,9 +30,7 @@ class NvmeTest(cloud.Cloud):
         self.wait_for(slot, "clean")
         self.wait_until(lambda: not self.reserved(slot), f"{slot} to be unreserved")
 
-    def test_the_default_settings_erase_certify_and_publish_traits(self):
-        for trait in {"HW_NVME_CES", "HW_NVME_BES"} - set(os_traits.get_traits()):
-            old_nova.teach_placement(trait)
+    def start_with_a_tenant(self):
         self.start_host()
         for slot in self.slots:
             self.wait_for_offer(slot)
@@ -40,6 +38,12 @@ class NvmeTest(cloud.Cloud):
         (slot,) = self.drives_of(server)
         drive = self.bay.drives[slot.address]
         drive.fill(b"secret")
+        return server, slot, drive
+
+    def test_the_default_settings_erase_certify_and_publish_traits(self):
+        for trait in {"HW_NVME_CES", "HW_NVME_BES"} - set(os_traits.get_traits()):
+            old_nova.teach_placement(trait)
+        server, slot, drive = self.start_with_a_tenant()
 
         self.delete(server)
 
@@ -57,13 +61,7 @@ class NvmeTest(cloud.Cloud):
         )
 
     def test_a_drive_is_qualified_only_once_its_server_has_left(self):
-        self.start_host()
-        for slot in self.slots:
-            self.wait_for_offer(slot)
-        server = self.boot()
-        (slot,) = self.drives_of(server)
-        drive = self.bay.drives[slot.address]
-        drive.fill(b"secret")
+        server, slot, drive = self.start_with_a_tenant()
         self.ask("hold", slot, "--reason", "a new model")
         qualify = "device", "qualify", drive.serial, "--confirm", drive.serial, "--json"
         self.assertEqual(1, self.run_command(*qualify)[0])

@@ -10,6 +10,8 @@ from nova_pcicare.boundary import patching
 from nova_pcicare.services import controller
 from testbed.embedded import cloud
 
+OF_POOLS = {"remove_provider_tree_from_instance_allocation", "reset"}
+
 
 class FeaturesTest(cloud.Cloud):
     def hooked(self, host):
@@ -34,8 +36,7 @@ class FeaturesTest(cloud.Cloud):
         self.remove_from_nova("nova.compute.manager.ComputeManager._revert_allocation")
         (drive,) = self.add_host()
         self.assertIn("instance_claim", self.hooked("host1"))
-        of_pools = {"remove_provider_tree_from_instance_allocation", "reset"}
-        self.assertEqual(set(), of_pools & self.hooked("host1"))
+        self.assertEqual(set(), OF_POOLS & self.hooked("host1"))
         self.delete(self.boot("host1"))
         self.assert_comes_back(drive)
 
@@ -46,6 +47,7 @@ class FeaturesTest(cloud.Cloud):
     def test_without_devices_a_drive_stays_as_nova_leaves_it(self):
         self.flags(group="pcicare", features=["pools"])
         (drive,) = self.add_host()
+        self.assertLessEqual(OF_POOLS, self.hooked("host1"))
         server = self.boot()
         self.delete(server)
         self.periodic()

@@ -61,7 +61,11 @@ def _file_in_memory() -> int:
     descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"ends", _CLOEXEC)
     if descriptor < 0:
         cause = os.strerror(ctypes.get_errno())
-        raise errors.HostFault("program", f"blkid needs a file in memory: {cause}")
+        raise errors.HostFault(
+            "program",
+            f"blkid needs a file in memory: {cause}. Let the privileged daemon call "
+            "memfd_create, and check its limits on memory and open files.",
+        )
     return descriptor
 
 

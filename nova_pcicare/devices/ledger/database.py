@@ -117,21 +117,33 @@ class Ledger:
         self, connection: sqlite3.Connection, kind: str
     ) -> Iterator[sqlite3.Connection]:
         """Migrate an older ledger. A reader migrates only a copy in memory."""
-        if self._format(connection) == FORMAT_VERSION:
+        if (version := self._format(connection)) == FORMAT_VERSION:
             yield connection
         elif kind == "DEFERRED":
             with contextlib.closing(sqlite3.connect(":memory:")) as copy:
                 connection.backup(copy)
-                migration.from_format_1(copy)
+                migration.upgrade(copy, version)
                 yield copy
         elif self._on_replaced or not writer_lock.is_held(self.service_lock):
-            migration.from_format_1(connection)
+            self._keep_for_downgrade(version)
+            migration.upgrade(connection, version)
             yield connection
         else:
             raise LedgerError(
                 "nova-compute still runs an earlier nova-pcicare, which could not "
                 "read this request. Stop or restart it, and try again."
             )
+
+    def _keep_for_downgrade(self, version: int) -> None:
+        """Needs the write lock, and nothing written under it yet."""
+        copy = self.path.with_name(f"{self.path.name}.format-{version}")
+        os.close(os.open(copy, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o640))
+        # By SQLite, since closing a descriptor of our own would drop that lock.
+        with (
+            contextlib.closing(self._connect()) as source,
+            contextlib.closing(sqlite3.connect(copy)) as target,
+        ):
+            source.backup(target)
 
     def _connect(self) -> sqlite3.Connection:
         return sqlite3.connect(

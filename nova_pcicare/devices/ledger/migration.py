@@ -1,8 +1,4 @@
-"""Brings a ledger of format 1 to format 2, inside the caller's transaction.
-
-Format 1 knew a drive only by its serial number. Format 2 gives each an id, and
-says in which slot its server has it.
-"""
+"""Brings an older ledger to the current format, inside the caller's transaction."""
 
 import collections
 import json
@@ -10,27 +6,43 @@ import sqlite3
 from typing import Any
 
 from nova_pcicare.devices import traits
-from nova_pcicare.devices.ledger.tables import Unreadable
+from nova_pcicare.devices.ledger.tables import ADDED_IN_3, Unreadable
 
 _HISTORIES = ("events", "certificates")
 
 
-def from_format_1(connection: sqlite3.Connection) -> None:
+def upgrade(connection: sqlite3.Connection, version: int) -> None:
+    try:
+        for step in (_from_format_1, _from_format_2)[version - 1 :]:
+            step(connection)
+    except (ValueError, TypeError, KeyError) as error:
+        raise Unreadable(f"a device's record is damaged: {error!r}") from error
+
+
+def _from_format_2(connection: sqlite3.Connection) -> None:
+    for statement in ADDED_IN_3:
+        connection.execute(statement)
+    for row, text in connection.execute("SELECT rowid, record FROM devices").fetchall():
+        drive = json.loads(text)
+        # Of a released drive, format 2 does not say whether an erase has begun.
+        suspect = drive["hold"] and not drive["hold_requested"]
+        drive["intact"] = drive["state"] == "in-use" and not suspect
+        connection.execute(
+            "UPDATE devices SET record = ? WHERE rowid = ?", (json.dumps(drive), row)
+        )
+    connection.execute("PRAGMA user_version = 3")
+
+
+def _from_format_1(connection: sqlite3.Connection) -> None:
+    """Give each drive an id, and say in which slot its server has it."""
     connection.execute("ALTER TABLE departed RENAME COLUMN serial TO drive")
     for table in _HISTORIES:
         connection.execute(f"ALTER TABLE {table} ADD COLUMN drive TEXT")
-    try:
-        drives = [
-            *_add_fields(connection, "devices"),
-            *_add_fields(connection, "departed"),
-        ]
-    except (ValueError, TypeError, KeyError) as error:
-        raise Unreadable(f"a device's record is damaged: {error!r}") from error
+    drives = [*_add_fields(connection, "devices"), *_add_fields(connection, "departed")]
     for table in _HISTORIES:
         _share_out(connection, table, drives)
         connection.execute(f"DROP INDEX {table}_by_serial")
         connection.execute(f"CREATE INDEX {table}_by_drive ON {table} (drive, id)")
-    connection.execute("PRAGMA user_version = 2")
 
 
 def _add_fields(connection: sqlite3.Connection, table: str) -> list[dict[str, Any]]:

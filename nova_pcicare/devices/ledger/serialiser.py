@@ -12,7 +12,8 @@ _KEYS = """
     traits pristine look provider_uuid generation offered shown claimants other_claim
     wrong_drive server_uuid project_id claimed_at after_migration cause delay_served
     attempts failure host_fault checkpoint progress hold trust hold_requested
-    skip_delay drop_claim replacing qualification
+    skip_delay drop_claim replacing qualification resource_class intact given_back
+    retired written_off
 """
 #: For each key, its field in ``Record``. To rename a field, add it at the end.
 FIELDS = {key: key for key in _KEYS.split()} | {"look": "inspect"}
@@ -21,10 +22,7 @@ _TYPES |= dict.fromkeys(("traits", "shown", "claimants"), tuple)
 
 
 def dumps(record: Record) -> str:
-    stored = {key: getattr(record, field) for key, field in FIELDS.items()}
-    if record.qualification is None:
-        del stored["qualification"]  # Earlier releases of this format refuse the key.
-    return json.dumps(stored)
+    return json.dumps({key: getattr(record, field) for key, field in FIELDS.items()})
 
 
 def loads(text: str) -> Record:

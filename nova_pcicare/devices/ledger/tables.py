@@ -16,7 +16,9 @@ from nova_pcicare import text
 from nova_pcicare.devices.ledger import serialiser
 from nova_pcicare.devices.rules.record import Drives, Record
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+#: What format 3 added, one statement each.
+ADDED_IN_3 = ("CREATE TABLE requests (id TEXT PRIMARY KEY, answer TEXT NOT NULL)",)
 SCHEMA = f"""
 CREATE TABLE devices (address TEXT PRIMARY KEY, record TEXT NOT NULL);
 CREATE TABLE departed (drive TEXT PRIMARY KEY, record TEXT NOT NULL);
@@ -29,8 +31,10 @@ CREATE INDEX events_by_address ON events (address, id);
 CREATE INDEX events_by_drive ON events (drive, id);
 CREATE INDEX certificates_by_address ON certificates (address, id);
 CREATE INDEX certificates_by_drive ON certificates (drive, id);
+{";".join(ADDED_IN_3)};
 PRAGMA user_version = {FORMAT_VERSION};
 """
+_ANSWERS_KEPT = 1000
 
 
 class Unreadable(sqlite3.DatabaseError):
@@ -135,6 +139,22 @@ class Tables:
 
     def count_request(self) -> None:
         self._set("requests", self.requests + 1)
+
+    def answer_to(self, request_id: str) -> Any:
+        """Return what a request was answered, if it has been carried out."""
+        rows = self.connection.execute(
+            "SELECT answer FROM requests WHERE id = ?", (request_id,)
+        )
+        return next((json.loads(answer) for (answer,) in rows), None)
+
+    def keep_answer(self, request_id: str, answer: Any) -> None:
+        self.connection.execute(
+            "INSERT INTO requests VALUES (?, ?)", (request_id, json.dumps(answer))
+        )
+        self.connection.execute(
+            "DELETE FROM requests WHERE rowid <= last_insert_rowid() - ?",
+            (_ANSWERS_KEPT,),
+        )
 
     @property
     def seal(self) -> int:

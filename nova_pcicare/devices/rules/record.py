@@ -32,6 +32,7 @@ class Record:
     #: False while the slot is empty, or not a one-time-use device of this host.
     present: bool = True
     cleaner: str | None = None
+    resource_class: str | None = None
     waiting_for: str | None = None
     failed_migration: str | None = None
 
@@ -80,6 +81,8 @@ class Record:
     after_migration: int | None = None
     cause: Cause | None = None
     delay_served: float = 0
+    #: Since that server got it, no erase has begun and nobody else can have used it.
+    intact: bool = False
 
     attempts: int = 0
     failure: str | None = None
@@ -99,12 +102,43 @@ class Record:
     replacing: str | None = None
     #: A request for ``device qualify``, and then its report.
     qualification: dict[str, Any] | None = None
+    #: Seconds for which it is kept, unerased, for its project's next server. It
+    #: stays set while that server has it, in case the build fails.
+    given_back: int | None = None
+    #: What becomes of a drive that is never to be offered again.
+    retired: str | None = None
+    #: It was retired while it was away with its data.
+    written_off: bool = False
+
+    @property
+    def verified(self) -> bool:
+        """Is it in its slot, with nothing left to check about it?"""
+        return self.present and not (self.inspect or self.doubt or self.other_claim)
 
     @property
     def available(self) -> bool:
-        """May a new guest have it?"""
-        unsure = self.inspect or self.doubt or self.other_claim
-        return self.state is State.CLEAN and self.present and not unsure
+        """May any new guest have it?"""
+        return self.state is State.CLEAN and self.verified and not self.retired
+
+    @property
+    def kept_for(self) -> str | None:
+        """The project whose next server may have it unerased."""
+        kept = self.given_back and self.state is State.DIRTY
+        return self.project_id if kept else None
+
+    @property
+    def unaccounted(self) -> bool:
+        """Has it left with data that someone must answer for?"""
+        has_data = self.server_uuid or (self.hold and self.serial)
+        cared_for = self.state not in (State.CLEAN, State.UNMANAGED)
+        return bool(has_data and cared_for and not (self.present or self.written_off))
+
+    @property
+    def status(self) -> str:
+        """The state as operators see it."""
+        if self.retired and (self.written_off or self.state is State.CLEAN):
+            return states.RETIRED
+        return states.GIVEN_BACK if self.kept_for else self.state.value
 
     @property
     def displaced(self) -> bool:
@@ -156,6 +190,10 @@ class Record:
             fresh["claimed_at"] = None
         if state in (State.HELD, State.QUARANTINED):
             fresh["replacing"] = None
+        if state not in (State.DIRTY, State.IN_USE):
+            fresh["given_back"] = None
+        if state in (State.CLEANING, State.CLEAN, State.UNMANAGED):
+            fresh["intact"] = False
         return self.changed(state=state, **(fresh | fields))
 
     def taken(
@@ -170,6 +208,7 @@ class Record:
             "claimed_at": self.address,
             "pristine": False,
             "offered": False,
+            "intact": True,
             **dict.fromkeys(("inspect", "fingerprint", "replacing", "after_migration")),
         }
         return self.moved(State.IN_USE, **(_NO_PENDING_CLEAN | in_use | fields))
@@ -226,7 +265,7 @@ class Drives:
 _EARLIER_CLAIMANTS = 3
 _OF_THE_SLOT = (
     *("address", "present", "cleaner", "provider_uuid", "generation", "offered"),
-    *("shown", "claimants", "other_claim", "wrong_drive"),
+    *("shown", "claimants", "other_claim", "wrong_drive", "resource_class"),
 )
 _OF_THE_MOMENT = ("waiting_for", "failed_migration", "progress", "forecast")
 _NO_PENDING_CLEAN: dict[str, Any] = {
@@ -239,4 +278,5 @@ _NO_PENDING_CLEAN: dict[str, Any] = {
     "trust": None,
     "skip_delay": False,
     "drop_claim": False,
+    "given_back": None,
 }

@@ -86,7 +86,10 @@ class Review:
             record = stored.get(address) or Record(
                 address, State.UNMANAGED, time.time()
             )
-            record = record.changed(cleaner=self.cleaners.name_for(listing.device))
+            record = record.changed(
+                cleaner=self.cleaners.name_for(listing.device),
+                resource_class=listing.device.resource_class or None,
+            )
             before[address], note = record, None
             if record.cleaner is None and address in self.unchecked:
                 step = reservations.unmanaged(record.changed(present=True))

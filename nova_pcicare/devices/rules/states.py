@@ -13,6 +13,10 @@ class State(str, enum.Enum):
     UNMANAGED = "unmanaged"
 
 
+#: Shown in place of ``dirty`` and ``clean``, whose rules still apply.
+GIVEN_BACK, RETIRED = "given-back", "retired"
+
+
 class Cause(str, enum.Enum):
     """Why a device lost its server. A failed build counts as a delete."""
 

@@ -57,7 +57,7 @@ class MigrationTest(testtools.TestCase):
                 (latest,) = tables.certificates(twin, 1)
                 self.assertEqual(twin.server_uuid, latest["server_uuid"])
 
-        self.assertEqual([(2,)], self.query("PRAGMA user_version"))
+        self.assertEqual([(3,)], self.query("PRAGMA user_version"))
         for old in self.old:
             new = json.loads(serialiser.dumps(drives[old["address"], old["serial"]]))
             self.assertEqual(old, {field: new[field] for field in old})

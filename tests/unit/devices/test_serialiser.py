@@ -19,6 +19,10 @@ FORMAT_2 = """{"address": "0000:81:00.0", "state": "in-use", "since": 1.5,
 "cause": "evacuate", "delay_served": 2, "attempts": 1, "failure": null,
 "host_fault": null, "checkpoint": null, "progress": null, "hold": "why", "trust": null,
 "hold_requested": true, "skip_delay": false, "drop_claim": false, "replacing": null}"""
+ADDED_SINCE = dict.fromkeys(
+    ["qualification", "resource_class", "given_back", "retired"]
+)
+ADDED_SINCE |= {"intact": False, "written_off": False}
 
 
 class SerialiserTest(testtools.TestCase):
@@ -27,7 +31,9 @@ class SerialiserTest(testtools.TestCase):
         self.assertIs(State.IN_USE, record.state)
         self.assertIs(Inspect.FIRST, record.inspect)
         self.assertIs(Cause.EVACUATE, record.cause)
-        self.assertEqual(json.loads(FORMAT_2), json.loads(serialiser.dumps(record)))
+        self.assertEqual(
+            json.loads(FORMAT_2) | ADDED_SINCE, json.loads(serialiser.dumps(record))
+        )
 
     def test_every_field_is_stored(self):
         fields = [field.name for field in dataclasses.fields(Record)]

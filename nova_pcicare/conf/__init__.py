@@ -3,6 +3,7 @@
 from oslo_config import cfg
 
 from nova_pcicare.conf import (
+    audit,
     cleaning,
     devices,
     features,
@@ -15,7 +16,7 @@ from nova_pcicare.conf import (
 
 
 def list_opts() -> list[tuple[cfg.OptGroup, list[cfg.Opt]]]:
-    parts = (features, devices, cleaning, nvme, kinds, images, ironic, pools)
+    parts = (features, devices, audit, cleaning, nvme, kinds, images, ironic, pools)
     group = cfg.OptGroup("pcicare", title="nova-pcicare options")
     return [(group, [opt for part in parts for opt in part.OPTS])]
 

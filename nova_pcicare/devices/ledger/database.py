@@ -14,6 +14,8 @@ from oslo_log import log as logging
 
 from nova_pcicare import errors
 from nova_pcicare.devices.ledger import migration
+from nova_pcicare.devices.ledger.host_key import HostKey
+from nova_pcicare.devices.ledger.journal import Journal
 from nova_pcicare.devices.ledger.tables import (
     FORMAT_VERSION,
     SCHEMA,
@@ -36,7 +38,11 @@ class LedgerError(errors.PciCareError):
 class Ledger:
     def __init__(self, state_dir: pathlib.Path, host: str, retention: int) -> None:
         self.path = state_dir / f"{host}.sqlite"
+        self._host = host
         self._retention = retention
+        self.key = HostKey(state_dir / f"{host}.key")
+        #: Each is set after every writing transaction.
+        self.watchers: list[threading.Event] = []
         #: Held while the reconciler runs, so that commands can tell.
         self.service_lock = writer_lock.path_for(state_dir, host, "service")
         self._on_replaced: Callable[[], None] | None = None
@@ -47,6 +53,7 @@ class Ledger:
     def own(self, on_replaced: Callable[[], None]) -> None:
         """Be its service, and hear when the file is not the one last written."""
         self._on_replaced = on_replaced
+        self.key.may_create = True
 
     def create_if_missing(self) -> None:
         """Make the file appear whole, so that an empty one always means damage."""
@@ -72,6 +79,8 @@ class Ledger:
     def writing(self) -> Iterator[Tables]:
         with self._transaction("IMMEDIATE") as tables:
             yield tables
+        for watcher in self.watchers:
+            watcher.set()
         for record, note in tables.notes:
             stuck = record.state in (State.HELD, State.QUARANTINED, State.UNMANAGED)
             LOG.log(
@@ -100,7 +109,8 @@ class Ledger:
                 connection.execute("PRAGMA synchronous = EXTRA")
                 connection.execute(f"BEGIN {kind}")
                 with self._in_our_format(connection, kind) as current:
-                    tables = Tables(current, self._retention)
+                    journal = Journal(current, self._host, self.key)
+                    tables = Tables(current, self._retention, journal)
                     if self._on_replaced and tables.seal != self._seal:
                         self._seal = tables.seal
                         self._on_replaced()
@@ -122,11 +132,11 @@ class Ledger:
         elif kind == "DEFERRED":
             with contextlib.closing(sqlite3.connect(":memory:")) as copy:
                 connection.backup(copy)
-                migration.upgrade(copy, version)
+                migration.upgrade(copy, version, self._host)
                 yield copy
         elif self._on_replaced or not writer_lock.is_held(self.service_lock):
             self._keep_for_downgrade(version)
-            migration.upgrade(connection, version)
+            migration.upgrade(connection, version, self._host)
             yield connection
         else:
             raise LedgerError(

@@ -6,15 +6,19 @@ import sqlite3
 from typing import Any
 
 from nova_pcicare.devices import traits
+from nova_pcicare.devices.ledger import earlier_history
+from nova_pcicare.devices.ledger.journal import Journal
 from nova_pcicare.devices.ledger.tables import ADDED_IN_3, Unreadable
 
 _HISTORIES = ("events", "certificates")
 
 
-def upgrade(connection: sqlite3.Connection, version: int) -> None:
+def upgrade(connection: sqlite3.Connection, version: int, host: str) -> None:
     try:
-        for step in (_from_format_1, _from_format_2)[version - 1 :]:
-            step(connection)
+        if version == 1:
+            _from_format_1(connection)
+        _from_format_2(connection)
+        earlier_history.import_into(Journal(connection, host, key=None))
     except (ValueError, TypeError, KeyError) as error:
         raise Unreadable(f"a device's record is damaged: {error!r}") from error
 

@@ -13,12 +13,17 @@ import time
 from typing import Any
 
 from nova_pcicare import text
-from nova_pcicare.devices.ledger import serialiser
+from nova_pcicare.devices.ledger import journal, serialiser
+from nova_pcicare.devices.ledger.journal import Link
+from nova_pcicare.devices.rules import events
 from nova_pcicare.devices.rules.record import Drives, Record
 
 FORMAT_VERSION = 3
 #: What format 3 added, one statement each.
-ADDED_IN_3 = ("CREATE TABLE requests (id TEXT PRIMARY KEY, answer TEXT NOT NULL)",)
+ADDED_IN_3 = (
+    "CREATE TABLE requests (id TEXT PRIMARY KEY, answer TEXT NOT NULL)",
+    *journal.SCHEMA,
+)
 SCHEMA = f"""
 CREATE TABLE devices (address TEXT PRIMARY KEY, record TEXT NOT NULL);
 CREATE TABLE departed (drive TEXT PRIMARY KEY, record TEXT NOT NULL);
@@ -45,6 +50,7 @@ class Unreadable(sqlite3.DatabaseError):
 class Tables:
     connection: sqlite3.Connection
     retention: int
+    journal: journal.Journal
     #: What to log once the transaction is on disk.
     notes: list[tuple[Record, str]] = dataclasses.field(default_factory=list)
 
@@ -64,9 +70,42 @@ class Tables:
 
     def put(self, record: Record, note: str | None = None) -> None:
         """Store a record. With a note, the change also enters its history."""
+        self._put(record, note)
+
+    def certify(
+        self, record: Record, note: str, certificate: dict[str, Any]
+    ) -> dict[str, Any]:
+        """Store the record of a drive that was erased. Return its proof, signed."""
+        written = self._put(record, note, certificate)
+        (signed,) = (e for e in written if e["event"] == events.Event.ERASED)
+        self._append("certificates", record, signed)
+        (slots,) = self.connection.execute("SELECT count(*) FROM devices").fetchone()
+        kept = self.retention * slots * journal.ENTRIES_PER_TENANCY
+        if self.journal.prune(last := signed["sequence"] - kept):
+            self._set("pruned", max(last, self.pruned))
+        return signed
+
+    def _put(
+        self, record: Record, note: str | None, proof: dict[str, Any] | None = None
+    ) -> list[events.Entry]:
+        before = self.get(record.address)
         self._store("devices", record.address, record)
         if note:
             self._note(record, note)
+        same_drive = before and before.drive_id == record.drive_id
+        return self._enter(before if same_drive else None, record, note, proof)
+
+    def _enter(
+        self,
+        before: Record | None,
+        after: Record,
+        note: str | None,
+        proof: dict[str, Any] | None = None,
+    ) -> list[events.Entry]:
+        """Every change of a record comes through here, so none misses the journal."""
+        said = {"note": text.one_line(note) if note else None}
+        found = events.between(before, after, proof)
+        return [self.journal.append(facts | said) for facts in found]
 
     def drives(self) -> Drives:
         departed = {record.drive_id: record for record in self.departed()}
@@ -80,6 +119,7 @@ class Tables:
             ("devices", "address", drives.in_slots.copy(), drives.in_slots),
             ("departed", "drive", drives.departed.copy(), drives.departed),
         ]
+        known = {record.drive_id: record for record in drives.all()}
         yield drives
         for table, column, before, after in tables:
             for key in before.keys() - after.keys():
@@ -89,6 +129,9 @@ class Tables:
             for key, record in after.items():
                 if record is not before.get(key) and record != before.get(key):
                     self._store(table, key, record)
+                    drive = record.drive_id
+                    notes = (note for r, note in drives.notes if r.drive_id == drive)
+                    self._enter(known.get(drive), record, "; ".join(notes))
         for record, note in drives.notes:
             self._note(record, note)
         if drives.paused != self.paused:
@@ -110,9 +153,6 @@ class Tables:
             "note": note,
         }
         self._append("events", record, event)
-
-    def certify(self, record: Record, certificate: dict[str, Any]) -> None:
-        self._append("certificates", record, certificate)
 
     def events(self, record: Record, limit: int) -> list[dict[str, Any]]:
         return self._latest("events", record, limit)
@@ -155,6 +195,19 @@ class Tables:
             "DELETE FROM requests WHERE rowid <= last_insert_rowid() - ?",
             (_ANSWERS_KEPT,),
         )
+
+    @property
+    def pruned(self) -> int:
+        """Journal entries up to this one may have been dropped for their age."""
+        return self._value("pruned")
+
+    def cursor(self, follower: str) -> int:
+        """Return the last journal entry that a follower has dealt with."""
+        return self._value(f"told {follower}")
+
+    def advance(self, follower: str, to: Link) -> None:
+        if self.journal.has(to):  # Or the ledger has been replaced meanwhile.
+            self._set(f"told {follower}", to.sequence)
 
     @property
     def seal(self) -> int:

@@ -82,15 +82,14 @@ class Task:
         kind = self.cleaners.policy_for(self.device).kind.name
         outcome = dataclasses.replace(outcome, report=report)
         proof = certificate.issue(
-            self.settings.host, self.device, kind, self.record, outcome, duration
+            self.settings, self.device, kind, self.record, outcome, duration
         )
         identifiable = self.cleaners.identifies(self.device)
         with self.ledger.writing() as tables:
             if not (record := self._current(tables)):
                 return False
             step = outcomes.cleaned(record, report, learn_serial=not identifiable)
-            tables.put(step.record, step.note)
-            tables.certify(step.record, proof)
+            proof = tables.certify(step.record, step.note, proof)
         self.observer.clean_ended(step.record, proof)
         return False
 

@@ -3,11 +3,26 @@
 from __future__ import annotations
 
 import datetime
+import functools
+from importlib import metadata
 from typing import Any
 
 from nova_pcicare.cleaners.base import Device
 from nova_pcicare.cleaners.chain import Outcome
 from nova_pcicare.devices.rules.record import Record
+from nova_pcicare.devices.rules.settings import Settings
+from nova_pcicare.hardware import pci_vendors
+
+#: The ``nvme`` cleaner's methods, as NIST SP 800-88 names them.
+_TECHNIQUES = {
+    "sanitize-crypto": "cryptographic erase",
+    "format-crypto": "cryptographic erase",
+    "sanitize-block": "block erase",
+    "sanitize-overwrite": "overwrite",
+    "write-zeroes": "overwrite",
+    "format-user-data": "user data erase",
+}
+_NVME_CLASS, _STORAGE_CLASSES = "010802", "01"
 
 
 def timestamp(seconds: float) -> str:
@@ -16,7 +31,7 @@ def timestamp(seconds: float) -> str:
 
 
 def issue(
-    host: str,
+    settings: Settings,
     device: Device,
     kind: str | None,
     record: Record,
@@ -24,15 +39,16 @@ def issue(
     duration: float,
 ) -> dict[str, Any]:
     """Describe the clean that took ``record`` out of the cleaning state."""
-    report = outcome.report
+    report, server = outcome.report, record.server_uuid
+    serial = report.serial or record.serial
     return {
-        "host": host,
+        "host": settings.host,
         "address": device.address,
         "provider_uuid": device.provider_uuid,
         "vendor_id": device.vendor_id,
         "product_id": device.product_id,
         "model": report.model,
-        "serial": report.serial or record.serial,
+        "serial": serial or None,
         "firmware": report.firmware,
         "capacity_bytes": report.capacity_bytes,
         "cleaner": record.cleaner,
@@ -43,7 +59,7 @@ def issue(
         "finished_at": timestamp(record.since + duration),
         "duration_seconds": round(duration, 3),
         "attempt": record.attempts + 1,
-        "server_uuid": record.server_uuid,
+        "server_uuid": server,
         "project_id": record.project_id,
         "cause": record.cause.value if record.cause else None,
         "unfit_reason": report.unfit_reason,
@@ -52,4 +68,28 @@ def issue(
         "kind": kind,
         "health": report.health,
         "steps": outcome.steps,
+        "manufacturer": pci_vendors.name(device.vendor_id),
+        "property_number": settings.property_numbers.get((serial or "").casefold()),
+        "media_type": _media_type(device),
+        "media_source": f"OpenStack server {server}" if server else "no known server",
+        "technique": _TECHNIQUES.get(report.method, report.method),
+        "tool": "nova-pcicare",
+        "tool_version": _version(),
+        "responsible": settings.responsible,
+        "location": settings.location,
     }
+
+
+def _media_type(device: Device) -> str:
+    if device.pci_class == _NVME_CLASS:
+        return "NVMe drive"
+    storage = device.pci_class.startswith(_STORAGE_CLASSES)
+    return "PCI storage device" if storage else "PCI device"
+
+
+@functools.cache
+def _version() -> str | None:
+    try:
+        return metadata.version("nova-pcicare")
+    except metadata.PackageNotFoundError:  # While it is being upgraded.
+        return None

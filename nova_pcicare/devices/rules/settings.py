@@ -35,6 +35,10 @@ class Settings:
     history_per_device: int
     #: Whether nova reserves a used device while the plugin is off.
     nova_reserves: bool = True
+    #: For certificates. Property numbers are by serial number, in lower case.
+    responsible: str | None = None
+    location: str | None = None
+    property_numbers: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def from_conf(cls, conf: cfg.ConfigOpts, host: str) -> Settings:
@@ -59,6 +63,12 @@ class Settings:
             max_clean_attempts=options.max_clean_attempts,
             retry_interval=options.retry_interval,
             history_per_device=options.history_per_device,
+            responsible=options.certificate_responsible or None,
+            location=options.certificate_location or None,
+            property_numbers={
+                serial.casefold(): number
+                for serial, number in options.certificate_property_numbers.items()
+            },
         )
 
     def lock_path(self, address: str) -> pathlib.Path:

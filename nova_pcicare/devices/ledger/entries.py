@@ -1,0 +1,131 @@
+"""The table of journal entries, which a host's ledger and the archive both have.
+
+A drive's entries up to and including an erase are one span. An audit reads whole
+spans, and retention drops whole spans, so unerased data is never pruned.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+import dataclasses
+import json
+import sqlite3
+from typing import Any
+
+from nova_pcicare import errors
+from nova_pcicare.devices.rules.events import Entry, Event
+
+_NEVER = "never"  # Sorts after every timestamp.
+TABLE = f"""CREATE TABLE journal (position INTEGER PRIMARY KEY,
+    id TEXT NOT NULL, chain TEXT NOT NULL, sequence INTEGER NOT NULL,
+    drive TEXT NOT NULL, event TEXT NOT NULL, time TEXT NOT NULL,
+    server TEXT, project TEXT, serial TEXT,
+    erased_by INTEGER NOT NULL DEFAULT 0, erased_at TEXT NOT NULL DEFAULT '{_NEVER}',
+    entry TEXT NOT NULL)"""
+#: For one question.
+MOST_ENTRIES = 100_000
+#: What an audit needs of an entry. A certificate's output can be 16 KiB.
+_BRIEF = (
+    *("id", "chain", "drive_id", "event", "time", "host", "address", "serial"),
+    *("previous_state", "state", "server_uuid", "project_id", "public_key"),
+    *("cause", "reason", "fate", "written_off", "method", "level"),
+)
+
+
+class TooMany(errors.PciCareError):
+    def __init__(self) -> None:
+        super().__init__(
+            f"The answer would take more than {MOST_ENTRIES} records. Narrow it with "
+            "--since and --until, or with --server, --project or --serial."
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Query:
+    """All that are given must match. Times are as ``certificate.timestamp``'s."""
+
+    server: str | None = None
+    project: str | None = None
+    #: Any of these.
+    serials: Sequence[str] = ()
+    since: str | None = None
+    until: str | None = None
+
+
+def folded(name: str | None) -> str | None:
+    return name.strip().casefold() if name else None
+
+
+@dataclasses.dataclass
+class Entries:
+    connection: sqlite3.Connection
+
+    def add(self, entry: Entry) -> None:
+        # A drive's id is unique only within one ledger.
+        drive = f"{entry['chain'][:16]}/{entry['drive_id']}"
+        position = self.connection.execute(
+            "INSERT INTO journal (id, chain, sequence, event, time, drive, server, "
+            "project, serial, entry) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (
+                *(entry[name] for name in ("id", "chain", "sequence", "event", "time")),
+                drive,
+                *(folded(entry[n]) for n in ("server_uuid", "project_id", "serial")),
+                json.dumps(entry, separators=(",", ":")),
+            ),
+        ).lastrowid
+        if entry["event"] == Event.ERASED:
+            self.connection.execute(
+                "UPDATE journal SET erased_by = ?, erased_at = ? "
+                "WHERE drive = ? AND erased_by = 0",
+                (position, entry["time"], drive),
+            )
+
+    def spans(self, query: Query) -> list[Entry]:
+        """Return, in brief, each span that has a matching entry."""
+        where, values = _conditions(query)
+        rows = self.connection.execute(
+            "SELECT position FROM journal WHERE (drive, erased_by) IN "
+            f"(SELECT drive, erased_by FROM journal WHERE {where} LIMIT ?) LIMIT ?",
+            (*values, MOST_ENTRIES + 1, MOST_ENTRIES + 1),
+        ).fetchall()
+        if len(rows) > MOST_ENTRIES:
+            raise TooMany
+        briefs = []
+        for (position,) in sorted(rows):
+            entry = self.at(position)
+            brief = {name: entry[name] for name in _BRIEF if entry.get(name)}
+            briefs.append(brief | {"position": position})
+        return briefs
+
+    def at(self, position: int) -> Entry:
+        (text,) = self.connection.execute(
+            "SELECT entry FROM journal WHERE position = ?", (position,)
+        ).fetchone()
+        try:
+            return dict(json.loads(text))
+        except (ValueError, TypeError) as error:
+            message = f"record {position} of its journal cannot be read: {error}"
+            raise sqlite3.DatabaseError(message) from error
+
+    def with_id(self, entry_id: str) -> Entry | None:
+        rows = self.connection.execute(
+            "SELECT position FROM journal WHERE id = ?", (entry_id,)
+        )
+        return next((self.at(position) for (position,) in rows), None)
+
+
+def _conditions(query: Query) -> tuple[str, list[Any]]:
+    tests = {
+        "server = ?": folded(query.server),
+        "project = ?": folded(query.project),
+        "erased_at >= ?": query.since,
+        "time <= ?": query.until,
+    }
+    given = {test: value for test, value in tests.items() if value}
+    where, values = " AND ".join(["1", *given]), list(given.values())
+    if query.serials:
+        # By drive, since it may have had tenants before its serial number was read.
+        marks = ", ".join("?" * len(query.serials))
+        where += f" AND drive IN (SELECT drive FROM journal WHERE serial IN ({marks}))"
+        values += [folded(serial) or "" for serial in query.serials]
+    return where, values

@@ -1,0 +1,93 @@
+"""A host's journal: one signed chain of what happened to its drives' data."""
+
+from __future__ import annotations
+
+import dataclasses
+import time
+from typing import NamedTuple
+import uuid
+
+from nova_pcicare.devices.ledger import entries
+from nova_pcicare.devices.ledger.host_key import HostKey
+from nova_pcicare.devices.rules import certificate, signing
+from nova_pcicare.devices.rules.events import Entry, Event
+
+SCHEMA = (
+    entries.TABLE,
+    # One index that answers every question: each transaction parses the schema.
+    "CREATE INDEX journal_by_span ON journal "
+    "(drive, erased_by, server, project, serial, erased_at, time)",
+)
+#: A claim, a release and an erase.
+ENTRIES_PER_TENANCY = 3
+
+
+class Link(NamedTuple):
+    """A place in a chain."""
+
+    chain: str
+    sequence: int
+    id: str
+
+
+class Row(NamedTuple):
+    link: Link
+    event: str
+    text: str
+
+
+@dataclasses.dataclass
+class Journal(entries.Entries):
+    """In a ledger, an entry's position is its sequence number."""
+
+    host: str
+    key: HostKey | None
+
+    def append(self, facts: Entry, new_chain: str | None = None) -> Entry:
+        head = self.head()
+        place = {
+            "chain": head.chain if head else new_chain or uuid.uuid4().hex,
+            "sequence": head.sequence + 1 if head else 1,
+            "previous": head.id if head else None,
+        }
+        now = {"time": certificate.timestamp(time.time()), "host": self.host}
+        entry = signing.sign(now | facts | place, self.key.load() if self.key else None)
+        self.add(entry)
+        return entry
+
+    def head(self) -> Link | None:
+        return self._link("ORDER BY position DESC LIMIT 1")
+
+    def has(self, link: Link) -> bool:
+        return self._link("WHERE position = ?", link.sequence) == link
+
+    def after(self, sequence: int, limit: int) -> list[Row]:
+        rows = self.connection.execute(
+            "SELECT chain, sequence, id, event, entry FROM journal "
+            "WHERE position > ? ORDER BY position LIMIT ?",
+            (sequence, limit),
+        )
+        return [Row(Link(*row[:3]), *row[3:]) for row in rows]
+
+    def erased_with(self, erase: Entry) -> list[str]:
+        """List the servers whose data this erase removed."""
+        rows = self.connection.execute(
+            "SELECT DISTINCT server FROM journal WHERE (drive, erased_by) = "
+            "(SELECT drive, erased_by FROM journal WHERE position = ?) "
+            "AND event IN (?, ?) AND server IS NOT NULL",
+            (erase["sequence"], Event.CLAIMED.value, Event.RELEASED.value),
+        )
+        return [server for (server,) in rows]
+
+    def prune(self, up_to: int) -> bool:
+        """Drop the spans that ended at or before this entry. Say if there were any."""
+        cursor = self.connection.execute(
+            "DELETE FROM journal WHERE position <= :last "
+            "AND erased_by BETWEEN 1 AND :last",
+            {"last": up_to},
+        )
+        return cursor.rowcount > 0
+
+    def _link(self, clause: str, *values: int) -> Link | None:
+        query = f"SELECT chain, sequence, id FROM journal {clause}"
+        return next(map(Link._make, self.connection.execute(query, values)), None)

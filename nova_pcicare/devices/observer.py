@@ -1,10 +1,12 @@
-"""The reconciler's outlet to monitoring."""
+"""The reconciler's outlets to monitoring."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+import abc
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, cast
 
+from nova_pcicare.devices.rules.events import Entry
 from nova_pcicare.devices.rules.record import Record
 
 
@@ -25,6 +27,20 @@ class Observer:
 
     def surveyed(self, records: Collection[Record] | None, paused: bool) -> None:
         """Take the records after a pass, or None if the ledger cannot be used."""
+
+
+class Listener(abc.ABC):
+    """Follows the journal, on a thread of its own. It may block."""
+
+    #: A plural for the log. The ledger keeps its place in the journal under it.
+    name: str
+
+    @abc.abstractmethod
+    def wants(self, entry: Entry) -> bool: ...
+
+    @abc.abstractmethod
+    def tell(self, entry: Entry, servers: Sequence[str]) -> None:
+        """Take an entry about these servers' data. ``Unreachable`` has it repeated."""
 
 
 def several(observers: list[Observer]) -> Observer:

@@ -12,10 +12,11 @@ from nova_pcicare.cleaners.base import Device
 from nova_pcicare.cleaners.registry import Registry
 from nova_pcicare.devices.host import Host
 from nova_pcicare.devices.ledger.database import Ledger, LedgerError
-from nova_pcicare.devices.observer import Observer
+from nova_pcicare.devices.observer import Listener, Observer
 from nova_pcicare.devices.reconciler.claim_check import ClaimCheck
 from nova_pcicare.devices.reconciler.delays import Delays
 from nova_pcicare.devices.reconciler.discovery import Discovery
+from nova_pcicare.devices.reconciler.follower import Follower
 from nova_pcicare.devices.reconciler.identifier import Identifier
 from nova_pcicare.devices.reconciler.loop import Loop
 from nova_pcicare.devices.reconciler.publisher import Publisher
@@ -43,6 +44,7 @@ class DeviceService:
         observer: Observer,
         clock: Callable[[], float] = time.monotonic,
         spawn: Spawn = spawn_daemon,
+        listeners: Iterable[Listener] = (),
     ) -> None:
         #: False in a dry run, in which nothing is refused.
         self.enforcing = not settings.observe_only
@@ -71,15 +73,20 @@ class DeviceService:
             StartCheck, ledger, host, identifier, found, schedule.wake
         )
         self._loop = Loop(self._reconciler, ledger, schedule, self._workers)
+        self._followers = [Follower(ledger, listener) for listener in listeners]
         # Drives that have all gone are still in the ledger.
         self._has_devices = bool(host.addresses()) or os.path.exists(ledger.path)
 
     def start(self) -> None:
         if self._has_devices:
             self._loop.start()
+            for follower in self._followers:
+                follower.start()
 
     def stop(self) -> None:
         self._loop.stop()
+        for follower in self._followers:
+            follower.stop()
 
     def wake(self, address: str) -> None:
         if address in self._discovery.checked:

@@ -19,12 +19,13 @@ from nova_pcicare.devices import metrics, observer
 from nova_pcicare.devices.hooks import healing, reserved_moves
 from nova_pcicare.devices.hooks.claims import ClaimHooks
 from nova_pcicare.devices.hooks.guests import GuestHooks
-from nova_pcicare.devices.hooks.notifications import Notifications
+from nova_pcicare.devices.hooks.notifications import CustodyNotifications, Notifications
 from nova_pcicare.devices.hooks.pci_tracker import PciTrackerHooks
 from nova_pcicare.devices.hooks.updates import UpdateHooks
 from nova_pcicare.devices.nova_host import device_spec
 from nova_pcicare.devices.nova_host.adapter import NovaHost
 from nova_pcicare.devices.nova_host.libvirt_view import LibvirtView
+from nova_pcicare.devices.nova_host.server_events import ServerEvents
 from nova_pcicare.devices.rules.settings import Settings
 from nova_pcicare.devices.service import DeviceService
 
@@ -51,7 +52,14 @@ class Devices:
         self._notifications = Notifications(manager.host, context)
         observers = observer.several([self._notifications, *metrics.from_conf(CONF)])
         host = NovaHost(manager, LibvirtView(driver), context, addresses)
-        self.service = service = DeviceService(host, cleaners, settings, observers)
+        tells_tenants = CONF.pcicare.server_events and not settings.observe_only
+        listeners = [
+            CustodyNotifications(manager.host, context),
+            ServerEvents(context, enabled=tells_tenants),
+        ]
+        self.service = service = DeviceService(
+            host, cleaners, settings, observers, listeners=listeners
+        )
         #: For the log at start-up.
         self.summary = _summary(settings, cleaners, len(addresses))
 

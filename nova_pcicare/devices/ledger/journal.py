@@ -32,7 +32,6 @@ class Link(NamedTuple):
 
 class Row(NamedTuple):
     link: Link
-    event: str
     text: str
 
 
@@ -63,11 +62,11 @@ class Journal(entries.Entries):
 
     def after(self, sequence: int, limit: int) -> list[Row]:
         rows = self.connection.execute(
-            "SELECT chain, sequence, id, event, entry FROM journal "
+            "SELECT chain, sequence, id, entry FROM journal "
             "WHERE position > ? ORDER BY position LIMIT ?",
             (sequence, limit),
         )
-        return [Row(Link(*row[:3]), *row[3:]) for row in rows]
+        return [Row(Link(*row[:3]), row[3]) for row in rows]
 
     def erased_with(self, erase: Entry) -> list[str]:
         """List the servers whose data this erase removed."""

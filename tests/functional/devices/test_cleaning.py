@@ -143,7 +143,7 @@ class MonitoringTest(cloud.JudgedCloud):
         return [
             (message["event_type"], message["payload"])
             for _, message, *_ in sent_notifications.NOTIFICATIONS
-            if message["event_type"].startswith("pcicare.")
+            if message["event_type"].startswith("pcicare.device.clean.")
         ]
 
     def test_a_failure_an_unreserve_and_a_clean_are_all_told(self):

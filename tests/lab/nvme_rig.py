@@ -132,9 +132,11 @@ class RigTestCase(testtools.TestCase):
 
     def disk(self, drive):
         """Return the disk of a drive that has one, once the kernel has found it."""
+        # QEMU 10 puts every drive in a subsystem, so sysfs has a path: nvme2c2n1.
+        name = f"basename {self.sysfs(drive)}/nvme/*/nvme*n1 | sed 's/c[0-9]*n/n/'"
         return self.sh(
-            f"until set -- {self.sysfs(drive)}/nvme/*/nvme*n1; test -b /dev/${{1##*/}};"
-            " do sleep 0.1; done; echo /dev/${1##*/}"
+            f'until disk=/dev/$({name}); test -b "$disk"; do sleep 0.1; done; '
+            'echo "$disk"'
         )
 
     def nvme(self, command, drive, arguments=""):

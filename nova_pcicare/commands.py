@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable, Iterable, Mapping
+import re
 from typing import Any
 
 from cliff import command
@@ -10,6 +11,8 @@ from nova_pcicare import text
 
 _QUOTING_FORMATS = ("json", "yaml")
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_UNITS = {"seconds": 1, "secs": 1, "minutes": 60, "mins": 60, "hours": 3600}
+_UNITS |= {"hrs": 3600, "days": 86400, "weeks": 7 * 86400}
 
 #: Adds itself to a parser.
 Argument = Callable[[Any], object]
@@ -30,6 +33,9 @@ class Command(command.Command):
 
     def say(self, line: str) -> None:
         print(text.one_line(line), file=self.app.stdout, flush=True)
+
+    def warn(self, line: str) -> None:
+        print(text.one_line(line), file=self.app.stderr, flush=True)
 
 
 def argument(name: str, purpose: str, **options: Any) -> Argument:
@@ -66,6 +72,24 @@ def number_up_to(limit: int) -> Callable[[str], int]:
         return int(typed)
 
     return parse
+
+
+def duration(typed: str) -> int:
+    """Parse a time such as ``90``, ``15 min``, ``1.5h`` or ``2 days`` into seconds."""
+    found = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) *([a-z]*)", typed.strip().lower())
+    units = [n for name, n in _UNITS.items() if found and name.startswith(found[2])]
+    if not (found and units) or float(found[1]) * units[0] < 1:
+        raise argparse.ArgumentTypeError("give a time such as 30s, 90m, 12h or 2d")
+    return int(float(found[1]) * units[0])
+
+
+REPLY_TIMEOUT = argument(
+    "--reply-timeout",
+    "How long to wait for each host, from a controller. Default: 3s.",
+    metavar="TIME",
+    type=duration,
+    default=3,
+)
 
 
 def cell(value: Any, formatter: str) -> Any:

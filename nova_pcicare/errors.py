@@ -4,7 +4,36 @@ import errno
 
 
 class PciCareError(Exception):
-    pass
+    #: Its kind, in an answer from another host and in lists of hosts.
+    code = "failed"
+
+
+class NotHere(PciCareError):
+    """The host has no such device."""
+
+    code = "not-here"
+
+
+class Unheard(PciCareError):
+    """A request has not reached a plugin that acts on it."""
+
+
+class HostDown(Unheard):
+    code = "down"
+
+
+class NoAnswer(Unheard):
+    code = "no-answer"
+
+
+class Unsupported(Unheard):
+    code = "older-release"
+
+
+class Unprotected(Unheard):
+    """The host has switched the care of devices off."""
+
+    code = "unprotected"
 
 
 class SettingsError(PciCareError):

@@ -14,6 +14,43 @@ groups:
         annotations:
           summary: "A device on {{ $labels.instance }} has been dirty for over a day"
           action: nova-pcicare device list --state dirty
+      - alert: PciCareDeviceWaits
+        expr: nova_pcicare_oldest_wait_seconds > 15 * 60
+        labels: {severity: warning}
+        annotations:
+          summary: "A device on {{ $labels.instance }} has waited for 15 minutes, and not for a delay"
+          action: nova-pcicare device list
+      - alert: PciCareLongClean
+        # An overwrite of 8 TB at 1 GB/s, read back, takes under five hours.
+        expr: nova_pcicare_longest_clean_seconds > 6 * 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "A clean on {{ $labels.instance }} has run for six hours"
+          action: nova-pcicare device list --state cleaning
+      - alert: PciCarePauseForgotten
+        expr: nova_pcicare_paused == 1
+        for: 4h
+        labels: {severity: warning}
+        annotations:
+          summary: "Erasing has been paused on {{ $labels.instance }} for four hours"
+          action: nova-pcicare resume
+      - alert: PciCareDriveDeparted
+        expr: nova_pcicare_departed_drives > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} drive(s) have left {{ $labels.instance }} with data on them"
+          action: nova-pcicare device list --state departed
+      - alert: PciCareMetricsAbsent
+        # A host that is gone for good stops alerting after a day.
+        expr: >-
+          absent(nova_pcicare_ledger_usable)
+          or max_over_time(nova_pcicare_ledger_usable[1d]) unless nova_pcicare_ledger_usable
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "There are no metrics of nova-pcicare from {{ or $labels.instance \"any host\" }}"
+          action: Check node-exporter and [pcicare] metrics_file
       - alert: PciCareHostFault
         expr: nova_pcicare_host_fault_devices > 0
         # Devices are retried at least once a minute, so a passing fault clears first.

@@ -48,6 +48,9 @@ class App(app.App):
         super().configure_logging()
         # What the service logs, a command prints as its result.
         logging.getLogger("nova_pcicare.devices").setLevel(logging.ERROR)
+        if not self.options.debug:
+            for name in ("oslo.messaging", "oslo_messaging"):
+                logging.getLogger(name).setLevel(logging.CRITICAL)
 
     def interact(self) -> None:
         self.run_subcommand(["help"])
@@ -62,8 +65,11 @@ class App(app.App):
                 cfg.StrOpt("host", default=socket.gethostname()),
                 cfg.StrOpt("pybasedir", default=_nova_base_directory()),
                 cfg.StrOpt("state_path", default="$pybasedir"),
+                cfg.IntOpt("service_down_time", default=60),
             ]
         )
+        for group in ("database", "api_database"):
+            loaded.register_opt(cfg.StrOpt("connection", secret=True), group)
         try:
             loaded(self.options.config_arguments, project="nova", prog="nova-compute")
         except cfg.Error as error:

@@ -2,6 +2,10 @@
 
 from oslo_config import cfg
 
+from nova_pcicare.conf.choices import choice
+
+MOVES = ("resize", "migrate", "live-migrate", "shelve")
+
 OPTS: list[cfg.Opt] = [
     cfg.StrOpt(
         "state_dir",
@@ -29,6 +33,12 @@ OPTS: list[cfg.Opt] = [
         help="Seconds to keep a released device's data, as cause:seconds pairs. "
         "The causes are delete, move, shelve and evacuate. One that is not listed "
         "has no delay.",
+    ),
+    cfg.ListOpt(
+        "refuse_moves",
+        default=[],
+        help="What nova's API refuses for a server with a one-time-use device, whose "
+        "data would stay behind: any of resize, migrate, live-migrate and shelve.",
     ),
     cfg.BoolOpt(
         "observe_only",
@@ -71,3 +81,8 @@ OPTS: list[cfg.Opt] = [
         "collector. Its name must end in .prom. Empty means no metrics.",
     ),
 ]
+
+
+def refused_moves(conf: cfg.ConfigOpts) -> list[str]:
+    typed = filter(str.strip, conf.pcicare.refuse_moves)
+    return [choice("refuse_moves", move, MOVES) for move in typed]

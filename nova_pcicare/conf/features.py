@@ -14,6 +14,11 @@ OPTS: list[cfg.Opt] = [
         "hook, and nova behaves there as it does without the plugin.",
     ),
     cfg.BoolOpt(
+        "remote_commands",
+        default=True,
+        help="Answer nova-pcicare on a controller, over nova's message broker.",
+    ),
+    cfg.BoolOpt(
         "allow_newer_nova",
         default=False,
         help="Start beside a nova that is newer than those tested. Each name and "

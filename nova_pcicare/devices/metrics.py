@@ -14,7 +14,9 @@ import prometheus_client as prometheus
 
 from nova_pcicare import errors
 from nova_pcicare.devices.observer import Observer
+from nova_pcicare.devices.rules import decision, states
 from nova_pcicare.devices.rules.record import Record
+from nova_pcicare.devices.rules.settings import Settings
 from nova_pcicare.devices.rules.states import State
 
 LOG = logging.getLogger(__name__)
@@ -24,6 +26,9 @@ _BUCKETS = (1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
 _GAUGES = {
     "devices": ("One-time-use devices by state.", "state"),
     "oldest_dirty_age_seconds": ("How long the oldest dirty device has been dirty.",),
+    "oldest_wait_seconds": ("The longest wait that no delay or pause explains.",),
+    "longest_clean_seconds": ("How long the oldest running clean has taken.",),
+    "departed_drives": ("Drives that left with data, and are not retired.",),
     "ledger_usable": ("1 if the ledger can be read and written.",),
     "host_fault_devices": ("Devices that wait for a host fault to be fixed.", "cause"),
     "wrong_drive_slots": ("Slots that lack their server's drive, or are in doubt.",),
@@ -32,7 +37,7 @@ _GAUGES = {
 }
 
 
-def from_conf(conf: cfg.ConfigOpts) -> list[Observer]:
+def from_conf(conf: cfg.ConfigOpts, settings: Settings) -> list[Observer]:
     path = conf.pcicare.metrics_file
     if not path:
         return []
@@ -43,12 +48,14 @@ def from_conf(conf: cfg.ConfigOpts) -> list[Observer]:
             "Give the full path of a .prom file in a directory that nova's user "
             "can write",
         )
-    return [Metrics(path)]
+    return [Metrics(path, settings)]
 
 
 class Metrics(Observer):
-    def __init__(self, path: str) -> None:
-        self._path = path
+    def __init__(self, path: str, settings: Settings) -> None:
+        self._path, self._settings = path, settings
+        #: When each drive's present wait began, by its id.
+        self._waiting: dict[str, float] = {}
         self._failing = False
         self._registry = prometheus.CollectorRegistry()
         ours: dict[str, Any] = {"namespace": "nova_pcicare", "registry": self._registry}
@@ -80,18 +87,28 @@ class Metrics(Observer):
     def unreserved_from_outside(self, address: str) -> None:
         self._unreserves.inc()
 
-    def surveyed(self, records: Collection[Record] | None, paused: bool) -> None:
+    def surveyed(
+        self, records: Collection[Record] | None, paused: bool, departed: int = 0
+    ) -> None:
         now, gauges = time.time(), self._gauges
         gauges["ledger_usable"].set(records is not None)
         gauges["last_pass_timestamp_seconds"].set(now)
         if records is not None:
-            counts = collections.Counter(record.state for record in records)
-            for state in State:
-                gauges["devices"].labels(state.value).set(counts[state])
-            dirty = [r.since for r in records if r.state is State.DIRTY]
-            gauges["oldest_dirty_age_seconds"].set(
-                max(now - min(dirty, default=now), 0)
-            )
+            counts = collections.Counter(record.status for record in records)
+            for state in states.SHOWN:
+                gauges["devices"].labels(state).set(counts[state])
+            self._waiting = {
+                record.drive_id: self._waiting.get(record.drive_id, now)
+                for record in records
+                if self._is_held_up(record, paused)
+            }
+            for name, starts in {
+                "oldest_dirty_age_seconds": _since(records, State.DIRTY),
+                "longest_clean_seconds": _since(records, State.CLEANING),
+                "oldest_wait_seconds": list(self._waiting.values()),
+            }.items():
+                gauges[name].set(max(now - min(starts, default=now), 0))
+            gauges["departed_drives"].set(departed)
             gauges["paused"].set(paused)
             gauges["wrong_drive_slots"].set(
                 sum(bool(r.wrong_drive or r.doubt) for r in records)
@@ -107,3 +124,19 @@ class Metrics(Observer):
             self._failing = True
         else:
             self._failing = False
+
+    def _is_held_up(self, record: Record, paused: bool) -> bool:
+        if self._settings.observe_only or not record.present:
+            return False
+        if record.state is State.IN_USE:
+            # A resize may await its confirmation for days.
+            reason = record.waiting_for
+            return bool(reason and not reason.startswith(decision.MIGRATION))
+        if record.state is State.DIRTY:
+            being_read = record.progress is not None and not record.waiting_for
+            return not (paused or being_read or self._settings.delay_left(record))
+        return record.available and not record.offered
+
+
+def _since(records: Collection[Record], state: State) -> list[float]:
+    return [record.since for record in records if record.status == state.value]

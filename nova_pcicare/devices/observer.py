@@ -25,7 +25,9 @@ class Observer:
     def unreserved_from_outside(self, address: str) -> None:
         pass
 
-    def surveyed(self, records: Collection[Record] | None, paused: bool) -> None:
+    def surveyed(
+        self, records: Collection[Record] | None, paused: bool, departed: int = 0
+    ) -> None:
         """Take the records after a pass, or None if the ledger cannot be used."""
 
 

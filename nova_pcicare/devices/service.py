@@ -7,12 +7,16 @@ import contextlib
 import functools
 import os
 import time
+from typing import Any
 
+from nova_pcicare import errors
 from nova_pcicare.cleaners.base import Device
 from nova_pcicare.cleaners.registry import Registry
 from nova_pcicare.devices.host import Host
 from nova_pcicare.devices.ledger.database import Ledger, LedgerError
 from nova_pcicare.devices.observer import Listener, Observer
+from nova_pcicare.devices.operations.host_ledger import HostLedger
+from nova_pcicare.devices.operations.table import OPERATIONS, refusing
 from nova_pcicare.devices.reconciler.claim_check import ClaimCheck
 from nova_pcicare.devices.reconciler.delays import Delays
 from nova_pcicare.devices.reconciler.discovery import Discovery
@@ -74,6 +78,9 @@ class DeviceService:
         )
         self._loop = Loop(self._reconciler, ledger, schedule, self._workers)
         self._followers = [Follower(ledger, listener) for listener in listeners]
+        self._for_controllers = HostLedger(
+            settings, ledger, remote=True, wake=schedule.alarm.set
+        )
         # Drives that have all gone are still in the ledger.
         self._has_devices = bool(host.addresses()) or os.path.exists(ledger.path)
 
@@ -92,12 +99,30 @@ class DeviceService:
         if address in self._discovery.checked:
             self._discovery.wake(address)
 
+    # Requests from a controller
+
+    def operations(self) -> dict[str, Callable[..., Any]]:
+        if not self._has_devices:
+            return refusing(errors.NotHere("That host has no one-time-use device."))
+        return {
+            name: functools.partial(operation, self._for_controllers)
+            for name, operation in OPERATIONS.items()
+        }
+
+    def health(self) -> dict[str, Any]:
+        return {"paused": self._discovery.paused, "last_pass": self._loop.succeeded_at}
+
     # Claims
 
-    def unavailable(self, devices: Iterable[Device]) -> dict[str, str]:
-        """Map each of these devices that no new guest may have to the reason."""
+    def unavailable(
+        self, devices: Iterable[Device], builder: str | None = None
+    ) -> dict[str, str]:
+        """Map each device that the guest may not have to the reason.
+
+        ``builder`` is its project, if it is being built.
+        """
         managed = filter(self._cleaners.name_for, devices)
-        return self._claims.unavailable([device.address for device in managed])
+        return self._claims.unavailable([device.address for device in managed], builder)
 
     def claim(
         self,
@@ -112,7 +137,7 @@ class DeviceService:
         if not managed:
             return
         for drive in self._claims.take(
-            managed, server_uuid, project_id, after_migration
+            managed, server_uuid, project_id, after_migration, is_build
         ):
             claim = Claim(server_uuid, drive.serial, drive.insertion)
             self._host.note_claim(drive.address, claim)

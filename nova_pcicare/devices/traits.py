@@ -4,6 +4,9 @@ The fleet's client talks to hosts through them, and a host reads its own back wh
 its ledger is lost or out of date.
 """
 
+from collections.abc import Set
+import hashlib
+
 ONE_TIME_USE = "HW_PCI_ONE_TIME_USE"
 #: In its place, where placement's os-traits is too old to have it.
 CUSTOM_ONE_TIME_USE = "CUSTOM_PCICARE_ONE_TIME_USE"
@@ -13,7 +16,15 @@ QUARANTINED = "CUSTOM_PCICARE_QUARANTINED"
 #: Set by ``openstack pcicare device hold``. The host swaps it for ``HELD`` once
 #: the hold is in its ledger.
 HOLD_REQUESTED = "CUSTOM_PCICARE_HOLD_REQUESTED"
-OF_STATE = frozenset({HELD, QUARANTINED, HOLD_REQUESTED})
+#: The same for a pause of a host that did not answer, and ``PAUSED``.
+PAUSE_REQUESTED = "CUSTOM_PCICARE_PAUSE_REQUESTED"
+REQUESTS = frozenset({HOLD_REQUESTED, PAUSE_REQUESTED})
+#: Its host reads ``PAUSE_REQUESTED``, which earlier releases do not.
+PAUSABLE = "CUSTOM_PCICARE_PAUSABLE"
+CLEANING = "CUSTOM_PCICARE_CLEANING"
+RETIRED = "CUSTOM_PCICARE_RETIRED"
+#: Beside ``kept_for`` its project.
+GIVEN_BACK = "CUSTOM_PCICARE_GIVEN_BACK"
 
 #: Beside ``HELD``: no operator asked for the hold.
 PRECAUTION = "CUSTOM_PCICARE_HELD_AS_PRECAUTION"
@@ -22,4 +33,15 @@ PAUSED = "CUSTOM_PCICARE_PAUSED"
 NO_LEDGER = "CUSTOM_PCICARE_NO_LEDGER"
 #: Stock nova removes it at its first update, which shows that the plugin was off.
 MANAGED = "CUSTOM_PCICARE_MANAGED"
-OURS = OF_STATE | {PRECAUTION, PAUSED, NO_LEDGER, MANAGED}
+_FIXED = {HELD, QUARANTINED, HOLD_REQUESTED, PAUSE_REQUESTED, PAUSABLE, CLEANING}
+_FIXED |= {RETIRED, GIVEN_BACK, PRECAUTION, PAUSED, NO_LEDGER, MANAGED}
+_KEPT_FOR = "CUSTOM_PCICARE_KEPT_FOR_"
+
+
+def kept_for(project_id: str) -> str:
+    # A project's id may have characters that a trait may not.
+    return _KEPT_FOR + hashlib.sha256(project_id.encode()).hexdigest()[:32].upper()
+
+
+def ours(names: Set[str]) -> frozenset[str]:
+    return frozenset(n for n in names if n in _FIXED or n.startswith(_KEPT_FOR))

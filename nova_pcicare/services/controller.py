@@ -5,9 +5,9 @@ import sys
 from nova import objects
 import nova.conf
 
-from nova_pcicare.boundary import patching
-from nova_pcicare.conf import typos
-from nova_pcicare.services import startup
+from nova_pcicare.boundary import contract, patching
+from nova_pcicare.conf import devices, typos
+from nova_pcicare.services import listener, startup
 
 CONF = nova.conf.CONF
 
@@ -19,5 +19,8 @@ def install() -> str:
     manage = startup.NOVA_MANAGE if "nova.cmd.manage" in sys.modules else {}
     parts = startup.load(CONF, startup.CONTROLLER, manage)
     typos.refuse(CONF)
-    patching.on_classes(*(module for modules in parts.values() for module in modules))
+    devices.refused_moves(CONF)
+    contract.check(listener)
+    modules = [module for modules in parts.values() for module in modules]
+    patching.on_classes(listener, *modules)
     return startup.summary(CONF, parts)

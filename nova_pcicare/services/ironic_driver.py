@@ -8,7 +8,7 @@ from oslo_log import log as logging
 
 from nova_pcicare import conf
 from nova_pcicare.conf import typos
-from nova_pcicare.services import startup
+from nova_pcicare.services import listener, startup
 
 CONF = nova.conf.CONF
 conf.register(CONF)
@@ -17,6 +17,7 @@ LOG = logging.getLogger(__name__)
 
 class IronicDriver(driver.IronicDriver):  # type: ignore[misc]
     pcicare: Any = None
+    pcicare_listener: Any = None
 
     def init_host(self, host: str) -> None:
         parts = startup.load(CONF, startup.IRONIC)
@@ -24,9 +25,12 @@ class IronicDriver(driver.IronicDriver):  # type: ignore[misc]
         super().init_host(host)
         if "ironic" in parts:
             self.pcicare = parts["ironic"][0].DriverHooks(self)
+        self.pcicare_listener = listener.Listener(host, parts, None)
         LOG.info("nova-pcicare has started. %s", startup.summary(CONF, parts))
 
     def cleanup_host(self, host: str) -> None:
         if self.pcicare:
             self.pcicare.stop()
         super().cleanup_host(host)
+        if self.pcicare_listener:
+            self.pcicare_listener.stop()

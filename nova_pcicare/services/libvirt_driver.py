@@ -8,7 +8,7 @@ from oslo_log import log as logging
 
 from nova_pcicare import conf
 from nova_pcicare.conf import typos
-from nova_pcicare.services import startup
+from nova_pcicare.services import listener, startup
 
 CONF = nova.conf.CONF
 conf.register(CONF)
@@ -18,6 +18,7 @@ LOG = logging.getLogger(__name__)
 class LibvirtDriver(driver.LibvirtDriver):  # type: ignore[misc]
     pcicare_devices: Any = None
     pcicare_pool: Any = None
+    pcicare_listener: Any = None
 
     def init_host(self, host: str) -> None:
         parts = startup.load(CONF, startup.LIBVIRT)
@@ -30,6 +31,8 @@ class LibvirtDriver(driver.LibvirtDriver):  # type: ignore[misc]
         typos.refuse(CONF, cleaners_loaded="devices" in parts)
         if "pools" in parts:
             self.pcicare_pool = parts["pools"][0].PoolHooks(self)
+        service = self.pcicare_devices and self.pcicare_devices.service
+        self.pcicare_listener = listener.Listener(host, parts, service)
         LOG.info(
             "nova-pcicare has started. %s %s", startup.summary(CONF, parts), erasing
         )
@@ -38,3 +41,5 @@ class LibvirtDriver(driver.LibvirtDriver):  # type: ignore[misc]
         if self.pcicare_devices:
             self.pcicare_devices.stop()
         super().cleanup_host(host)
+        if self.pcicare_listener:
+            self.pcicare_listener.stop()

@@ -12,7 +12,11 @@ from nova_pcicare.conf import features
 LIBVIRT = {"devices": ["devices.hooks.assembly"], "pools": ["pools.hooks.compute"]}
 IRONIC = {"ironic": ["ironic.hooks.driver"]}
 CONTROLLER = {
-    "devices": ["devices.hooks.reserved_moves"],
+    "devices": [
+        "devices.hooks.given_back",
+        "devices.hooks.refused_moves",
+        "devices.hooks.reserved_moves",
+    ],
     "ironic": ["ironic.hooks.conductor"],
     "pools": [
         "pools.hooks.candidates",

@@ -25,9 +25,9 @@ from nova.tests.functional.libvirt import base
 import sqlalchemy as sa
 
 from nova_pcicare import conf
-from nova_pcicare.boundary import patching
+from nova_pcicare.boundary import patching, placement
 from nova_pcicare.cli import main
-from nova_pcicare.devices.commands.fleet import Fleet
+from nova_pcicare.devices.commands.placement_view import Fleet
 from nova_pcicare.devices.hooks import reserved_moves
 from nova_pcicare.devices.ledger import database
 from testbed.embedded import drives, old_nova
@@ -60,6 +60,8 @@ class Cloud(base.ServersTestBase):
     READABLE = False
     #: [pcicare] options.
     OPTIONS = {"clean_new_devices": False}
+    #: Whether hosts listen for a controller, which the fake broker has them poll for.
+    REMOTE_COMMANDS = False
     #: In seconds, between two checks of a condition.
     LONGEST_PAUSE = 0.2
 
@@ -85,6 +87,7 @@ class Cloud(base.ServersTestBase):
         self.flags(group="wsgi", api_paste_config=str(paste))
         self.state_dir = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
         self.flags(group="pcicare", state_dir=str(self.state_dir), **self.OPTIONS)
+        self.flags(group="pcicare", remote_commands=self.REMOTE_COMMANDS)
         super().setUp()
         if "response_validation" in CONF.api:
             self.flags(group="api", response_validation="ignore")
@@ -172,7 +175,7 @@ class Cloud(base.ServersTestBase):
         )
         return added
 
-    def start(self, name, driver=None):
+    def start(self, name, driver=None, cell=None):
         """Start nova-compute as a new process would, on the same hardware."""
         self.flags(compute_driver=driver or self.DRIVER)
         self.flags(group="pcicare", cleaner_command=self.cleaner_command(name))
@@ -184,7 +187,8 @@ class Cloud(base.ServersTestBase):
             if self.READABLE:
                 reader = drives.FileReader(self.judge, name)
                 hardware.enter_context(mock.patch(_READER, return_value=reader))
-            self.start_compute(name, connection=self.judge.connections[name])
+            place = {"cell_name": cell} if cell else {}
+            self.start_compute(name, connection=self.judge.connections[name], **place)
         if name in self.down:
             self._force_down(name, False)
 
@@ -411,8 +415,11 @@ class Cloud(base.ServersTestBase):
         settings.write_text(
             f"[DEFAULT]\nhost = {host}\n[pcicare]\nstate_dir = {self.state_dir}\n"
         )
+        return self.run_with(settings, arguments)
+
+    def run_with(self, settings, arguments, stdin=None):
         out, err = io.StringIO(), io.StringIO()
-        app = main.App(stdout=out, stderr=err)
+        app = main.App(stdin=stdin or io.StringIO(), stdout=out, stderr=err)
         # Cliff would take over the logging of the whole process.
         with mock.patch.object(app, "configure_logging"):
             app.LOG = mock.Mock(error=lambda error, *args: err.write(str(error)))
@@ -428,12 +435,13 @@ class Cloud(base.ServersTestBase):
 
     def fleet(self):
         """What the openstack client's plugin works with."""
-        placement = self.placement_fixture
-        return Fleet(
-            adapter.Adapter(
-                session.Session(additional_headers={"x-auth-token": placement.token}),
-                endpoint_override=placement.endpoint,
-            )
+        return Fleet(self.placement_client())
+
+    def placement_client(self):
+        fixture = self.placement_fixture
+        with_token = session.Session(additional_headers={"x-auth-token": fixture.token})
+        return placement.AdapterClient(
+            adapter.Adapter(with_token, endpoint_override=fixture.endpoint)
         )
 
     def shown(self, drive):

@@ -67,7 +67,9 @@ def _adapted(test):
         if traits_of := getattr(test, "_get_provider_traits", None):
             # They expect exactly nova's traits, and we mark each device that we manage.
             test._get_provider_traits = lambda uuid: [
-                name for name in traits_of(uuid) if name != traits.MANAGED
+                name
+                for name in traits_of(uuid)
+                if name not in (traits.MANAGED, traits.PAUSABLE)
             ]
 
     test.setUp = set_up_with_us

@@ -10,7 +10,7 @@ from testbed.embedded import cloud, standalone
 
 # isort: split
 from nova_pcicare.devices import traits
-from nova_pcicare.devices.commands import fleet
+from nova_pcicare.devices.commands import placement_view
 from nova_pcicare.devices.rules.states import State
 
 #: The drives of each host.
@@ -22,7 +22,7 @@ MARKS = {State.HELD: [traits.HELD], State.QUARANTINED: [traits.QUARANTINED]}
 class Stage:
     def __init__(self, placement):
         self._placement = placement
-        for trait in (traits.HELD, traits.QUARANTINED):
+        for trait in (traits.MANAGED, traits.HELD, traits.QUARANTINED):
             self._send("put", f"/traits/{trait}", None)
 
     def add_host(self, name):
@@ -31,7 +31,7 @@ class Stage:
             drive = self._add_provider(
                 f"{name}_0000:81:{slot:02X}.0", root, "PCI_DEVICE", 1
             )
-            marks = [traits.ONE_TIME_USE, *MARKS.get(state, [])]
+            marks = [traits.ONE_TIME_USE, traits.MANAGED, *MARKS.get(state, [])]
             self._update(drive, "traits", marks, generation=1)
             if state is State.IN_USE:
                 self._allocate(drive)
@@ -69,14 +69,14 @@ def main():
         stage, listed = Stage(running.placement), running.fleet()
         for number in range(hosts):
             stage.add_host(f"host{number}")
-        for name, states in ("all", fleet.STATES), ("quarantined", MIX[-1:]):
+        for name, states in ("all", placement_view.STATES), ("quarantined", MIX[-1:]):
             client = listed._placement
             with mock.patch.object(client, "send", wraps=client.send) as sent:
                 began = time.monotonic()
                 rows = listed.rows(None, states)
                 took = time.monotonic() - began
             found = collections.Counter(row["state"] for row in rows)
-            assert found == {s.value: MIX.count(s) * hosts for s in states}, found
+            assert found == {s: MIX.count(s) * hosts for s in states if s in MIX}, found
             print(
                 f"{name}: {len(rows)} of {hosts * len(MIX)} devices in {took:.2f} s "
                 f"and {sent.call_count} requests"

@@ -6,14 +6,14 @@ from typing import Any
 from cliff import lister
 
 from nova_pcicare import commands
+from nova_pcicare.boundary import placement
 from nova_pcicare.commands import Command, argument, state_filter
-from nova_pcicare.devices.commands import fleet
-from nova_pcicare.devices.rules.states import State
+from nova_pcicare.devices.commands import placement_view
 
 # The names by which the client takes in a plugin.
 API_NAME = "pcicare"
 API_VERSION_OPTION = "os_pcicare_api_version"
-API_VERSIONS = {"1": "nova_pcicare.devices.commands.fleet.Fleet"}
+API_VERSIONS = {"1": "nova_pcicare.devices.commands.placement_view.Fleet"}
 DEFAULT_API_VERSION = "1"
 
 COLUMNS = ("host", "address", "state", "on_hold", "provider_uuid")
@@ -23,17 +23,16 @@ def build_option_parser(parser: argparse.ArgumentParser) -> argparse.ArgumentPar
     return parser
 
 
-def make_client(manager: Any) -> fleet.Fleet:
+def make_client(manager: Any) -> placement_view.Fleet:
     from keystoneauth1 import adapter
 
-    return fleet.Fleet(
-        adapter.Adapter(
-            manager.session,
-            service_type="placement",
-            interface=manager.interface,
-            region_name=manager.region_name,
-        )
+    endpoint = adapter.Adapter(
+        manager.session,
+        service_type="placement",
+        interface=manager.interface,
+        region_name=manager.region_name,
     )
+    return placement_view.Fleet(placement.AdapterClient(endpoint))
 
 
 class _FleetCommand(Command):
@@ -46,18 +45,18 @@ class _FleetCommand(Command):
     ]
 
     @property
-    def client(self) -> fleet.Fleet:
-        client: fleet.Fleet = self.app.client_manager.pcicare
+    def client(self) -> placement_view.Fleet:
+        client: placement_view.Fleet = self.app.client_manager.pcicare
         return client
 
 
 class List(_FleetCommand, lister.Lister):
     """List every one-time-use device, with its host and state."""
 
-    arguments = [state_filter(state.value for state in fleet.STATES)]
+    arguments = [state_filter(placement_view.STATES)]
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
-        states = list(map(State, parsed_args.state or fleet.STATES))
+        states = parsed_args.state or placement_view.STATES
         rows = self.client.rows(parsed_args.host, states)
         return commands.table(COLUMNS, rows, parsed_args.formatter)
 
@@ -69,8 +68,9 @@ class Hold(_FleetCommand):
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         device = self.client.find(parsed_args.device, parsed_args.host)
-        self.client.hold(device)
+        if warning := self.client.hold(device):
+            self.warn(warning)
         self.say(
             f"{device.host} will start no erase of {device.address}. To end the hold, "
-            f"run 'nova-pcicare device release {device.address}' there."
+            f"run 'nova-pcicare device release {device.provider_uuid}'."
         )

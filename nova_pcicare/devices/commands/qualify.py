@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+import functools
 import json
 import time
 from typing import Any
@@ -12,21 +13,26 @@ from nova_pcicare import errors, text
 from nova_pcicare.commands import argument, flag, one_of
 from nova_pcicare.conf import nvme
 from nova_pcicare.conf.choices import plain
-from nova_pcicare.devices.commands import actions, host_ledger
-from nova_pcicare.devices.rules import qualification, requests
-from nova_pcicare.devices.rules.record import Record
+from nova_pcicare.devices.commands.hosts import DEVICE
+from nova_pcicare.devices.commands.requesting import Request, progress_bar, why
+from nova_pcicare.devices.operations.host_ledger import NOT_RUNNING
+from nova_pcicare.devices.rules import qualification
 
 _POLL_INTERVAL = 0.2
+_PENDING = (qualification.WAITING, qualification.RUNNING)
 
 
 def _method(typed: str) -> str:
     return plain(typed).replace(" ", "-")
 
 
-class Qualify(actions.DeviceRequest):
+class Qualify(Request):
     """ERASE a held NVMe drive by each method that it has, and say which work."""
 
+    verb = "qualify"
     arguments = [
+        DEVICE,
+        why("--reason"),
         one_of(
             argument(
                 "--confirm",
@@ -53,90 +59,89 @@ class Qualify(actions.DeviceRequest):
 
     def say(self, line: str) -> None:
         """Keep standard output for the report."""
-        print(text.one_line(line), file=self.app.stderr, flush=True)
+        self.warn(line)
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        with self.ledger.reading() as tables:
-            record = host_ledger.find(tables, parsed_args.device)
-        if qualification.is_pending(record) and not parsed_args.show:
-            self.say(f"{record.address} is already being qualified.")
+        host, found = self.ask_about(parsed_args.device, "locate")
+        self.hosts = [host]
+        latest = functools.partial(
+            self.ask_host, host, "progress", drive_id=found["drive_id"]
+        )
+        drive = latest()
+        address = drive["address"]
+        if drive["qualification"] in _PENDING and not parsed_args.show:
+            self.say(f"{address} is already being qualified.")
         elif not parsed_args.show:
-            record = self._ask(record, parsed_args)
-        if record.qualification is None:
+            self._ask(drive, parsed_args)
+            drive = latest()
+        if not drive["request"]:
             raise errors.PciCareError(
-                f"{record.address} has no qualification since its hold. Leave out "
+                f"{address} has no qualification since its hold. Leave out "
                 "--show to start one."
             )
         if parsed_args.no_wait:
             return
-        report = self._follow(record)
+        report = self._follow(drive, latest)
         lines = [json.dumps(report, indent=2)] if parsed_args.json else _lines(report)
         print(*lines, sep="\n", file=self.app.stdout)
         self.say(
-            f"{record.address} is still held. 'nova-pcicare device release' cleans "
-            "and offers it."
+            f"{address} is still held. 'nova-pcicare device release' cleans and "
+            "offers it."
         )
         if not report["settings"]:
             raise errors.PciCareError("No method that was tried erases this drive.")
 
-    def _ask(self, record: Record, arguments: argparse.Namespace) -> Record:
-        if self.settings.observe_only:
-            raise errors.PciCareError(
-                "Nothing is erased while [pcicare] observe_only is set. Switch it off."
-            )
-        requests.require_qualifiable(record)
-        typed = self._prompt(record) if arguments.confirm is None else arguments.confirm
-        details = typed, arguments.method or (), arguments.recreate_namespaces
-        return self.submit_one(record.address, requests.qualify, *details)
+    def _ask(self, drive: Mapping[str, Any], arguments: argparse.Namespace) -> None:
+        details = {
+            "methods": arguments.method or [],
+            "recreate": arguments.recreate_namespaces,
+        }
+        # Its refusals come before the question.
+        self.plan(arguments.device, serial=drive["serial"] or "", **details)
+        typed = self._prompt(drive) if arguments.confirm is None else arguments.confirm
+        _, answers = self.submit(arguments, serial=typed, **details)
+        self.conclude(answers, arguments)
 
-    def _prompt(self, record: Record) -> str:
-        tenant = f" Its last server was {record.server_uuid}." * bool(
-            record.server_uuid
-        )
-        self.say(f"{record.address} has {record.name}, held: {record.hold}.{tenant}")
+    def _prompt(self, drive: Mapping[str, Any]) -> str:
+        line = "{address} has drive {serial}, held: {hold}."
+        line += " Its last server was {server_uuid}." * bool(drive["server_uuid"])
+        self.say(line.format(**drive))
         self.say("This DESTROYS ALL DATA on it, and fills it once for each method.")
         if not self.app.stdin.isatty():
             raise errors.PciCareError("To go on, give its serial number in --confirm.")
         self.say("Type its serial number to go on:")
         return str(self.app.stdin.readline())
 
-    def _follow(self, asked: Record) -> Mapping[str, Any]:
+    def _follow(self, asked: Any, latest: Callable[[], Any]) -> Mapping[str, Any]:
+        drive, address = asked, asked["address"]
         try:
-            with actions.progress_bar(self.app.stderr) as bar:
-                while qualification.is_pending(record := self._latest(asked)):
-                    if not self.service_runs:
+            with progress_bar(self.app.stderr) as bar:
+                while drive["qualification"] in _PENDING:
+                    if not drive["service_running"]:
                         raise errors.PciCareError(
-                            f"{host_ledger.NOT_RUNNING}. The qualification goes on "
-                            "when it starts; follow it with --show."
+                            f"{NOT_RUNNING}. The qualification goes on when it "
+                            "starts; follow it with --show."
                         )
-                    bar.n = record.progress or 0
-                    waits = record.waiting_for and f"waiting for {record.waiting_for}"
+                    bar.n = drive["progress"] or 0
+                    waits = drive["noted_wait"] and f"waiting for {drive['noted_wait']}"
                     bar.set_description_str(waits or "qualifying")
                     time.sleep(_POLL_INTERVAL)
+                    drive = latest()
+                    if (drive["request"] or {}).get("id") != asked["request"]["id"]:
+                        raise errors.PciCareError(
+                            "The qualification was withdrawn. See 'nova-pcicare "
+                            f"device history {address}'."
+                        )
                 bar.update(1 - bar.n)
         except KeyboardInterrupt:
             raise errors.PciCareError(
                 "The qualification goes on. Follow it with --show, or stop it with "
-                f"'nova-pcicare device hold {asked.address}'."
+                f"'nova-pcicare device hold {address}'."
             ) from None
-        ended = record.qualification or {}
+        ended = drive["request"]
         if "report" not in ended:
             raise errors.PciCareError(f"The qualification failed: {ended['reason']}")
         return dict(ended["report"])
-
-    def _latest(self, asked: Record) -> Record:
-        """Return the drive's record, in whichever slot it now is."""
-        wanted = (asked.qualification or {})["id"]
-        with self.ledger.reading() as tables:
-            for record in tables.drives().all():
-                if qualification.stage(record) and (
-                    (record.qualification or {})["id"] == wanted
-                ):
-                    return record
-        raise errors.PciCareError(
-            "The qualification was withdrawn. See 'nova-pcicare device history "
-            f"{asked.address}'."
-        )
 
 
 def _lines(report: Mapping[str, Any]) -> Iterator[str]:

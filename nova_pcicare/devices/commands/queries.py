@@ -1,4 +1,4 @@
-"""``nova-pcicare device list|show|history|certificate``"""
+"""``nova-pcicare device list|show|history``"""
 
 from __future__ import annotations
 
@@ -7,72 +7,40 @@ from typing import Any
 
 from cliff import lister, show
 
-from nova_pcicare import commands, errors
+from nova_pcicare import commands
 from nova_pcicare.commands import argument, number_up_to, state_filter
-from nova_pcicare.devices.commands.host_ledger import DEVICE, HostCommand, find
-from nova_pcicare.devices.rules import certificate, qualification
-from nova_pcicare.devices.rules.record import Record
-from nova_pcicare.devices.rules.states import State
+from nova_pcicare.devices.commands.hosts import DEVICE, HostCommand
+from nova_pcicare.devices.operations.reads import MOST_ENTRIES
+from nova_pcicare.devices.rules import states
 
-LIST_COLUMNS = ("address", "state", "serial", "server_uuid", "since", "waiting_for")
+LIST_COLUMNS = ["address", "state", "serial", "server_uuid", "since", "waiting_for"]
+LIST_COLUMNS += ["present"]
 HISTORY_COLUMNS = ("time", "address", "state", "server_uuid", "note")
-MOST_ENTRIES = 100_000
-
-
-def describe(record: Record) -> dict[str, Any]:
-    return {
-        "address": record.address,
-        "state": record.state.value,
-        "since": certificate.timestamp(record.since),
-        "waiting_for": _waiting_for(record),
-        "present": record.present,
-        "serial": record.serial or None,
-        "provider_uuid": record.provider_uuid,
-        "cleaner": record.cleaner,
-        "server_uuid": record.server_uuid,
-        "project_id": record.project_id,
-        "claimed_at": record.claimed_at,
-        "cause": record.cause.value if record.cause else None,
-        "delay_served": int(record.delay_served),
-        "hold": record.hold,
-        "hold_requested": record.hold_requested,
-        "attempts": record.attempts,
-        "failure": record.failure,
-        "host_fault": record.host_fault,
-        "failed_migration": record.failed_migration,
-        "progress": record.progress,
-        "traits": list(record.traits),
-        "baseline": record.baseline,
-        "qualification": qualification.stage(record),
-    }
-
-
-def _waiting_for(record: Record) -> str | None:
-    """Fill in what the service has not noted, as when it is down."""
-    if record.waiting_for:
-        return record.waiting_for
-    if record.available and record.offered:
-        return None
-    if qualification.is_pending(record):
-        return "its qualification to end"
-    return {
-        State.IN_USE: "its server to leave",
-        State.CLEANING: "its clean to end",
-        State.HELD: f"'nova-pcicare device release'; it is held: {record.hold}",
-    }.get(record.state, "nova-compute to process it")
 
 
 class List(HostCommand, lister.Lister):
-    """List this host's one-time-use devices and what each waits for."""
+    """List one-time-use devices, and what each waits for."""
 
-    arguments = [state_filter(state.value for state in State)]
+    arguments = [state_filter([*states.SHOWN, states.DEPARTED, states.UNPROTECTED])]
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
-        with self.ledger.reading() as tables:
-            rows = map(describe, tables.records().values())
-        states = parsed_args.state
-        wanted = [row for row in rows if not states or row["state"] in states]
-        return commands.table(LIST_COLUMNS, wanted, parsed_args.formatter)
+        answers, wanted, rows = self.ask("list"), set(parsed_args.state or ()), []
+        for host, found in answers.results.items():
+            for row in found["devices"]:
+                if self.others and found["observe_only"]:
+                    row["state"] = states.UNPROTECTED
+                is_in = {row["state"], row["unaccounted"] and states.DEPARTED}
+                if not wanted or wanted & is_in:
+                    rows.append(row | {"host": host})
+        # Whatever the filter, since such a host may have devices in any state.
+        for host, error in answers.failures.items():
+            said = {"host": host, "state": f"host-{error.code}"}
+            rows.append(
+                dict.fromkeys(LIST_COLUMNS) | said | {"waiting_for": str(error)}
+            )
+        rows.sort(key=lambda row: str(row["host"]))
+        columns = LIST_COLUMNS if self.local else ["host", *LIST_COLUMNS]
+        return commands.table(columns, rows, parsed_args.formatter)
 
 
 class Show(HostCommand, show.ShowOne):
@@ -81,11 +49,8 @@ class Show(HostCommand, show.ShowOne):
     arguments = [DEVICE]
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
-        with self.ledger.reading() as tables:
-            record = find(tables, parsed_args.device, departed_too=True)
-            row = describe(record) | {"paused": tables.paused}
-        row["service_running"] = self.service_runs
-        return commands.one(row, parsed_args.formatter)
+        host, row = self.ask_about(parsed_args.device, "show")
+        return commands.one(row | {"host": host}, parsed_args.formatter)
 
 
 class History(HostCommand, lister.Lister):
@@ -102,37 +67,7 @@ class History(HostCommand, lister.Lister):
     ]
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
-        with self.ledger.reading() as tables:
-            record = find(tables, parsed_args.device, departed_too=True)
-            events = tables.events(record, parsed_args.limit)
-        rows = [
-            event | {"time": certificate.timestamp(event["time"])}
-            for event in reversed(events)
-        ]
-        return commands.table(HISTORY_COLUMNS, rows, parsed_args.formatter)
-
-
-class Certificate(HostCommand, show.ShowOne):
-    """Print the record of a device's latest clean."""
-
-    arguments = [
-        DEVICE,
-        argument(
-            "--server",
-            "Print the clean that erased this server's data instead.",
-            metavar="UUID",
-        ),
-    ]
-
-    def take_action(self, parsed_args: argparse.Namespace) -> Any:
-        server = parsed_args.server and parsed_args.server.strip().lower()
-        with self.ledger.reading() as tables:
-            record = find(tables, parsed_args.device, departed_too=True)
-            found = tables.certificates(record, MOST_ENTRIES if server else 1)
-        for proof in found:
-            if not server or proof["server_uuid"] == server:
-                return commands.one(proof, parsed_args.formatter)
-        raise errors.PciCareError(
-            f"The ledger has no matching certificate for {record.address}. "
-            f"See 'nova-pcicare device history {record.address}'."
+        _, found = self.ask_about(
+            parsed_args.device, "history", limit=parsed_args.limit
         )
+        return commands.table(HISTORY_COLUMNS, found["events"], parsed_args.formatter)

@@ -44,6 +44,7 @@ def tag(
     service: DeviceService,
     requests: list[Any],
     allocations: Mapping[str, Any],
+    builder: str | None,
 ) -> list[Any]:
     """Return the requests, tagged. Copies, lest nova store this host's tags."""
     wanted = list(filter(from_flavor, requests))
@@ -57,7 +58,8 @@ def tag(
     if not allocated:
         # The move was forced, or the scheduler does not ask placement for PCI.
         return requests
-    for address, why in service.unavailable(host.one_time_use_among(allocated)).items():
+    devices = host.one_time_use_among(allocated)
+    for address, why in service.unavailable(devices, builder).items():
         raise Refused(f"device {address} {why}")
 
     units = [

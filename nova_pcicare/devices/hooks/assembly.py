@@ -50,7 +50,9 @@ class Devices:
 
         context = nova.context.get_admin_context()
         self._notifications = Notifications(manager.host, context)
-        observers = observer.several([self._notifications, *metrics.from_conf(CONF)])
+        observers = observer.several(
+            [self._notifications, *metrics.from_conf(CONF, settings)]
+        )
         host = NovaHost(manager, LibvirtView(driver), context, addresses)
         tells_tenants = CONF.pcicare.server_events and not settings.observe_only
         listeners = [

@@ -87,5 +87,7 @@ class PciTrackerHooks(threading.local):
     def _tagged(self, requests: list[Any]) -> list[Any]:
         if self.claim is None or not self.service.enforcing:
             return requests
-        allocations = self.claim.allocations
-        return allocated_devices.tag(self.host, self.service, requests, allocations)
+        builder = self.claim.project_id if self.claim.is_build else None
+        return allocated_devices.tag(
+            self.host, self.service, requests, self.claim.allocations, builder
+        )

@@ -3,8 +3,7 @@
 Those releases refuse any write that leaves a provider over capacity, even one that
 only hands an allocation on. Every move, and any reshape of the host,
 would fail. So the device gets a second unit for the length of that write: it stays
-reserved, and its server holds the spare. Were we to die in between, nova's next
-update would take the spare away.
+reserved, and its server holds the spare.
 """
 
 from __future__ import annotations
@@ -21,6 +20,7 @@ from oslo_log import log as logging
 from nova_pcicare.boundary.contract import CLIENT, Call, hook
 from nova_pcicare.boundary.placement import Placement, PlacementError
 from nova_pcicare.devices import traits
+from nova_pcicare.devices.hooks import spare_unit
 
 CONF = nova.conf.CONF
 LOG = logging.getLogger(__name__)
@@ -47,10 +47,12 @@ def _write(call: Call) -> Any:
                     # Nova writes the true inventory as soon as it has reshaped.
                     body = copy.deepcopy(body)
                     part = body["inventories"][device]
-                    part["inventories"] = _resized(part["inventories"], spare=True)
+                    part["inventories"] = spare_unit.resized(
+                        part["inventories"], spare=True
+                    )
                 else:
-                    afterwards.callback(_take_spare_away, placement, device)
-                    _resize(placement, device, spare=True)
+                    afterwards.callback(spare_unit.remove, placement, device)
+                    spare_unit.add(placement, device)
             except PlacementError as error:
                 LOG.warning("The allocation on %s cannot be moved: %s", device, error)
                 break
@@ -84,20 +86,3 @@ def _is_handed_on(
         and holders[0] in consumers
         and not traits.OF_ONE_TIME_USE.isdisjoint(placement.part(device, "traits"))
     )
-
-
-def _take_spare_away(placement: Placement, device: str) -> None:
-    try:
-        _resize(placement, device, spare=False)
-    except PlacementError as error:
-        LOG.warning("%s has a spare unit until nova's next update: %s", device, error)
-
-
-def _resize(placement: Placement, device: str, spare: bool) -> None:
-    placement.change(device, "inventories", lambda found: _resized(found, spare))
-
-
-def _resized(inventories: Mapping[str, Any], spare: bool) -> dict[str, Any]:
-    ((name, fields),) = inventories.items()
-    reserved = min(fields.get("reserved", 0), 1)
-    return {name: fields | {"reserved": reserved, "total": 1 + (spare and reserved)}}

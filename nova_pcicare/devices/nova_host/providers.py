@@ -71,7 +71,7 @@ class Providers:
         now = {"inventories": data.inventory, "traits": sorted(data.traits)}
         wanted = {
             "inventories": placement.reserving(data.inventory, offer.reserved),
-            "traits": sorted((data.traits - traits.OURS) | offer.traits),
+            "traits": sorted((data.traits - traits.ours(data.traits)) | offer.traits),
         }
         # Reserve first, and unreserve last.
         for part in wanted if offer.reserved else reversed(wanted):

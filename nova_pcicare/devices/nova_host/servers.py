@@ -49,6 +49,7 @@ def describe(
             return Server(
                 gone=True,
                 project_id=instance.project_id,
+                launched=bool(instance.launched_at),
                 reapable=bool(instance.deleted)
                 and _reaper_would_act(manager, instance),
             )
@@ -83,6 +84,7 @@ def _living(
         cause=_cause(instance, ours, host, after),
         project_id=instance.project_id,
         lives_here=instance.host == host,
+        launched=bool(instance.launched_at),
         moving=moving.uuid if moving else None,
         move_died=died,
         failed_migration=failed.uuid if failed else None,

@@ -22,11 +22,11 @@ class Delays:
     _began: dict[str, tuple[object, float]] = dataclasses.field(default_factory=dict)
 
     def served(self, record: Record) -> float:
-        delay = self.settings.delay_for(record.cause)
+        delay = self.settings.delay_for(record)
         if record.state is not State.DIRTY or not delay:
             self._began.pop(record.address, None)
             return record.delay_served
-        spell = (record.since, record.cause)
+        spell = (record.since, record.cause, record.given_back)
         if self._began.get(record.address, (None, 0))[0] != spell:
             self._began[record.address] = (spell, self.clock() - record.delay_served)
         return min(self.clock() - self._began[record.address][1], delay)
@@ -34,7 +34,7 @@ class Delays:
     def saved(self, record: Record) -> Record:
         """Return the record with its time served, if that is worth a write."""
         served = self.served(record)
-        over = served >= self.settings.delay_for(record.cause)
+        over = served >= self.settings.delay_for(record)
         if over or served - record.delay_served >= SAVE_INTERVAL:
             return record.changed(delay_served=served)
         return record

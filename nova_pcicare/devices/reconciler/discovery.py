@@ -13,6 +13,7 @@ import os
 from oslo_log import log as logging
 
 from nova_pcicare.cleaners.registry import Registry
+from nova_pcicare.devices import traits
 from nova_pcicare.devices.host import Host, Unreachable
 from nova_pcicare.devices.ledger.database import Ledger, LedgerError
 from nova_pcicare.devices.reconciler import renamed_host
@@ -48,6 +49,8 @@ class Discovery:
         #: Free slots that we reserved while the ledger could not be used.
         self.reserved_without_ledger: set[str] = set()
         self.paused = False
+        #: How many drives have left with data.
+        self.unaccounted = 0
         self.ledger.own(on_replaced=self._check_again)
 
     def _check_again(self) -> None:
@@ -59,11 +62,15 @@ class Discovery:
         """Record one slot afresh, and all of them if its drive may be another."""
         address = listing.device.address
         reading = self.identifier.read(listing.device)
+        pausing = listing.provider and traits.PAUSE_REQUESTED in listing.provider.traits
         with self.ledger.writing() as tables:
             # Inside, because opening the file is what notices that it was replaced.
             if address in self.checked and (record := tables.get(address)):
                 earlier, read_earlier = self.recorded[address]
-                if (earlier.claim, read_earlier) == (listing.claim, reading):
+                if (earlier.claim, read_earlier) == (
+                    listing.claim,
+                    reading,
+                ) and not pausing:
                     step = self._with_listing(record, listing)
                     if step.record != record:
                         tables.put(step.record, step.note)
@@ -99,9 +106,10 @@ class Discovery:
                 step = self._with_listing(drives.in_slots[address], listing)
                 drives.put(step.record, step.note)
 
-        if drives.paused and not was_paused:
-            LOG.warning("Restored a pause from placement. 'resume' ends it.")
+        if pausing := drives.paused and not was_paused:
+            LOG.warning("Placement shows a pause, so erasing stops. 'resume' ends it.")
         self.paused = drives.paused
+        self.unaccounted = sum(drive.unaccounted for drive in drives.all())
         self.checked.update(seen)
         self.checked.intersection_update(seen)
         self.reserved_without_ledger.difference_update(seen)
@@ -109,7 +117,8 @@ class Discovery:
         records = {address: drives.in_slots[address] for address in seen}
         for address, record in records.items():
             self._remember(record, seen[address].claim)
-            if address in unchecked or _outline(record) != _outline(before[address]):
+            anew = pausing or address in unchecked
+            if anew or _outline(record) != _outline(before[address]):
                 self.wake(address)
         return records
 

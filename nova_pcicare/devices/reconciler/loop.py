@@ -12,7 +12,7 @@ from oslo_log import log as logging
 
 from nova_pcicare.devices.host import Unreachable
 from nova_pcicare.devices.ledger.database import Ledger, LedgerError
-from nova_pcicare.devices.reconciler.schedule import LATEST, Schedule
+from nova_pcicare.devices.reconciler.schedule import LATEST, SETTLED, Schedule
 from nova_pcicare.devices.reconciler.steps import Reconciler
 from nova_pcicare.devices.reconciler.workers import Workers
 from nova_pcicare.hardware import writer_lock
@@ -40,6 +40,8 @@ class Loop:
         #: What was last logged of the poll and of the pass, until each succeeds.
         self._troubles: dict[str, object] = {}
         self._last_pass = 0.0
+        #: Wall-clock time, for people.
+        self.succeeded_at: float | None = None
         self._failures = 0
         self._last_poll = 0.0
         self._service_lock = contextlib.ExitStack()
@@ -101,9 +103,10 @@ class Loop:
             self._requests = requests
             self.schedule.wake_all()
             return True
-        # In trouble from the start, no device is on the schedule yet.
-        overdue = time.monotonic() - self._last_pass > min(self._failures, LATEST)
-        return self.schedule.time_to_next() <= 0 or bool(self._failures and overdue)
+        # No device is on the schedule after a bad start, or once all have left.
+        gap = min(self._failures, LATEST) or 2 * SETTLED
+        overdue = time.monotonic() - self._last_pass > gap
+        return self.schedule.time_to_next() <= 0 or overdue
 
     def _pass(self) -> None:
         self._last_pass = time.monotonic()
@@ -123,7 +126,7 @@ class Loop:
             self._stopping.wait(1)
         else:
             self._troubles.pop("pass", None)
-            self._failures = 0
+            self._failures, self.succeeded_at = 0, time.time()
 
     def _report(self, task: str, message: str, bug: Exception | None = None) -> None:
         # Not by an exception's text, in which a request id can differ at each retry.

@@ -111,7 +111,7 @@ class Publisher:
             address, provider = listing.device.address, listing.provider
             if self.settings.observe_only or not self.cleaners.name_for(listing.device):
                 continue
-            found = provider.traits & traits.OURS if provider else frozenset()
+            found = traits.ours(provider.traits) if provider else frozenset()
             # One that we had reserved is not free because someone unreserved it.
             ours = listing.claim or address in self.reserved
             if not (ours or (provider and provider.reserved)):
@@ -152,5 +152,5 @@ class Publisher:
 def _differs(offer: Offer, provider: Provider | None) -> bool:
     if provider is None or provider.reserved != offer.reserved:
         return True
-    stale = (provider.traits & traits.OURS) - offer.traits
+    stale = traits.ours(provider.traits) - offer.traits
     return bool(stale or offer.traits - provider.traits)

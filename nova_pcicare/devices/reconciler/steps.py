@@ -32,6 +32,8 @@ from nova_pcicare.hardware import writer_lock
 
 LOG = logging.getLogger(__name__)
 
+#: A shorter erase is not worth two writes to placement.
+_SHOW_ERASE_AFTER = 2
 _FOR_A_WORKER = (
     Action.ERASE,
     Action.INSPECT,
@@ -138,7 +140,7 @@ class Reconciler:
             self.schedule.defer(due)
             raise
         paused, domains = self.discovery.paused, DomainListing(self.host)
-        self.observer.surveyed(records.values(), paused)
+        self.observer.surveyed(records.values(), paused, self.discovery.unaccounted)
         for address, task in busy.items():
             if _must_stop(task.record, records.get(address), paused):
                 task.stopping.set()
@@ -149,6 +151,11 @@ class Reconciler:
                 if record and record.cleaner and address not in busy:
                     facts = self._facts(record, listings[address], domains, paused)
                     wait = self._step(record, facts)
+                elif record and qualification.is_erasing(record):
+                    with contextlib.suppress(Unreachable):
+                        self.publisher.if_out_of_date(
+                            record, listings[address].provider
+                        )
             except Exception:
                 LOG.exception("Device %s is unchanged, and will be retried.", address)
                 wait = Wait(None, at_most=self.settings.retry_interval, settled=True)
@@ -247,7 +254,7 @@ class Reconciler:
                 tables.put(erasing, note)
             record = erasing
         self.workers.start(self.new_task(action, facts.listing.device, record))
-        return Wait(None, settled=True)
+        return Wait(None, settled=True, at_most=_SHOW_ERASE_AFTER)
 
     def _tidy(self, record: Record, step: Act, facts: LiveFacts) -> Wait:
         if step.action is Action.REAP:

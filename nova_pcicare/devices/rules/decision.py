@@ -15,6 +15,7 @@ from nova_pcicare.devices.rules.settings import Settings
 from nova_pcicare.devices.rules.states import Cause, State
 
 RELEASE = "'nova-pcicare device release'"
+MIGRATION = "migration "
 ABSENT = "it to be back on this host, with one_time_use in [pci] device_spec"
 
 
@@ -142,13 +143,17 @@ def _as_replacement(record: Record, facts: Facts, settings: Settings) -> Step:
 def _when_idle(record: Record, facts: Facts, settings: Settings) -> Step:
     if record.doubt or not record.present:
         return Wait(_hardware_trouble(record), settled=True)
+    if record.retired and record.state is State.CLEAN and not record.inspect:
+        return Wait(f"its removal; it is erased, and retired as {record.retired}", True)
+    if record.given_back:
+        return _given_back(record, facts, record.given_back)
     if facts.has_writer:
         return Wait("the processes of an earlier clean to end")
     if record.trust:
         note = f"trusted without a clean: {record.trust}"
         return Become(record.cleaned(inspect=None), note)
     if record.state is State.DIRTY and record.cause and not record.skip_delay:
-        delay = settings.delay_for(record.cause)
+        delay = settings.delay_for(record)
         if facts.delay_served < delay:
             return _delayed(record, facts, record.cause, delay)
     if facts.retry_in > 0:
@@ -161,6 +166,19 @@ def _when_idle(record: Record, facts: Facts, settings: Settings) -> Step:
     if facts.paused:
         return Wait("'nova-pcicare resume'; erasing is paused", settled=True)
     return Act(Action.QUALIFY if qualifying else Action.ERASE)
+
+
+def _given_back(record: Record, facts: Facts, limit: int) -> Step:
+    if facts.delay_served >= limit:
+        over = record.changed(given_back=None, skip_delay=True)
+        return Become(over, f"project {record.project_id} did not take it in time")
+    if record.inspect and facts.retry_in <= 0:
+        return Act(Action.INSPECT)
+    return Wait(
+        f"the next server of project {record.project_id}, for up to {limit} s",
+        settled=not record.inspect,
+        at_most=limit - facts.delay_served,
+    )
 
 
 def _delayed(record: Record, facts: Facts, cause: Cause, delay: int) -> Step:
@@ -176,9 +194,12 @@ def _delayed(record: Record, facts: Facts, cause: Cause, delay: int) -> Step:
 
 def _released(record: Record, server: Server) -> Step:
     cause = record.cause or server.cause
+    # One that lives on, and did not move, was rescheduled.
+    never_ran = not server.launched or (cause is Cause.DELETE and not server.gone)
     released = record.moved(
         State.DIRTY,
         cause=cause,
+        given_back=record.given_back if never_ran else None,
         project_id=record.project_id or server.project_id,
         drop_claim=False,
         failure=None,
@@ -224,7 +245,7 @@ def _while_claimed(record: Record, facts: Facts, claim: str) -> Step:
     if server.moving and not server.move_died:
         return Wait(
             _hardware_trouble(record)
-            or f"migration {server.moving} of server {claim} to end"
+            or f"{MIGRATION}{server.moving} of server {claim} to end"
         )
     if facts.consumers:
         return Wait(_hardware_trouble(record), settled=facts.domain is not None)

@@ -77,6 +77,8 @@ class Server:
     #: Deleted, or unknown to nova.
     gone: bool = False
     lives_here: bool = False
+    #: Its build succeeded, on whichever host.
+    launched: bool = False
     #: Nova's reaper would act on its leftover guest now.
     reapable: bool = False
     #: Its latest migration, if that has not ended.

@@ -39,7 +39,8 @@ def is_same(one: Record, other: Record) -> bool:
 
 def asked(record: Record, methods: Sequence[str], recreate: bool) -> Record:
     request = {"id": uuid.uuid4().hex, "methods": list(methods), "recreate": recreate}
-    return record.changed(qualification={**request, "stage": WAITING}, failure=None)
+    request["stage"] = WAITING
+    return record.changed(qualification=request, failure=None, intact=False)
 
 
 def at(record: Record, new_stage: str, **details: Any) -> Record:

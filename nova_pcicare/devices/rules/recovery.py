@@ -55,12 +55,22 @@ def missed_traits(record: Record, provider: Provider | None) -> frozenset[str]:
 
 
 def distrust(
-    record: Record, reserved: bool, missed: str | None, inspects: bool
+    record: Record,
+    reserved: bool,
+    missed: str | None,
+    inspects: bool,
+    untaken: bool = False,
 ) -> Become:
     """Stop vouching for a drive that was out of our sight.
 
-    ``reserved`` says that its slot is, and not only by our doing.
+    ``reserved`` says that its slot is, and not only by our doing, and ``untaken``
+    that no other server can have had it.
     """
+    if record.kept_for and not untaken:
+        why = "it was given back, but may have changed while it was not tracked"
+        record = record.moved(State.DIRTY, hold=why)
+    if not untaken:
+        record = record.changed(intact=False, given_back=None)
     # A sanitize that a checkpoint remembers may be older than the data.
     record = record.changed(
         checkpoint=None, trust=None, pristine=False, qualification=None

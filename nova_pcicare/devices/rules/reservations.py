@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Set
 
 from nova_pcicare.devices import traits
-from nova_pcicare.devices.rules import qualification
+from nova_pcicare.devices.rules import qualification, states
 from nova_pcicare.devices.rules.decision import Become
 from nova_pcicare.devices.rules.facts import Listing, Offer, Provider
 from nova_pcicare.devices.rules.record import Inspect, Record
@@ -118,7 +118,7 @@ def with_provider(
         record = record.changed(offered=False)
     if provider is None:
         return record
-    shown = provider.traits & traits.OURS
+    shown = traits.ours(provider.traits)
     record = record.changed(provider_uuid=provider.uuid, shown=tuple(sorted(shown)))
     if record.state is State.IN_USE and not shown & {traits.HELD, traits.PAUSED}:
         # Its generation tells us nothing, and is not worth a write in a boot.
@@ -135,16 +135,23 @@ def offer_for(
     """Return what placement should say, or None to leave the device to nova."""
     if record.state is State.UNMANAGED or settings.observe_only:
         return None
-    requested = bool(provider and traits.HOLD_REQUESTED in provider.traits)
+    found = provider.traits if provider else frozenset()
+    requested = traits.HOLD_REQUESTED in found
     applies = {
         traits.MANAGED: True,
+        traits.PAUSABLE: True,
         traits.HELD: record.hold,
         traits.PRECAUTION: record.hold and not record.hold_requested,
         traits.HOLD_REQUESTED: requested and not record.hold_requested,
         traits.QUARANTINED: record.state is State.QUARANTINED,
         traits.PAUSED: paused,
+        traits.PAUSE_REQUESTED: traits.PAUSE_REQUESTED in found and not paused,
+        traits.CLEANING: qualification.is_erasing(record),
+        traits.RETIRED: record.status == states.RETIRED,
     }
     ours = {trait for trait, wanted in applies.items() if wanted}
+    if record.kept_for and record.verified:
+        ours |= {traits.GIVEN_BACK, traits.kept_for(record.kept_for)}
     return Offer(
         reserved=not record.available, traits=frozenset({*ours, *record.traits})
     )

@@ -104,7 +104,7 @@ class Review:
 
     def _missed_traits(self, record: Record) -> frozenset[str]:
         provider = self.seen[record.address].provider
-        found = provider.traits & {traits.HOLD_REQUESTED} if provider else frozenset()
+        found = provider.traits & traits.REQUESTS if provider else frozenset()
         if record.address in self.unchecked:
             found |= recovery.missed_traits(record, provider)
         return found
@@ -115,7 +115,7 @@ class Review:
                 self._take(
                     reservations.hold_from_traits(self.drives.in_slots[address], names)
                 )
-            if traits.PAUSED in names and not self.drives.paused:
+            if traits.PAUSED in names or traits.PAUSE_REQUESTED in names:
                 self.drives.paused = True
 
     def _account(
@@ -134,8 +134,14 @@ class Review:
                 self._recheck(record, returned or address in changes.arrived, missed)
             )
         record = self.drives.in_slots[address]
+        if record.written_off and reading.match(record) is Match.SAME:
+            record = record.changed(written_off=False)
+            self._take(
+                Become(record, f"it is back, though retired as {record.retired}")
+            )
         unsure = reading.match(record) is Match.UNKNOWN and not reading.final
-        if unsure and record.available and (unchecked or reading.insertion):
+        on_offer = record.available or (record.kept_for and record.verified)
+        if unsure and on_offer and (unchecked or reading.insertion):
             # Bound to vfio-pci, it could be another drive by now.
             note = "its serial number will be checked before it is used"
             self._take(Become(record.changed(inspect=Inspect.IDENTITY), note))
@@ -180,9 +186,11 @@ class Review:
                 reserved |= recovery.allocated_unseen(record, provider)
         else:
             reserved = reservations.reserved_by_others(record, provider)
-        return recovery.distrust(
-            record, reserved, missed, self.cleaners.inspects(listing.device)
-        )
+        inspects = self.cleaners.inspects(listing.device)
+        if not (missed or was_away) and listing.last_server == record.server_uuid:
+            # Nova's row shows that no other server has had it.
+            return recovery.distrust(record, reserved, None, inspects, untaken=True)
+        return recovery.distrust(record, reserved, missed, inspects)
 
 
 def _absent(record: Record) -> Record:

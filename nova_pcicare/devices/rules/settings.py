@@ -10,7 +10,8 @@ from oslo_config import cfg
 
 from nova_pcicare import errors
 from nova_pcicare.conf.choices import choice
-from nova_pcicare.devices.rules.states import Cause
+from nova_pcicare.devices.rules.record import Record
+from nova_pcicare.devices.rules.states import Cause, State
 from nova_pcicare.hardware import writer_lock
 
 LONGEST_RETRY_WAIT = 3600
@@ -74,8 +75,16 @@ class Settings:
     def lock_path(self, address: str) -> pathlib.Path:
         return writer_lock.path_for(self.state_dir, self.host, address)
 
-    def delay_for(self, cause: Cause | None) -> int:
-        return self.erase_delay.get(cause, 0) if cause else 0
+    def delay_for(self, record: Record) -> int:
+        by_cause = self.erase_delay.get(record.cause, 0) if record.cause else 0
+        return record.given_back or by_cause
+
+    def delay_left(self, record: Record) -> float:
+        """Seconds for which a dirty drive's data is still kept, as last saved."""
+        skipped = record.skip_delay and not record.given_back
+        if record.state is not State.DIRTY or skipped:
+            return 0
+        return max(self.delay_for(record) - record.delay_served, 0)
 
     def retry_wait(self, failures: int) -> float:
         doublings = min(failures - 1, 32)

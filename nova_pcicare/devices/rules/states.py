@@ -15,6 +15,9 @@ class State(str, enum.Enum):
 
 #: Shown in place of ``dirty`` and ``clean``, whose rules still apply.
 GIVEN_BACK, RETIRED = "given-back", "retired"
+SHOWN = (*(state.value for state in State), GIVEN_BACK, RETIRED)
+#: For a drive that left with data, and for a device that no plugin looks after.
+DEPARTED, UNPROTECTED = "departed", "unprotected"
 
 
 class Cause(str, enum.Enum):

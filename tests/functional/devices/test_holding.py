@@ -110,7 +110,8 @@ class HoldTest(cloud.JudgedCloud):
 
         self.wait_for(self.drive, "held")
         self.assert_kept(self.drive, server)
-        self.assertEqual({traits.HELD}, self.traits(self.drive) & traits.OF_STATE)
+        of_state = {traits.HELD, traits.QUARANTINED, traits.HOLD_REQUESTED}
+        self.assertEqual({traits.HELD}, self.traits(self.drive) & of_state)
 
     def test_drives_used_while_the_plugin_was_off(self):
         self.restart(driver=cloud.STOCK)

@@ -11,7 +11,7 @@ import fixtures
 import testtools
 
 from nova_pcicare.cli import main
-from nova_pcicare.devices.commands import actions
+from nova_pcicare.devices.commands import holding
 from nova_pcicare.devices.rules.states import State
 from nova_pcicare.hardware import writer_lock
 from testbed.model import world
@@ -113,7 +113,7 @@ class CommandsTest(testtools.TestCase):
         self.assertTrue(self.slot.provider.reserved)
 
     def test_pause_says_plainly_that_an_erase_goes_on(self):
-        self.patch(actions, "STOP_TIMEOUT", 0)
+        self.patch(holding, "STOP_TIMEOUT", 0)
         ledger = self.world.reconciler.ledger
         with ledger.writing() as tables:
             tables.put(tables.get(ADDRESS).moved(State.DIRTY).moved(State.CLEANING))

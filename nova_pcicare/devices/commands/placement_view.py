@@ -10,11 +10,18 @@ from typing import Any
 from nova_pcicare import errors, text
 from nova_pcicare.boundary import placement
 from nova_pcicare.devices import traits
+from nova_pcicare.devices.rules import states
 from nova_pcicare.devices.rules.states import State
 from nova_pcicare.hardware import pci_address
 
-#: Placement cannot tell cleaning from dirty, or an unmanaged device from others.
-STATES = (State.CLEAN, State.IN_USE, State.DIRTY, State.HELD, State.QUARANTINED)
+STATES = [state for state in states.SHOWN if state != State.UNMANAGED.value]
+STATES += [states.UNPROTECTED]
+_BY_TRAIT = {
+    traits.CLEANING: State.CLEANING.value,
+    traits.GIVEN_BACK: states.GIVEN_BACK,
+    traits.RETIRED: states.RETIRED,
+    traits.QUARANTINED: State.QUARANTINED.value,
+}
 _PARALLEL_REQUESTS = 8
 
 #: A provider's ``used`` and ``capacity``, for each resource class.
@@ -29,9 +36,8 @@ class Device:
 
 
 class Fleet:
-    def __init__(self, adapter: Any) -> None:
-        """``adapter`` is keystoneauth's, for placement."""
-        self._placement = placement.Placement(placement.AdapterClient(adapter))
+    def __init__(self, client: placement.AdapterClient) -> None:
+        self._placement = placement.Placement(client)
 
     def devices(self, host: str | None = None) -> list[Device]:
         found = []
@@ -41,25 +47,30 @@ class Fleet:
                 found.append(Device(node, address.lower(), provider.uuid))
         return sorted(found, key=dataclasses.astuple)
 
-    def rows(self, host: str | None, states: Collection[State]) -> list[dict[str, Any]]:
+    def rows(self, host: str | None, wanted: Collection[str]) -> list[dict[str, Any]]:
         devices = self.devices(host)
-        quarantined = self._uuids(traits.QUARANTINED)
-        on_hold = self._uuids(traits.HELD) | self._uuids(traits.HOLD_REQUESTED)
-        unknown = {device.provider_uuid for device in devices} - quarantined
-        if not {State.CLEAN, State.IN_USE, State.DIRTY} & set(states):
-            unknown &= on_hold if State.HELD in states else set()
-        state_of = dict.fromkeys(quarantined, State.QUARANTINED)
-        for uuid, state in self._states(unknown).items():
-            held = uuid in on_hold and state is not State.IN_USE
-            state_of[uuid] = State.HELD if held else state
+        having = self._having
+        unknown = {device.provider_uuid for device in devices}
+        on_hold = having(traits.HELD) | having(traits.HOLD_REQUESTED)
+        # The first release marked only its holds and quarantines.
+        managed = having(traits.MANAGED) | having(traits.HELD)
+        state_of = dict.fromkeys(unknown - managed, states.UNPROTECTED)
+        for trait, state in _BY_TRAIT.items():
+            state_of |= dict.fromkeys(having(trait), state)
+        unknown -= state_of.keys()
+        if not {"clean", "in-use", "dirty"} & set(wanted):
+            unknown &= on_hold if "held" in wanted else set()
+        for uuid, found in self._states(unknown).items():
+            held = uuid in on_hold and found is not State.IN_USE
+            state_of[uuid] = (State.HELD if held else found).value
         return [
             dataclasses.asdict(device)
             | {
-                "state": state_of[device.provider_uuid].value,
+                "state": state_of[device.provider_uuid],
                 "on_hold": device.provider_uuid in on_hold,
             }
             for device in devices
-            if state_of.get(device.provider_uuid) in states
+            if state_of.get(device.provider_uuid) in wanted
         ]
 
     def find(self, name: str, host: str | None) -> Device:
@@ -79,14 +90,38 @@ class Fleet:
             )
         return matches[0]
 
-    def hold(self, device: Device) -> None:
-        """Ask the host for a hold, and keep the scheduler away until it has heard."""
-        uuid, trait = device.provider_uuid, traits.HOLD_REQUESTED
-        self._placement.send("put", f"/traits/{trait}", None)
-        self._placement.change(uuid, "traits", lambda found: sorted({*found, trait}))
+    def hold(self, device: Device) -> str:
+        """Ask the host for a hold, and keep the scheduler away until it has heard.
+
+        Return a warning, if there is one.
+        """
+        uuid = device.provider_uuid
+        self._add_trait([device], traits.HOLD_REQUESTED)
         self._placement.change(
             uuid, "inventories", lambda found: placement.reserving(found, True)
         )
+        if traits.MANAGED in self._placement.part(uuid, "traits"):
+            return ""
+        return (
+            "It shows as unprotected: stock nova and observe_only ignore a hold, and "
+            "only the first release of nova-pcicare heeds it."
+        )
+
+    def pause(self, devices: list[Device]) -> bool:
+        """Ask one host for a pause. If it would not read that, hold all of these."""
+        found = (self._placement.part(d.provider_uuid, "traits") for d in devices)
+        pausable = [d for d, has in zip(devices, found) if traits.PAUSABLE in has]
+        self._add_trait(pausable, traits.PAUSE_REQUESTED)
+        for device in () if pausable else devices:
+            self.hold(device)
+        return bool(pausable)
+
+    def _add_trait(self, devices: list[Device], trait: str) -> None:
+        self._placement.send("put", f"/traits/{trait}", None)
+        for device in devices:
+            self._placement.change(
+                device.provider_uuid, "traits", lambda found: sorted({*found, trait})
+            )
 
     def _states(self, uuids: set[str]) -> dict[str, State]:
         stocks = self._summaries() if len(uuids) > _PARALLEL_REQUESTS else {}
@@ -119,7 +154,7 @@ class Fleet:
             for inventory in read("inventories").values()
         ]
 
-    def _uuids(self, trait: str) -> set[str]:
+    def _having(self, trait: str) -> set[str]:
         return {provider.uuid for provider in self._providers(trait)}
 
     def _providers(self, trait: str) -> list[placement.Provider]:

@@ -6,8 +6,8 @@ import types
 from unittest import mock
 
 from nova_pcicare import errors
-from nova_pcicare.devices.commands import fleet, openstack
-from testbed.embedded import cloud
+from nova_pcicare.devices.commands import openstack, placement_view
+from testbed.embedded import cloud, old_nova
 
 
 class FleetTest(cloud.JudgedCloud):
@@ -23,32 +23,47 @@ class FleetTest(cloud.JudgedCloud):
         return {(row["host"], row["address"]): row["state"] for row in rows}
 
     def test_every_state_is_told_from_placement(self):
-        self.flags(group="pcicare", max_clean_attempts=1)
+        self.flags(group="pcicare", max_clean_attempts=1, max_concurrent_cleans=1)
         self.add_host("node_1.example.org")
-        drives = self.add_host(drives=4)
+        drives = self.add_host(drives=5)
         self.assertEqual({"clean"}, set(self.listed().values()))
         (in_use,) = self.drives_of(self.boot("host1"))
-        held, quarantined, dirty = set(drives) - {in_use}
+        held, quarantined, cleaning, dirty = set(drives) - {in_use}
         self.ask("hold", held)
         quarantined.fail()
-        dirty.hang()
-        for drive in (quarantined, dirty):
+        cleaning.hang()
+        for drive, state in ((quarantined, "quarantined"), (cleaning, "cleaning")):
             self.ask("clean", drive)
+            self.wait_for(drive, state)
+        self.ask("clean", dirty)
 
         expected = {
             ("node_1.example.org", "0000:81:00.0"): "clean",
             ("host1", in_use.address): "in-use",
             ("host1", held.address): "held",
             ("host1", quarantined.address): "quarantined",
+            ("host1", cleaning.address): "cleaning",
             ("host1", dirty.address): "dirty",
         }
         self.wait_until(lambda: self.listed() == expected, self.listed)
         # As in a large fleet, where one request stands in for one for each device.
-        with mock.patch.object(fleet, "_PARALLEL_REQUESTS", 1):
+        with mock.patch.object(placement_view, "_PARALLEL_REQUESTS", 1):
             self.assertEqual(expected, self.listed())
         self.assertEqual(["clean"], list(self.listed("--host", "NODE_1").values()))
-        for state in ("held", "quarantined", "dirty"):
+        for state in ("held", "quarantined", "cleaning", "dirty"):
             self.assertEqual([state], list(self.listed("--state", state).values()))
+
+    def test_a_drive_that_no_plugin_guards_is_never_called_clean(self):
+        self.flags(group="pcicare", observe_only=True)
+        (drive,) = self.add_host()
+        self.add_host("stock", driver=cloud.STOCK)
+        self.delete(self.boot("host1"))
+        self.set_inventory(drive, reserved=0)
+
+        if old_nova.HAS_ONE_TIME_USE:
+            self.assertEqual(["unprotected"] * 2, list(self.listed().values()))
+        else:
+            self.assertEqual({}, self.listed())
 
     def test_a_hold_works_while_the_host_is_down(self):
         (drive,) = self.add_host()

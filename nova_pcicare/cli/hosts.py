@@ -1,0 +1,55 @@
+"""``nova-pcicare host list``"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+from typing import Any
+
+from cliff import lister
+
+from nova_pcicare import commands, errors
+from nova_pcicare.boundary import cells, remote
+from nova_pcicare.devices.rules import certificate
+
+COLUMNS = ["host", "service", "cell", "state", "release", "nova", "parts", "mode"]
+COLUMNS += ["paused", "last_pass", "note"]
+_API = "nova-osapi_compute"
+_NO_RPC = "It has no RPC server. Run 'nova-pcicare-status upgrade check' there."
+_NO_HOOKS = "It lacks the controller hooks, or has an earlier release of them."
+
+
+class List(commands.Command, lister.Lister):
+    """List nova's services in every cell, and what each runs of the plugin."""
+
+    arguments = [commands.REPLY_TIMEOUT]
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Any:
+        found = cells.Cells(self.app.conf)
+        for cell, cause in found.unreadable.items():
+            self.warn(f"Controllers of cell {cell} are left out: {cause}")
+        rows = [
+            _row(service, {"state": "not-asked", "note": _NO_RPC})
+            for service in found.services
+            if service.binary == _API
+        ]
+        asked: Any = {s: {} for s in found.services if s.binary in remote.TOPICS}
+        with contextlib.closing(remote.Remote(self.app.conf)) as services:
+            answers = services.ask("status", asked, parsed_args.reply_timeout)
+            rows += [_row(service, _said(service, said)) for service, said in answers]
+        rows.sort(key=lambda row: (row["service"], row["host"], row["cell"]))
+        return commands.table(COLUMNS, rows, parsed_args.formatter)
+
+
+def _said(service: cells.Service, answer: Any) -> dict[str, Any]:
+    if isinstance(answer, errors.Unsupported) and service.binary != cells.COMPUTE:
+        return {"state": "no-hooks", "note": _NO_HOOKS}
+    if isinstance(answer, errors.PciCareError):
+        return {"state": answer.code, "note": str(answer)}
+    last_pass = answer.get("last_pass") and certificate.timestamp(answer["last_pass"])
+    return {**answer, "state": "up", "last_pass": last_pass}
+
+
+def _row(service: cells.Service, said: dict[str, Any]) -> dict[str, Any]:
+    names = {"host": service.host, "service": service.binary, "cell": service.cell}
+    return dict.fromkeys(COLUMNS) | said | names

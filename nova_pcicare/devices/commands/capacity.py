@@ -1,0 +1,54 @@
+"""``nova-pcicare capacity``"""
+
+from __future__ import annotations
+
+import argparse
+import collections
+import time
+from typing import Any
+
+from cliff import lister
+
+from nova_pcicare import commands
+from nova_pcicare.devices.commands.hosts import HostCommand
+from nova_pcicare.devices.rules import certificate, states
+
+_STATES = [state for state in states.SHOWN if state != states.State.UNMANAGED.value]
+_STATES += [states.DEPARTED, states.UNPROTECTED]
+COLUMNS = ["resource_class", *_STATES, "next_back", "last_back", "no_estimate"]
+COLUMNS += ["hosts_not_counted"]
+
+
+class Capacity(HostCommand, lister.Lister):
+    """Count the drives of each resource class by state, and say when they are back."""
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Any:
+        answers, now = self.ask("capacity"), time.time()
+        counts: dict[str, Any] = collections.defaultdict(collections.Counter)
+        back_in: dict[str, list[Any]] = collections.defaultdict(list)
+        for classes in answers.results.values():
+            for name, entry in classes.items():
+                counts[name].update(entry["states"])
+                back_in[name] += entry["back_in"]
+        rows = []
+        for name in sorted(counts):
+            times = sorted(
+                certificate.timestamp(now + seconds)
+                for seconds in back_in[name]
+                if seconds is not None
+            )
+            rows.append(
+                {"resource_class": name}
+                | {state: counts[name][state] for state in _STATES}
+                | {
+                    "next_back": min(times, default=None),
+                    "last_back": max(times, default=None),
+                    "no_estimate": back_in[name].count(None),
+                    "hosts_not_counted": len(answers.failures),
+                }
+            )
+        if answers.failures and not rows:
+            answers.require_result()
+        for line in answers.describe_failures():
+            self.warn(f"Not counted: {line}")
+        return commands.table(COLUMNS, rows, parsed_args.formatter)

@@ -1,0 +1,37 @@
+"""Every operation on a host's ledger, by the name that a request gives.
+
+Each takes the ``HostLedger`` and then keywords, and returns what JSON can hold. A
+command runs it on its own host, or has nova-compute run it on another. Names,
+arguments and fields may be added, but other releases rely on those that are here.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from nova_pcicare import errors
+from nova_pcicare.devices.operations import capacity, changes, reads
+
+OPERATIONS: dict[str, Callable[..., Any]] = {
+    "capacity": capacity.count,
+    "certificate": reads.certificates,
+    "change": changes.change,
+    "erasing": reads.erasing,
+    "held_up_by_pause": changes.held_up_by_pause,
+    "history": reads.history,
+    "list": reads.list_devices,
+    "locate": reads.locate,
+    "pause": changes.pause,
+    "plan": changes.plan,
+    "progress": reads.progress,
+    "rehearse_clean": changes.rehearse_clean,
+    "show": reads.show,
+}
+
+
+def refusing(error: errors.PciCareError) -> dict[str, Callable[..., Any]]:
+    """Return the table of a service that looks after no device."""
+
+    def refuse(**arguments: Any) -> None:
+        raise error.with_traceback(None)
+
+    return dict.fromkeys(OPERATIONS, refuse)

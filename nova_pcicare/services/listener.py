@@ -1,0 +1,61 @@
+"""Lets ``nova-pcicare`` on a controller reach this service."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from importlib import metadata
+from typing import Any
+
+from nova import rpc
+import nova.conf
+import oslo_messaging
+
+from nova_pcicare import errors
+from nova_pcicare.boundary import messaging
+from nova_pcicare.boundary.contract import Call, hook
+from nova_pcicare.conf import features
+from nova_pcicare.devices.operations import table
+from nova_pcicare.services import startup
+
+CONF = nova.conf.CONF
+USES = ("nova.manager:Manager.additional_endpoints",)
+
+_ON_CONTROLLERS = ("nova-conductor", "nova-scheduler")
+
+
+def _endpoint(parts: Iterable[str], devices: Any) -> messaging.Endpoint:
+    """``devices`` is the ``DeviceService``, if that part is on here."""
+    off = errors.Unprotected("It does not look after devices; see [pcicare] features.")
+    operations = devices.operations() if devices else table.refusing(off)
+    health = devices.health if devices else dict
+    about = {
+        "release": metadata.version("nova-pcicare"),
+        "nova": metadata.version("nova"),
+        "parts": list(parts),
+        "mode": "observe_only" if CONF.pcicare.observe_only else "enforcing",
+    }
+    return messaging.Endpoint({**operations, "status": lambda: {**about, **health()}})
+
+
+class Listener:
+    """Nova-compute's, on a topic of ours: stock hosts then log no errors."""
+
+    def __init__(self, host: str, parts: Iterable[str], devices: Any) -> None:
+        self._server = None
+        if CONF.pcicare.remote_commands:
+            target = oslo_messaging.Target(topic=messaging.TOPIC, server=host)
+            self._server = rpc.get_server(target, [_endpoint(parts, devices)])
+            self._server.start()
+
+    def stop(self) -> None:
+        if self._server:
+            self._server.stop()
+            self._server.wait()
+
+
+@hook("nova.service:Service.start()")
+def _answer_on_controllers(call: Call) -> Any:
+    if call.owner.binary in _ON_CONTROLLERS and CONF.pcicare.remote_commands:
+        parts = [part for part in features.enabled(CONF) if part in startup.CONTROLLER]
+        call.owner.manager.additional_endpoints.append(_endpoint(parts, None))
+    return call()

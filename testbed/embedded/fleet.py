@@ -44,6 +44,12 @@ class FleetCloud(cloud.JudgedCloud):
             self.addCleanup(patching.restore_classes)
         super()._setup_services()
 
+    def add_host(self, name="host1", drives=1, driver=None, **hardware):
+        added = super().add_host(name, drives, driver, **hardware)
+        for drive in added:
+            self.wait_until(lambda d=drive: not self.reserved(d), "its first check")
+        return added
+
     def stop(self, name):
         listener = getattr(self.computes[name].driver, "pcicare_listener", None)
         super().stop(name)

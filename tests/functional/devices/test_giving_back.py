@@ -72,6 +72,7 @@ class GivingBackTest(GivenBack):
                 self.set_inventory(drive, total=2, reserved=1)
                 self.boot(expect="ERROR")
         self.assertIn("is given-back", self.stdlog.logger.output)
+        self.periodic()
         self.assert_kept(drive, self.deleted)
 
     def test_it_outlasts_a_hold_a_restart_a_move_and_a_failed_build(self):

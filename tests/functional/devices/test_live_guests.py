@@ -137,6 +137,7 @@ class LeftoverGuestTest(cloud.JudgedCloud):
             self.wait_until(lambda: waited, "the definition")
 
         self.assertEqual([0], waited)
+        self.assert_comes_back(self.drive)
 
 
 class LivingServerTest(cloud.JudgedCloud):

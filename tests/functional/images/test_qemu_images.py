@@ -2,6 +2,7 @@ from unittest import mock
 
 import fixtures
 import nova.conf
+from nova.tests import fixtures as nova_fixtures
 
 from testbed.embedded import controllers
 
@@ -61,7 +62,9 @@ class WithOurFilter(QemuImageTestCase):
         server = self.boot(image_uuid=self.image)
         action = {"createImage": {"name": "snapshot"}}
         snapshot = self.api.post_server_action(server["id"], action)["image_id"]
-        self.glance.images[snapshot].update(status="active", disk_format="raw")
+        # Nova 27's simulation of glance leaves min_disk a string.
+        uploaded = {"status": "active", "disk_format": "raw", "min_disk": 0}
+        self.glance.images[snapshot].update(uploaded)
         self.assert_asks_for_qemu(self.boot(image_uuid=snapshot))
         self.assert_asks_for_qemu(boot_from_volume(self, "ACTIVE"))
 
@@ -93,6 +96,8 @@ class OnStockNova(QemuImageTestCase):
 
 def boot_from_volume(test, expected_status):
     """Boot from a volume that has its image's properties, as cinder gives them."""
+    if not hasattr(test, "cinder"):
+        test.useFixture(nova_fixtures.CinderFixture(test))
     get = mock.Mock()
     test.useFixture(fixtures.MonkeyPatch("nova.volume.cinder.API.get", get))
     volume = "6ca404f3-d844-4169-bb96-bc792f37de98"

@@ -1,10 +1,13 @@
 """The Ironic driver refuses a nova whose own still uses ironicclient."""
 
-from nova.virt import driver as nova_driver
+import sys
+from unittest import mock
+
 from nova.virt import fake
 
 from nova_pcicare import errors
 from nova_pcicare.boundary import releases
+from nova_pcicare.services import ironic_driver
 from testbed.embedded import controllers
 
 
@@ -14,9 +17,9 @@ class RefusalTest(controllers.ControllerTestCase):
     def test_it_stops_before_it_has_touched_a_node(self):
         if releases.fits_ironic_driver():
             self.skipTest("Our Ironic driver suits this nova.")
-        driver = nova_driver.load_compute_driver(
-            fake.FakeVirtAPI(), "pcicare.IronicDriver"
-        )
+        # Nova's constructor imports its client, which the refusal never calls.
+        with mock.patch.dict(sys.modules, ironicclient=mock.Mock()):
+            driver = ironic_driver.IronicDriver(fake.FakeVirtAPI())
 
         error = self.assertRaises(errors.UnsupportedNova, driver.init_host, "host1")
 

@@ -464,9 +464,9 @@ class Machine(stateful.RuleBasedStateMachine):
                 self.world.pause(False)
 
 
-def explore(examples, seed=20261225, steps=30):
+def explore(examples, seed=20261225, steps=30, machine=Machine):
     stateful.run_state_machine_as_test(
-        hypothesis.seed(seed)(Machine),
+        hypothesis.seed(seed)(machine),
         settings=hypothesis.settings(
             max_examples=examples,
             stateful_step_count=steps,

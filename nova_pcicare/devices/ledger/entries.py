@@ -23,19 +23,19 @@ TABLE = f"""CREATE TABLE journal (position INTEGER PRIMARY KEY,
     erased_by INTEGER NOT NULL DEFAULT 0, erased_at TEXT NOT NULL DEFAULT '{_NEVER}',
     entry TEXT NOT NULL)"""
 #: For one question.
-MOST_ENTRIES = 100_000
+MOST_ENTRIES, MOST_SERIALS = 100_000, 100
 #: What an audit needs of an entry. A certificate's output can be 16 KiB.
 _BRIEF = (
     *("id", "chain", "drive_id", "event", "time", "host", "address", "serial"),
     *("previous_state", "state", "server_uuid", "project_id", "public_key"),
-    *("cause", "reason", "fate", "written_off", "method", "level"),
+    *("cause", "reason", "fate", "written_off", "method", "level", "imported"),
 )
 
 
 class TooMany(errors.PciCareError):
-    def __init__(self) -> None:
+    def __init__(self, most: int) -> None:
         super().__init__(
-            f"The answer would take more than {MOST_ENTRIES} records. Narrow it with "
+            f"The answer would take more than {most} records. Narrow it with "
             "--since and --until, or with --server, --project or --serial."
         )
 
@@ -80,22 +80,22 @@ class Entries:
                 (position, entry["time"], drive),
             )
 
-    def spans(self, query: Query) -> list[Entry]:
+    def spans(self, query: Query, most: int = MOST_ENTRIES) -> list[Entry]:
         """Return, in brief, each span that has a matching entry."""
         where, values = _conditions(query)
         rows = self.connection.execute(
             "SELECT position FROM journal WHERE (drive, erased_by) IN "
             f"(SELECT drive, erased_by FROM journal WHERE {where} LIMIT ?) LIMIT ?",
-            (*values, MOST_ENTRIES + 1, MOST_ENTRIES + 1),
+            (*values, most + 1, most + 1),
         ).fetchall()
-        if len(rows) > MOST_ENTRIES:
-            raise TooMany
-        briefs = []
-        for (position,) in sorted(rows):
-            entry = self.at(position)
-            brief = {name: entry[name] for name in _BRIEF if entry.get(name)}
-            briefs.append(brief | {"position": position})
-        return briefs
+        if len(rows) > most:
+            raise TooMany(most)
+        return [self._brief(position) for (position,) in sorted(rows)]
+
+    def _brief(self, position: int) -> Entry:
+        entry = self.at(position)
+        brief = {name: value for name in _BRIEF if (value := entry.get(name))}
+        return brief | {"position": position}
 
     def at(self, position: int) -> Entry:
         (text,) = self.connection.execute(
@@ -117,7 +117,9 @@ class Entries:
 def _conditions(query: Query) -> tuple[str, list[Any]]:
     tests = {
         "server = ?": folded(query.server),
-        "project = ?": folded(query.project),
+        # A server that was found running has no project on record until it leaves.
+        "(project = ? OR project IS NULL AND server IS NOT NULL "
+        f"AND erased_at = '{_NEVER}')": folded(query.project),
         "erased_at >= ?": query.since,
         "time <= ?": query.until,
     }

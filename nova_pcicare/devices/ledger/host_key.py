@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import pathlib
@@ -31,7 +32,8 @@ class HostKey:
         key, trouble = None, None
         try:
             if self.may_create and not os.path.lexists(self.path):
-                self._create()
+                with contextlib.suppress(FileExistsError):  # By another thread.
+                    self._create()
             with self.path.open("rb") as file:
                 key = _parse(file.read(_LARGEST))
         except OSError as error:

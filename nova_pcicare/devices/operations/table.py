@@ -9,22 +9,26 @@ from collections.abc import Callable
 from typing import Any
 
 from nova_pcicare import errors
-from nova_pcicare.devices.operations import capacity, changes, reads
+from nova_pcicare.devices.operations import capacity, changes, journal, reads
 
 OPERATIONS: dict[str, Callable[..., Any]] = {
     "capacity": capacity.count,
     "certificate": reads.certificates,
     "change": changes.change,
+    "entry": journal.entry,
     "erasing": reads.erasing,
     "held_up_by_pause": changes.held_up_by_pause,
     "history": reads.history,
+    "journal": journal.page,
     "list": reads.list_devices,
     "locate": reads.locate,
     "pause": changes.pause,
     "plan": changes.plan,
     "progress": reads.progress,
+    "public_key": journal.public_key,
     "rehearse_clean": changes.rehearse_clean,
     "show": reads.show,
+    "spans": journal.spans,
 }
 
 

@@ -1,0 +1,196 @@
+"""``nova-pcicare audit``, and ``audit collect|export|findings``"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import functools
+import pathlib
+import re
+import time
+from typing import Any
+import uuid
+
+from cliff import lister
+from oslo_utils import timeutils
+
+from nova_pcicare import commands, errors
+from nova_pcicare.commands import argument
+from nova_pcicare.devices.audit import archive, inquiry
+from nova_pcicare.devices.commands import records
+from nova_pcicare.devices.commands.hosts import HostCommand
+from nova_pcicare.devices.commands.records import FOUND_FAULT, INCOMPLETE
+from nova_pcicare.devices.ledger.entries import Query
+from nova_pcicare.devices.rules import certificate, tenancies
+
+LONGEST_NAME = 255
+_DAY = 86400
+_IN_A_TABLE = ("server_uuid", "host", "serial", "outcome", "erased_at", "detail")
+_ARCHIVE = argument(
+    "--archive", "The archive.", type=pathlib.Path, metavar="FILE", required=True
+)
+
+
+def name(typed: str) -> str:
+    if not (0 < len(typed.strip()) <= LONGEST_NAME and typed.strip().isprintable()):
+        raise argparse.ArgumentTypeError(f"give 1 to {LONGEST_NAME} characters")
+    return typed.strip()
+
+
+def server(typed: str) -> str:
+    with contextlib.suppress(ValueError):
+        return str(uuid.UUID(name(typed).lower()))
+    return name(typed).lower()
+
+
+def moment(typed: str, end_of_day: bool = False) -> str:
+    """Parse a date, a time, ``yesterday`` or an age such as ``7 days ago``."""
+    words = " ".join(typed.upper().replace("/", "-").split()).removesuffix(" UTC")
+    if words in ("TODAY", "YESTERDAY"):
+        words = certificate.timestamp(time.time() - _DAY * (words != "TODAY"))[:10]
+    try:
+        if words[-1:].isalpha() and not re.match(r"\d{4}-|\d{8}T", words):
+            age = commands.duration(words.removesuffix("AGO"))
+            return certificate.timestamp(max(time.time() - age, 0))
+        if not re.match(r"\d{4}-\d+-\d|\d{8}(T|$)", words):
+            raise ValueError("a year or a month is no one moment")
+        seconds = timeutils.parse_isotime(re.sub(" (?=[+-])", "", words)).timestamp()
+        is_day = re.fullmatch(r"\d+-\d+-\d+|\d+", words)
+        return certificate.timestamp(seconds + (_DAY - 1) * bool(is_day and end_of_day))
+    except (ValueError, OverflowError, argparse.ArgumentTypeError):
+        raise argparse.ArgumentTypeError(
+            "give a date such as 2026-03-31, a time such as '2026-03-31 14:00' (UTC "
+            "unless it has an offset), or an age such as 7d"
+        ) from None
+
+
+class Audit(records.RecordsCommand, lister.Lister):
+    """List each drive that held some data, and say whether it was erased.
+
+    Exits with 0 only if all were. 3: some were not. 4: there is no record, or a
+    host's may be missing.
+    """
+
+    arguments = [
+        argument("--server", "This server's data.", type=server, metavar="UUID"),
+        argument("--project", "This project's data.", type=name, metavar="ID"),
+        argument("--serial", "The data on the drive of this serial number.", type=name),
+        argument(
+            "--since",
+            "Data that was on a drive at or after this date, time or age.",
+            type=moment,
+            metavar="WHEN",
+        ),
+        argument(
+            "--until",
+            "Data that was on a drive at or before it.",
+            type=functools.partial(moment, end_of_day=True),
+            metavar="WHEN",
+        ),
+        commands.flag("--long", "Put every column in the table."),
+    ]
+
+    def run(self, parsed_args: argparse.Namespace) -> Any:
+        args = parsed_args
+        serials = [args.serial] if args.serial else []
+        self.query = Query(args.server, args.project, serials, args.since, args.until)
+        if self.query == Query(serials=[]):
+            raise errors.PciCareError(
+                "Give --server, --project, --serial, --since or --until."
+            )
+        if args.since and args.until and args.since > args.until:
+            raise errors.PciCareError("--since is later than --until. Swap them.")
+        return super().run(parsed_args)
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Any:
+        answer = self.inquire(self.query)
+        rows = list(map(inquiry.describe, answer.tenancies))
+        self._say_what_was_read()
+        if unknown := answer.of_unknown_project:
+            self.status = INCOMPLETE
+            self.warn(
+                "INCOMPLETE: the project of these servers, whose data is not erased, "
+                f"is not on record: {', '.join(t.server_uuid for t in unknown)}"
+            )
+        if left := sum(row["outcome"] != tenancies.ERASED for row in rows):
+            self.status = FOUND_FAULT
+            self.warn(f"NOT ERASED, or not before reuse: {left} of {len(rows)}.")
+        elif not rows:
+            self.status = INCOMPLETE
+            self.warn(
+                "NO RECORD matches, which does not mean that anything was erased. "
+                "Name servers and projects by their IDs."
+            )
+        brief = parsed_args.formatter == "table" and not parsed_args.columns
+        columns = _IN_A_TABLE if brief and not parsed_args.long else inquiry.COLUMNS
+        return commands.table(columns, rows, parsed_args.formatter)
+
+    def _say_what_was_read(self) -> None:
+        if self.archive:
+            self.warn(f"As collected at {self.archive.collected_at()}.")
+            if count := len(self.archive.findings()):
+                self.warn(f"The archive has {count} findings; see 'audit findings'.")
+        elif self.local:
+            self.warn(f"Of host {self.hosts[0]} only. Ask a controller for all hosts.")
+        if self.have_pruned:
+            self.warn(
+                f"{len(self.have_pruned)} hosts have pruned their oldest records of "
+                "erased data. Give --archive to include those."
+            )
+
+
+class Collect(HostCommand):
+    """Add each host's new records to an archive, which is created if need be.
+
+    Exits with 3 if there is a new finding, or else with 4 if a host was not heard.
+    """
+
+    arguments = [_ARCHIVE]
+
+    def take_action(self, parsed_args: argparse.Namespace) -> int:
+        added, found_fault = 0, False
+        heard, silent = set(), {}
+        with archive.opened(parsed_args.archive, create=True) as store:
+            store.expect(self.hosts, only_these=not (self.local or parsed_args.host))
+            for host, page in records.pages(self, store.cursor):
+                if isinstance(page, errors.NotHere):
+                    continue
+                if isinstance(page, errors.PciCareError):
+                    silent[host] = str(page)
+                    store.note_silence(host, str(page))
+                    continue
+                count, findings = store.receive(host, page)
+                heard.add(host)
+                added, found_fault = added + count, found_fault or bool(findings)
+                for finding in findings:
+                    self.warn(f"{host}: {finding.kind}: {finding.detail}.")
+            store.excuse(set(self.hosts) - heard - silent.keys())
+        records.warn_of_silence(self, silent)
+        self.say(f"Collected {added} new records from {len(heard)} hosts.")
+        return FOUND_FAULT if found_fault else INCOMPLETE if silent else 0
+
+
+class Export(records.RecordsCommand):
+    """Print whole records, one JSON object a line, for 'certificate verify'."""
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        if self.archive:
+            self.app.stdout.writelines(f"{t}\n" for t in self.archive.texts(self.hosts))
+            return
+        for host, page in records.pages(self):
+            if not isinstance(page, errors.PciCareError):
+                self.app.stdout.writelines(f"{text}\n" for _, text in page["entries"])
+            elif not isinstance(page, errors.NotHere):
+                self.silent[host] = str(page)
+
+
+class Findings(commands.Command, lister.Lister):
+    """List the lost ledgers, forks, gaps and changes of key that 'collect' has met."""
+
+    arguments = [_ARCHIVE]
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Any:
+        columns = ("time", "host", "kind", "detail")
+        with archive.opened(parsed_args.archive) as store:
+            rows = [dict(zip(columns, row)) for row in store.findings()]
+        return commands.table(columns, rows, parsed_args.formatter)

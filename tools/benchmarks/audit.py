@@ -1,0 +1,154 @@
+"""Times ``audit`` on an archive of a million records, and storing and checking them."""
+
+import argparse
+import base64
+import io
+import json
+import logging
+import pathlib
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+
+from nova_pcicare.devices.audit import archive, inquiry, verification
+from nova_pcicare.devices.ledger.entries import Query
+from nova_pcicare.devices.rules import certificate, signing
+from testbed.model import nvme_world
+from testbed.simulator import simulated_drives
+
+HOSTS, DRIVES, PROJECTS = 500, 16, 1000
+YEAR = 365 * 86400
+SIGNED_RECORDS = 6000
+
+
+def real_tenancy(directory):
+    """Return the claim, release and certificate of one real NVMe erase."""
+    with simulated_drives.SimulatedDrives() as bay:
+        bay.add("0000:81:00.0", serial="S0", capacity=128 << 10)
+        host = nvme_world.NvmeWorld(directory, bay)
+        host.run()
+        host.tenancy(*host.slots.values())
+    with host.reconciler.ledger.reading() as tables:
+        return [json.loads(row.text) for row in tables.journal.after(0, 100)[-3:]]
+
+
+def fill(store, tenancy, count):
+    """A year of even use. Queries check no signature, so these are random bytes."""
+    chance, start = random.Random(1), time.time() - YEAR
+    heads = dict.fromkeys(range(HOSTS), (0, None))
+    tenancies = count // len(tenancy) + 1
+    for number in range(tenancies):
+        slot, host = divmod(number % (HOSTS * DRIVES), HOSTS)
+        facts = {
+            "host": f"host{host}",
+            "chain": uuid.uuid5(uuid.NAMESPACE_OID, str(host)).hex,
+            "drive_id": f"{slot:032}",
+            "serial": f"S{host}-{slot}",
+            "server_uuid": str(uuid.UUID(int=chance.getrandbits(128))),
+            "project_id": f"{chance.randrange(PROJECTS):032}",
+            "time": certificate.timestamp(start + YEAR * number / tenancies),
+        }
+        in_use = number >= tenancies - HOSTS * DRIVES // 2
+        for entry in tenancy[:1] if in_use else tenancy:
+            sequence, previous = heads[host]
+            heads[host] = sequence + 1, chance.randbytes(32).hex()
+            link = dict(zip(("sequence", "id"), heads[host]), previous=previous)
+            link["signature"] = base64.b64encode(chance.randbytes(64)).decode()
+            store.add(entry | facts | link)
+    return heads
+
+
+def build(path, tenancy, count):
+    with archive.opened(path, create=True) as store:
+        store.connection.execute("PRAGMA cache_size = -500000")
+        with store.writing():
+            # Half of the drives are still in use, and have only their claim.
+            heads = fill(store, tenancy, count + HOSTS * DRIVES)
+        for host, head in heads.items():
+            chain = uuid.uuid5(uuid.NAMESPACE_OID, str(host)).hex
+            page = {"entries": [], "head": (chain, *head), "found": True}
+            store.receive(f"host{host}", page | {"pruned": 0, "more": False})
+
+
+def timed(work, repeats=5):
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - started)
+    return statistics.median(times), result
+
+
+def ask(path, query):
+    with archive.opened(path) as store:
+        current = store.current_chains()
+        found = inquiry.answer(query, store.spans, lambda chain: chain not in current)
+        return list(map(inquiry.describe, found.tenancies))
+
+
+def queries(path):
+    with archive.opened(path) as store:
+        (count,) = store.connection.execute("SELECT count(*) FROM journal").fetchone()
+        sample = store.at(count // 2)
+    print(f"{count} records, {path.stat().st_size / 2**30:.1f} GiB")
+    yesterday = certificate.timestamp(time.time() - 86400)
+    for option, value, query in (
+        ("--server", server := sample["server_uuid"], Query(server=server)),
+        ("--serial", serial := sample["serial"], Query(serials=[serial])),
+        ("--project", project := sample["project_id"], Query(project=project)),
+        ("--since", yesterday, Query(since=yesterday)),
+    ):
+        seconds, rows = timed(lambda query=query: ask(path, query))
+        words = [sys.executable, "-c", "from nova_pcicare.cli import main; main.main()"]
+        words += ["audit", "--archive", str(path), option, value, "-f", "json"]
+        whole, ran = timed(lambda w=words: subprocess.run(w, capture_output=True))
+        assert json.loads(ran.stdout) == rows, ran.stderr
+        print(f"{option}: {len(rows)} rows in {seconds:.3f} s; command {whole:.2f} s")
+
+
+def intake(path, tenancy):
+    key, previous, rows = signing.Key.generate(), None, []
+    chain = uuid.uuid4().hex
+    for index in range(SIGNED_RECORDS):
+        entry = tenancy[index % len(tenancy)].copy()
+        del entry["id"], entry["signature"]
+        place = {"chain": chain, "sequence": index + 1, "previous": previous}
+        entry = signing.sign(entry | place | {"host": "extra"}, key)
+        previous = entry["id"]
+        rows.append(((chain, index + 1, previous), json.dumps(entry)))
+    page = {"head": rows[-1][0], "found": True, "pruned": 0, "more": False}
+    with archive.opened(path) as store:
+        seconds, (added, findings) = timed(
+            lambda: store.receive("extra", page | {"entries": rows}), 1
+        )
+    assert added == SIGNED_RECORDS, findings
+    print(f"collect checks and stores {added / seconds:.0f} records a second")
+    file = io.BytesIO("\n".join(text for _, text in rows).encode())
+    keys = {(None, signing.public_key(key))}
+    seconds, verdict = timed(
+        lambda: verification.verify(verification.read_records(file), keys), 1
+    )
+    print(f"certificate verify checks {verdict.signed / seconds:.0f} records a second")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--records", type=int, default=1_000_000)
+    parser.add_argument("--keep", type=pathlib.Path, help="Build it here, or reuse it.")
+    arguments = parser.parse_args()
+    logging.disable()
+    with tempfile.TemporaryDirectory() as directory:
+        tenancy = real_tenancy(pathlib.Path(directory))
+        path = arguments.keep or pathlib.Path(directory, "archive.db")
+        if not path.exists():
+            build(path, tenancy, arguments.records)
+        queries(path)
+        intake(path, tenancy)
+
+
+if __name__ == "__main__":
+    main()

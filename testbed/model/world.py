@@ -99,6 +99,7 @@ class World(base.Cleaner):
         self.paused = False
         self.now = 0.0
         self.steps_to_crash = None
+        self.observer = observer.Observer()
         self._uuids = (f"provider-{n}" for n in itertools.count())
         self.start()
 
@@ -117,7 +118,7 @@ class World(base.Cleaner):
             self,
             self.cleaners(),
             self.settings,
-            observer.Observer(),
+            self.observer,
             clock=lambda: self.now,
             spawn=self.tasks.append,
         )

@@ -57,11 +57,19 @@ def retrying(when: tenacity.retry_base, function: _Function) -> _Function:
 
     The limit is one of time, so one retry inside another adds no attempts.
     """
+
+    # The tenacity of nova 27 tells a callback's signature by the name retry_state.
+    def is_late(retry_state: Any) -> bool:
+        return bool(retry_state.seconds_since_start >= CONFLICT_SECONDS)
+
+    def last_outcome(retry_state: Any) -> Any:
+        return retry_state.outcome.result()
+
     return tenacity.retry(
         retry=when,
         wait=tenacity.wait_random_exponential(0.1, max=2),
-        stop=lambda state: (state.seconds_since_start or 0) >= CONFLICT_SECONDS,
-        retry_error_callback=lambda state: state.outcome and state.outcome.result(),
+        stop=is_late,
+        retry_error_callback=last_outcome,
     )(function)  # type: ignore[return-value]
 
 

@@ -7,11 +7,15 @@ from placement.objects import allocation
 
 from testbed.embedded import busy_pool, cloud
 
+READS_USAGE = "_provider_usage_summary"
+if not hasattr(allocation, READS_USAGE):
+    READS_USAGE = "_check_capacity_exceeded"
+
 
 class Overlapping(busy_pool.BusyCloud):
     def overtaken(self, rival):
         """Run a rival once, just after a write's transaction has read the usage."""
-        read, rivals = allocation._provider_usage_summary, [rival]
+        read, rivals = getattr(allocation, READS_USAGE), [rival]
 
         def read_and_be_overtaken(*args):
             result = read(*args)
@@ -20,9 +24,7 @@ class Overlapping(busy_pool.BusyCloud):
             return result
 
         self.addCleanup(lambda: self.assertEqual([], rivals))
-        return mock.patch.object(
-            allocation, "_provider_usage_summary", read_and_be_overtaken
-        )
+        return mock.patch.object(allocation, READS_USAGE, read_and_be_overtaken)
 
     def confirm_while_the_pool_changes(self):
         self.add_hosts("host1", "host2")

@@ -85,10 +85,10 @@ def duration(typed: str) -> int:
 
 REPLY_TIMEOUT = argument(
     "--reply-timeout",
-    "How long to wait for each host, from a controller. Default: 3s.",
+    "How long to wait for each host, from a controller. Default: 2s.",
     metavar="TIME",
     type=duration,
-    default=3,
+    default=2,
 )
 
 

@@ -24,6 +24,13 @@ TOPICS = {
     "nova-conductor": "conductor",
     "nova-scheduler": "scheduler",
 }
+_OVERRIDES = {
+    # Or our reply queue could get the name of a running service's.
+    "use_queue_manager": False,
+    # A connection takes longer to open than to send many requests on.
+    "rpc_conn_pool_size": 4,
+    "conn_pool_min_size": 1,
+}
 _THREADS = 64
 #: For a service that nova counts as down.
 _SHORT_TIMEOUT = 1
@@ -33,17 +40,17 @@ _NOT_OURS = "It runs an earlier nova-pcicare or none, or has remote_commands off
 
 
 class Remote:
+    """Its connections end with the process, as nova-manage's do."""
+
     def __init__(self, conf: Any) -> None:
         self._conf = conf
         self._transports: dict[str | None, Any] = {}
-        self._stuck = False
         oslo_messaging.set_transport_defaults("nova")
         for group, options in opts.list_opts():
-            if any(option.dest == "use_queue_manager" for option in options):
-                # Or our reply queue would get the name of the service's whose
-                # configuration this is, and take its answers.
-                conf.register_opts(options, group)
-                conf.set_override("use_queue_manager", False, group)
+            # Older releases leave some of their own options to the service.
+            conf.register_opts(options, group)
+            for name in _OVERRIDES.keys() & {option.dest for option in options}:
+                conf.set_override(name, _OVERRIDES[name], group)
 
     def ask(
         self, operation: str, arguments: Mapping[Service, Any], timeout: float
@@ -76,13 +83,8 @@ class Remote:
                 answer = answers.get(timeout=max(deadline - time.monotonic(), 0))
                 left.remove(answer[0])
                 yield answer
-        self._stuck |= bool(left)
         for service in left:
             yield service, _no_broker(service, "it did not answer")
-
-    def close(self) -> None:
-        for transport in () if self._stuck else self._transports.values():
-            transport.cleanup()
 
     def _client(self, service: Service, timeout: float) -> Any:
         url = service.transport_url

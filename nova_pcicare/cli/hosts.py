@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
 from typing import Any
 
 from cliff import lister
@@ -34,9 +33,9 @@ class List(commands.Command, lister.Lister):
             if service.binary == _API
         ]
         asked: Any = {s: {} for s in found.services if s.binary in remote.TOPICS}
-        with contextlib.closing(remote.Remote(self.app.conf)) as services:
-            answers = services.ask("status", asked, parsed_args.reply_timeout)
-            rows += [_row(service, _said(service, said)) for service, said in answers]
+        services = remote.Remote(self.app.conf)
+        answers = services.ask("status", asked, parsed_args.reply_timeout)
+        rows += [_row(service, _said(service, said)) for service, said in answers]
         rows.sort(key=lambda row: (row["service"], row["host"], row["cell"]))
         return commands.table(COLUMNS, rows, parsed_args.formatter)
 

@@ -49,7 +49,9 @@ class App(app.App):
         # What the service logs, a command prints as its result.
         logging.getLogger("nova_pcicare.devices").setLevel(logging.ERROR)
         if not self.options.debug:
-            for name in ("oslo.messaging", "oslo_messaging"):
+            # Importing oslo.messaging prints a screen of deprecation warnings.
+            logging.captureWarnings(True)
+            for name in ("oslo.messaging", "oslo_messaging", "py.warnings"):
                 logging.getLogger(name).setLevel(logging.CRITICAL)
 
     def interact(self) -> None:

@@ -67,6 +67,9 @@ class FleetCloud(cloud.JudgedCloud):
             f"[pcicare]\nstate_dir = {self.state_dir}/none\n"
         )
         client = self.placement_client()
+        if "--reply-timeout" not in arguments:
+            # The default is for a host that has a CPU to itself.
+            arguments = *arguments, "--reply-timeout", str(cloud.PATIENCE)
         with (
             mock.patch.object(cells, "connect", self._connect),
             mock.patch.object(connection, "placement_client", return_value=client),

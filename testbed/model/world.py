@@ -45,6 +45,8 @@ class Drive:
     vfio: bool = False
     #: Not even a probe does.
     mute: bool = False
+    #: An operator has let its data go to the project that wrote it.
+    given_back: bool = False
     #: An operator has asked for it to be kept.
     held: bool = False
     #: Its data is wanted until then, unless an operator gives it up.
@@ -93,6 +95,8 @@ class World(base.Cleaner):
         }
         self.living = {}
         self.causes = {}
+        #: Of servers that name theirs. The others are all of "project".
+        self.projects = {}
         self.dead_moves = set()
         self.unreachable = set()
         self.cleaner_error = None
@@ -198,7 +202,13 @@ class World(base.Cleaner):
         slot.write_provider()
 
     def claim(self, slot, server):
-        self.service.claim([self.device(slot)], server, "project", 0)
+        project = self.projects.get(server)
+        # Only a build can have a drive that was given back.
+        building = project is not None
+        self.service.claim(
+            [self.device(slot)], server, project or "project", 0, building
+        )
+        self.reconciler.unstarted.discard(server)
         slot.claim, slot.expected = server, slot.drive
 
     def define(self, slot, server):
@@ -209,7 +219,9 @@ class World(base.Cleaner):
         drive = slot.drive
         if drive is None:
             raise host.Refused("by libvirt")
-        assert drive.tenant in (None, server), "never dirty"
+        theirs = self.projects.get(drive.tenant, "project") == self.projects.get(server)
+        given_back = drive.given_back and theirs
+        assert drive.tenant in (None, server) or given_back, "never dirty"
         assert drive in (slot.expected, slot.replacement), "never dirty: not its drive"
         slot.domain = drive.tenant = server
         slot.expected, slot.replacement, slot.running = drive, None, True
@@ -363,7 +375,7 @@ class World(base.Cleaner):
             raise self.cleaner_error
         drive = self._opened(job.device)
         job.save_checkpoint({"started": True})
-        drive.tenant, drive.wanted_until = None, 0
+        drive.tenant, drive.wanted_until, drive.given_back = None, 0, False
         drive.erasures += 1
         self.step()
         return base.Report("model", "clear", serial=drive.serial)

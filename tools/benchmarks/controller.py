@@ -1,7 +1,8 @@
 """What a command on a controller costs in a large fleet, over a real RabbitMQ.
 
-The hosts are simulated: one process has a real ledger, our real endpoint and an RPC
-server for each. Nova's tables are in SQLite. It needs Debian's rabbitmq-server.
+The hosts are simulated: each has a real ledger, queue and endpoint, but one thread
+answers for all, since 500 RPC servers would take the CPU from the command. Nova's
+tables are in SQLite. It needs Debian's rabbitmq-server.
 """
 
 import argparse
@@ -9,6 +10,7 @@ import collections
 import contextlib
 import functools
 import json
+import logging
 import os
 import pathlib
 import socket
@@ -17,10 +19,10 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 
-from oslo_config import cfg
-import oslo_messaging
+import kombu
 import tenacity
 
 from nova_pcicare.boundary import messaging
@@ -99,7 +101,7 @@ def write_controller(home, url, hosts):
     )
 
 
-def start_host(home, transport, name):
+def make_host(home, name):
     settings = world.make_settings(home, name)
     ledger = Ledger(home, name, settings.history_per_device)
     ledger.create_if_missing()
@@ -110,12 +112,34 @@ def start_host(home, transport, name):
             tables.put(record.taken(os.urandom(16).hex()) if slot % 4 else record)
     host = HostLedger(settings, ledger, remote=True)
     operations = {key: functools.partial(run, host) for key, run in OPERATIONS.items()}
-    target = oslo_messaging.Target(topic=messaging.TOPIC, server=name)
-    server = oslo_messaging.get_rpc_server(
-        transport, target, [messaging.Endpoint(operations)], executor="threading"
-    )
-    server.start()
-    return server
+    return messaging.Endpoint(operations)
+
+
+def serve(url, endpoints, ready):
+    """Answer for every host whose endpoint is not None, in oslo.messaging's format."""
+    connection = kombu.Connection(url.replace("rabbit", "amqp"))
+    channel, exchange = connection.channel(), kombu.Exchange("nova", "topic")
+    exchange.durable = False
+    replies = kombu.Producer(channel)
+
+    def answer(body, message):
+        request = json.loads(body["oslo.message"])
+        endpoint = endpoints[message.delivery_info["routing_key"].partition(".")[2]]
+        reply = {"result": endpoint.request(None, **request["args"]), "failure": None}
+        reply |= {"ending": True, "_msg_id": request["_msg_id"]}
+        envelope = body | {"oslo.message": json.dumps(reply)}
+        replies.publish(envelope, routing_key=request["_reply_q"])
+
+    for host, endpoint in endpoints.items():
+        name = f"{messaging.TOPIC}.{host}"
+        queue = kombu.Queue(name, exchange, name, durable=False)(channel)
+        queue.declare()
+        if endpoint:
+            kombu.Consumer(channel, [queue], True, callbacks=[answer]).consume()
+    ready.set()
+    with contextlib.suppress(OSError, *connection.connection_errors):
+        while True:
+            connection.drain_events()
 
 
 def measure(home, title, *words):
@@ -143,17 +167,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--hosts", type=int, default=500)
     hosts = [f"host{number}" for number in range(parser.parse_args().hosts)]
-    oslo_messaging.set_transport_defaults("nova")
     with tempfile.TemporaryDirectory() as scratch:
         home = pathlib.Path(scratch)
         with broker(home) as url:
             write_controller(home, url, hosts)
-            transport = oslo_messaging.get_rpc_transport(cfg.CONF, url)
-            servers = [start_host(home, transport, name) for name in hosts]
-            # Their queues stay, and the last to be asked delay the list most.
-            for server in servers[-DEAD:]:
-                server.stop()
-                server.wait()
+            # The dead are asked last, which delays the list most.
+            endpoints = {name: make_host(home, name) for name in hosts[:-DEAD]}
+            endpoints |= dict.fromkeys(hosts[-DEAD:])
+            ready = threading.Event()
+            threading.Thread(target=serve, args=(url, endpoints, ready)).start()
+            assert ready.wait(120)
 
             listed = measure(home, "device list", "device", "list", "-f", "json")
             found = collections.Counter(row["state"] for row in json.loads(listed))
@@ -164,9 +187,8 @@ def main():
             measure(home, "hold", "device", "hold", "81:00.0", "--host", "host0")
             measure(home, "clean", "device", "clean", "81:04.0", "--host", "host0")
             measure(home, "pause", "pause", "--host", "host0")
-    # Stopping 500 servers one by one would take minutes.
-    os._exit(0)
 
 
 if __name__ == "__main__":
+    logging.disable()
     main()

@@ -91,9 +91,9 @@ class HostCommand(Command):
         # Here, so that a command on a compute host does not pay for its imports.
         from nova_pcicare.devices.commands.other_hosts import OtherHosts
 
-        with OtherHosts(self.app.conf, names, parsed_args.reply_timeout) as others:
-            self.others, self.hosts = others, list(others.services)
-            return super().run(parsed_args)
+        self.others = OtherHosts(self.app.conf, names, parsed_args.reply_timeout)
+        self.hosts = list(self.others.services)
+        return super().run(parsed_args)
 
     def needs_host(self, parsed_args: argparse.Namespace) -> bool:
         """Would it be a slip to take all hosts by default?"""

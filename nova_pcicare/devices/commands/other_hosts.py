@@ -25,12 +25,6 @@ class OtherHosts:
         self.services = {service.host: service for service in chosen}
         self._remote = remote.Remote(conf)
 
-    def __enter__(self) -> OtherHosts:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self._remote.close()
-
     def ask(
         self, operation: str, arguments: Mapping[str, Mapping[str, Any]]
     ) -> Iterator[tuple[str, Any]]:

@@ -5,7 +5,7 @@ import json
 from nova_pcicare.devices import traits
 from testbed.embedded import cloud, fleet
 
-IMPATIENT = ("--reply-timeout", "1")
+IMPATIENT = ("--reply-timeout", "3")
 
 
 class ListingTest(fleet.FleetCloud):

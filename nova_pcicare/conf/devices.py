@@ -72,7 +72,7 @@ OPTS: list[cfg.Opt] = [
         default=1000,
         min=10,
         help="How many history entries, and how many certificates, the ledger keeps "
-        "for each PCI address.",
+        "for each PCI address. Its journal keeps three times as many records.",
     ),
     cfg.StrOpt(
         "metrics_file",

@@ -7,6 +7,7 @@ import json
 import logging
 import pathlib
 import random
+import resource
 import statistics
 import subprocess
 import sys
@@ -75,12 +76,18 @@ def build(path, tenancy, count):
 
 
 def timed(work, repeats=5):
+    """Return the median elapsed time and CPU time, and the result."""
     times = []
     for _ in range(repeats):
-        started = time.perf_counter()
+        started, used = time.perf_counter(), cpu()
         result = work()
-        times.append(time.perf_counter() - started)
-    return statistics.median(times), result
+        times.append((time.perf_counter() - started, cpu() - used))
+    return *map(statistics.median, zip(*times)), result
+
+
+def cpu():
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
 
 
 def ask(path, query):
@@ -102,12 +109,15 @@ def queries(path):
         ("--project", project := sample["project_id"], Query(project=project)),
         ("--since", yesterday, Query(since=yesterday)),
     ):
-        seconds, rows = timed(lambda query=query: ask(path, query))
+        seconds, used, rows = timed(lambda query=query: ask(path, query))
         words = [sys.executable, "-c", "from nova_pcicare.cli import main; main.main()"]
         words += ["audit", "--archive", str(path), option, value, "-f", "json"]
-        whole, ran = timed(lambda w=words: subprocess.run(w, capture_output=True))
+        *whole, ran = timed(lambda w=words: subprocess.run(w, capture_output=True))
         assert json.loads(ran.stdout) == rows, ran.stderr
-        print(f"{option}: {len(rows)} rows in {seconds:.3f} s; command {whole:.2f} s")
+        print(
+            f"{option}: {len(rows)} rows in {seconds:.3f} s ({used:.3f} s of CPU); "
+            f"the command {whole[0]:.2f} s ({whole[1]:.2f} s of CPU)"
+        )
 
 
 def intake(path, tenancy):
@@ -122,17 +132,17 @@ def intake(path, tenancy):
         rows.append(((chain, index + 1, previous), json.dumps(entry)))
     page = {"head": rows[-1][0], "found": True, "pruned": 0, "more": False}
     with archive.opened(path) as store:
-        seconds, (added, findings) = timed(
+        _, used, (added, findings) = timed(
             lambda: store.receive("extra", page | {"entries": rows}), 1
         )
     assert added == SIGNED_RECORDS, findings
-    print(f"collect checks and stores {added / seconds:.0f} records a second")
+    print(f"collect checks and stores {added / used:.0f} records a CPU second")
     file = io.BytesIO("\n".join(text for _, text in rows).encode())
     keys = {(None, signing.public_key(key))}
-    seconds, verdict = timed(
+    _, used, verdict = timed(
         lambda: verification.verify(verification.read_records(file), keys), 1
     )
-    print(f"certificate verify checks {verdict.signed / seconds:.0f} records a second")
+    print(f"verify checks {verdict.signed / used:.0f} records a CPU second")
 
 
 def main():

@@ -89,4 +89,5 @@ class Journal(entries.Entries):
 
     def _link(self, clause: str, *values: int) -> Link | None:
         query = f"SELECT chain, sequence, id FROM journal {clause}"
-        return next(map(Link._make, self.connection.execute(query, values)), None)
+        rows = self.connection.execute(query, values)
+        return next((Link(*row) for row in rows), None)

@@ -176,6 +176,8 @@ class _Drives:
             yield (entry := following)
             seen.add(entry["id"])
             serial = entry.get("serial") or serial
+            if entry.get("written_off") and entry.get("fate") == "destroyed":
+                serial = None  # Whatever turns up under that number is another drive.
             if entry["event"] in (*_ARRIVALS, Event.DEPARTED):
                 away = entry["event"] == Event.DEPARTED
             # A host that was off notices a departure after the drive has arrived.
@@ -189,7 +191,7 @@ class _Drives:
                 for arrival in self._arrivals.get(serial, ())
                 if arrival["id"] not in seen
                 and arrival["chain"] != entry["chain"]
-                and arrival["time"] >= last_here
+                and arrival["time"] > last_here
                 and (following is None or arrival["time"] <= following["time"])
                 # Serial numbers can repeat, so the drive must be known to have gone.
                 and (away or _place(arrival) == _place(entry))

@@ -74,8 +74,10 @@ class AuditTest(fleet.FleetCloud):
             self.save("one", *words),
             self.save("all", "audit", "export", *archive),
         ):
-            said = self.operate("certificate", "verify", file, "--key", keys)
-            self.assertIn("Verified", said)
+            status, said, _ = self.run_command(
+                "certificate", "verify", file, "--key", keys, host="auditor"
+            )
+            self.assertEqual(0, status, said)
 
     def test_data_that_was_given_back_is_erased_with_its_next_servers(self):
         self.flags(group="pcicare", erase_delay=["delete:3600"])

@@ -1,7 +1,9 @@
 """What became of a server's data, by a host's journal and by the archive."""
 
 import argparse
+import itertools
 import pathlib
+import shutil
 import time
 from unittest import mock
 
@@ -10,15 +12,17 @@ from hypothesis import stateful
 from nova_pcicare.cleaners import base
 from nova_pcicare.devices.audit import archive, inquiry
 from nova_pcicare.devices.commands import audit
+from nova_pcicare.devices.ledger import journal as ledger_journal
 from nova_pcicare.devices.ledger.entries import Query
 from nova_pcicare.devices.operations import host_ledger, journal
-from nova_pcicare.devices.rules import requests
+from nova_pcicare.devices.rules import requests, tenancies
 from nova_pcicare.devices.rules.states import Cause
 from testbed.model import model as any_order
 from testbed.model import world
 from tests.unit.devices import audit_case
 
 EVER = "--since", "2000-01-01"
+EXAMPLES = 120
 KEPT = Cause.EVACUATE
 
 
@@ -200,15 +204,34 @@ class ArchiveTest(audit_case.AuditTestCase):
         model.boot(slot, "across")
         self.collect()
         model.reconciler.ledger.path.unlink()
-        model.run()
-        model.leave(slot)
-        model.run()
+        with days_later(0.1):
+            model.run()
+            model.leave(slot)
+            model.run()
 
         self.collect(findings=["new-ledger"])
 
         self.assertEqual(
             [("across", "erased"), ("before", "erased")],
             self.outcomes(*EVER, *self.archive),
+        )
+
+    def test_an_erase_in_another_ledger_counts_only_if_it_came_later(self):
+        with days_later(0):  # All in one second.
+            model, slot = self.add_host(serials="A", clean_new_devices=True)
+            model.run()
+            ledger = model.reconciler.ledger.path
+            backup = ledger.read_bytes()
+            self.collect()
+            ledger.unlink()
+            model.run()
+            model.boot(slot, "tenant")
+            self.collect(findings=["new-ledger"])
+            ledger.write_bytes(backup)
+            self.collect(findings=["new-ledger"])
+
+        self.assertEqual(
+            [("tenant", "in-use")], self.outcomes(*EVER, *self.archive, status=3)
         )
 
     def test_a_restored_backup_is_reported_and_both_branches_are_kept(self):
@@ -273,6 +296,21 @@ class ArchiveTest(audit_case.AuditTestCase):
             self.outcomes("--server", "resident", *self.archive, status=3),
         )
 
+    def test_a_destroyed_drive_is_not_taken_for_one_of_its_serial_number(self):
+        model, slot = self.add_host(serials="A")
+        self.tenancy(model, slot, "tenant", KEPT)
+        slot.plug(None)
+        model.run(rounds=1)
+        self.command("device", "retire", "A", "--as", "destroyed")
+        with days_later(0.1):
+            self.add_host("host2", "A", clean_new_devices=True)[0].run()
+        self.collect()
+        self.collect("host2")
+
+        self.assertEqual(
+            [("tenant", "departed")], self.outcomes(*EVER, *self.archive, status=3)
+        )
+
     def test_an_archive_that_is_no_longer_fed_says_so(self):
         model, slot, _ = self.add_host()
         self.tenancy(model, slot, "tenant")
@@ -329,6 +367,20 @@ class EarlierLedgerTest(audit_case.AuditTestCase):
 class Audited(any_order.Machine):
     """Collects after every event, and compares the archive with the real drives."""
 
+    def __init__(self):
+        super().__init__()
+        # Several records a second, and the same in every run.
+        ticks = itertools.count()
+        self.clock = mock.patch.object(
+            ledger_journal, "time", mock.Mock(time=lambda: next(ticks) // 4)
+        )
+        self.clock.start()
+
+    def teardown(self):
+        self.clock.stop()
+        if self.world:
+            shutil.rmtree(self.directory)
+
     @stateful.invariant()
     def no_data_that_exists_reads_as_erased(self):
         host = host_ledger.HostLedger(self.world.settings, self.world.reconciler.ledger)
@@ -346,4 +398,14 @@ class Audited(any_order.Machine):
 
 class AnyOrderTest(audit_case.AuditTestCase):
     def test_no_data_that_exists_reads_as_erased(self):
-        any_order.explore(40, machine=Audited)
+        any_order.explore(EXAMPLES, machine=Audited)
+
+    def test_the_model_sees_a_release_taken_for_an_erase(self):
+        def credulous(tenancy, entry):
+            tenancy.erase = entry if entry["event"] == "released" else None
+
+        self.patch(tenancies.Tenancy, "take", credulous)
+        error = self.assertRaises(
+            AssertionError, any_order.explore, EXAMPLES, machine=Audited
+        )
+        self.assertIn("reads as erased", str(error))

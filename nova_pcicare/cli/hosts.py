@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import argparse
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cliff import lister
 
 from nova_pcicare import commands, errors
-from nova_pcicare.boundary import cells, remote
 from nova_pcicare.devices.rules import certificate
+
+if TYPE_CHECKING:
+    from nova_pcicare.boundary import cells
 
 COLUMNS = ["host", "service", "cell", "state", "release", "nova", "parts", "mode"]
 COLUMNS += ["paused", "last_pass", "note"]
@@ -24,6 +26,9 @@ class List(commands.Command, lister.Lister):
     arguments = [commands.REPLY_TIMEOUT]
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
+        # Here, since cliff imports every command for each one that is run.
+        from nova_pcicare.boundary import cells, remote
+
         found = cells.Cells(self.app.conf)
         for cell, cause in found.unreadable.items():
             self.warn(f"Controllers of cell {cell} are left out: {cause}")
@@ -41,7 +46,7 @@ class List(commands.Command, lister.Lister):
 
 
 def _said(service: cells.Service, answer: Any) -> dict[str, Any]:
-    if isinstance(answer, errors.Unsupported) and service.binary != cells.COMPUTE:
+    if isinstance(answer, errors.Unsupported) and service.binary != "nova-compute":
         return {"state": "no-hooks", "note": _NO_HOOKS}
     if isinstance(answer, errors.PciCareError):
         return {"state": answer.code, "note": str(answer)}

@@ -129,7 +129,7 @@ class CommandsTest(testtools.TestCase):
     def test_the_read_only_commands_import_no_nova(self):
         script = (
             "import sys; from nova_pcicare.cli import main; "
-            "assert not main.main() and 'nova' not in sys.modules"
+            "assert not main.main() and not {'nova', 'sqlalchemy'} & set(sys.modules)"
         )
         words = ["device", "list", "--config-file", self.settings]
         subprocess.run(

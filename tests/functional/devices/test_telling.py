@@ -27,6 +27,10 @@ class ServerEventsTest(cloud.JudgedCloud):
         self.wait_until(lambda: names() == actions, names)
         return self.events(server)
 
+    def all_was_dealt_with(self):
+        with self.reconciler().ledger.reading() as tables:
+            return tables.cursor("server events") == tables.journal.head().sequence
+
     def test_a_deleted_server_shows_its_erase_and_nothing_of_the_host(self):
         (drive,) = self.add_host()
         server = self.boot()
@@ -104,7 +108,7 @@ class ServerEventsTest(cloud.JudgedCloud):
         unseen = self.boot()
         self.delete(unseen)
         self.assert_comes_back(drive)
-        self.settle()
+        self.wait_until(self.all_was_dealt_with, "the journal to be followed")
 
         self.flags(group="pcicare", server_events=True)
         self.restart()

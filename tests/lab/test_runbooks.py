@@ -1,0 +1,236 @@
+"""Each runbook of the manual, followed from the controller over RabbitMQ."""
+
+import json
+import shutil
+import subprocess
+import tempfile
+
+from testbed.lab import api, control_plane, layout, node
+from testbed.lab.processes import wait_for
+from tests.lab import base
+
+A, B = map(base.Drive, node.DRIVES.values())
+LEDGER = f"/var/lib/nova/pcicare/{node.HOST}.sqlite"
+#: The last release with ledger format 2, and without remote commands.
+EARLIER = "eff6346"
+#: The node is emulated, and slow.
+ON_THE_NODE = ("--host", node.HOST, "--reply-timeout", "120")
+
+
+class RunbookTestCase(base.LabTestCase):
+    def run_command(self, *words, status=0):
+        result = subprocess.run(
+            ["nova-pcicare", "--config-file", control_plane.NOVA_CONF, *words],
+            env=control_plane.ENVIRONMENT,
+            cwd=layout.STATE,
+            capture_output=True,
+            text=True,
+        )
+        self.assertEqual(status, result.returncode, result.stdout + result.stderr)
+        return result.stdout
+
+    def operate(self, *words, status=0):
+        return self.run_command(*words, *ON_THE_NODE, status=status)
+
+    def rows(self, *words, status=0):
+        return json.loads(self.operate(*words, "-f", "json", status=status))
+
+    def wait_for_drive(self, drive, **expected):
+        def shown():
+            rows = self.rows("device", "list")
+            wanted = {"serial": drive.controller.serial, **expected}.items()
+            return any(wanted <= row.items() for row in rows)
+
+        wait_for(f"{drive.controller.serial} to be {expected}", shown, pause=2)
+
+    def tenant_on(self, drive):
+        drive.wait_until_offered()
+        server = self.create_server(drive.flavor)
+        drive.plant()
+        return server
+
+    def assert_comes_back_clean(self, drive):
+        drive.wait_until_offered()
+        self.assertEqual(0, drive.namespaces_with_tenant_bytes())
+
+    def act(self, server, action, status):
+        api.compute("POST", f"/servers/{server}/action", {action: None})
+        self.wait_for_server(server, status)
+
+
+class Runbooks(RunbookTestCase):
+    def setUp(self):
+        super().setUp()
+        self.need_node()
+
+    def test_the_services_are_listed(self):
+        listed = self.run_command("host", "list", *ON_THE_NODE[2:], "-f", "json")
+        up = {row["service"] for row in json.loads(listed) if row["state"] == "up"}
+        self.assertEqual({"nova-compute", "nova-conductor", "nova-scheduler"}, up)
+
+    def test_a_mistaken_delete_and_then_an_audit(self):
+        server = self.tenant_on(A)
+        self.operate("pause", "--reason", "in place of an erase_delay")
+        self.delete_server(server)
+        self.wait_for_drive(A, state="dirty")
+
+        self.operate("device", "hold", server, "--reason", "deleted by mistake")
+        self.operate("resume")
+        self.operate("device", "give-back", server, "--for", "1h")
+        wait_for(
+            "placement to show it",
+            lambda: "given-back" in self.openstack("pcicare device list -f value"),
+        )
+        second = self.create_server(A.flavor)
+        self.assertTrue(A.is_intact())
+        (row,) = self.rows("audit", "--server", server, status=3)
+        self.assertEqual("given-back", row["outcome"])
+
+        self.delete_server(second)
+        self.assert_comes_back_clean(A)
+        self.audit(second)
+
+    def audit(self, server):
+        home = layout.STATE
+        archive = "--archive", home / "archive.db"
+        self.operate("audit", "collect", *archive)
+        said = self.run_command("audit", "--server", server, *archive, "-f", "json")
+        self.assertEqual(["erased"], [row["outcome"] for row in json.loads(said)])
+        for name, words in {
+            "proof.json": ("device", "certificate", server),
+            "keys.json": ("certificate", "keys"),
+        }.items():
+            (home / name).write_text(self.operate(*words, "-f", "json"))
+        self.run_command("certificate", "verify", "proof.json", "--key", "keys.json")
+        events = f"--os-compute-api-version 2.21 server event list {server}"
+        wait_for(
+            "the tenant's event", lambda: "device_erased" in self.openstack(events)
+        )
+
+    def test_retiring_a_working_drive(self):
+        server = self.tenant_on(B)
+        self.operate("device", "retire", B.controller.serial, "--reason", "worn")
+        self.delete_server(server)
+
+        self.wait_for_drive(B, state="retired")
+
+        self.assertEqual(0, B.namespaces_with_tenant_bytes())
+        self.assertEqual((1, 0), B.reserved_and_used())
+        self.operate("device", "release", B.controller.serial)
+        B.wait_until_offered()
+
+    def test_a_lost_ledger(self):
+        running, gone = self.tenant_on(A), self.tenant_on(B)
+        self.operate("pause")
+        self.delete_server(gone)
+        self.wait_for_drive(B, state="dirty")
+
+        node.guest.run(["rm", LEDGER])
+
+        wait_for("a new ledger", lambda: "Created the ledger" in self.log_since(gone))
+        self.wait_for_drive(A, state="in-use", server_uuid=running)
+        self.wait_for_drive(B, state="held")
+        self.assertTrue(A.is_intact() and B.is_intact())
+        self.operate("device", "release", "--all")
+        self.operate("resume")
+        self.assert_comes_back_clean(B)
+
+    def log_since(self, server):
+        return node.compute_log().partition(f"server {server} left")[2]
+
+
+class Downgrade(RunbookTestCase):
+    stage = 60
+
+    def test_down_and_up_again(self):
+        earlier = self.unpack_earlier_release()
+        self.need_node()
+        running, gone = self.tenant_on(A), self.tenant_on(B)
+        self.operate("device", "hold", gone)
+        self.delete_server(gone)
+        self.wait_for_drive(B, state="held")
+
+        node.stop_compute()
+        (packages,) = layout.VENV.glob("lib/python3*/site-packages")
+        switch = packages / "0-earlier.pth"
+        node.guest.write(switch, f"import sys; sys.path.insert(0, '{earlier}')\n")
+        self.addCleanup(node.guest.run, ["rm", "-f", switch])
+        node.guest.run(["mv", LEDGER, f"{LEDGER}.newer"])
+        self.need_node()
+
+        wait_for("the hold", lambda: B.state() == "held", pause=2)
+        impatient = "--host", node.HOST, "--reply-timeout", "5"
+        listed = self.run_command("device", "list", *impatient, "-f", "json")
+        (row,) = json.loads(listed)
+        self.assertIn(row["state"], ("host-no-answer", "host-older-release"))
+        self.run_command("device", "hold", running, *impatient)
+        self.delete_server(running)
+        wait_for("the second hold", lambda: A.state() == "held", pause=2)
+
+        node.stop_compute()
+        node.guest.run(["rm", switch])
+        self.need_node()
+        self.assertTrue(A.is_intact() and B.is_intact())
+        for drive in (A, B):
+            self.operate("device", "release", drive.address)
+            self.assert_comes_back_clean(drive)
+        node.guest.run(["test", "-s", f"{LEDGER}.format-2"])
+
+    def unpack_earlier_release(self):
+        git = ["git", "-C", layout.CHECKOUT, "archive", EARLIER]
+        source = subprocess.run(git, capture_output=True)
+        if source.returncode:
+            self.skipTest("This checkout has no history.")
+        target = layout.VENV.parent / "earlier"
+        shutil.rmtree(target, ignore_errors=True)
+        with tempfile.TemporaryDirectory() as scratch:
+            subprocess.run(
+                ["tar", "-x", "-C", scratch], input=source.stdout, check=True
+            )
+            install = "install", "--no-deps", "--no-build-isolation", "--no-index"
+            control_plane.run("pip", *install, "--target", target, scratch)
+        return target
+
+
+class ChangedHardware(RunbookTestCase):
+    stage = 75
+
+    def test_a_drive_is_replaced_and_turns_up_at_another_address(self):
+        self.need_node()
+        server = self.tenant_on(A)
+        self.act(server, "os-stop", "SHUTOFF")
+        spare = base.Drive(node.BYSTANDER)
+        for path in spare.files:
+            path.write_bytes(bytes(path.stat().st_size))
+        self.addCleanup(self.exchange)
+        self.exchange()
+        self.need_node()
+
+        self.wait_for_drive(spare, address=A.address)
+        wait_for("a rest", lambda: A.state() != "cleaning", pause=2)
+        self.operate("device", "replace", A.address, "--why", "it failed")
+        self.wait_for_drive(spare, state="in-use", server_uuid=server)
+        self.act(server, "os-start", "ACTIVE")
+        (departed,) = self.rows("device", "list", "--state", "departed")
+        self.assertEqual(A.controller.serial, departed["serial"])
+        self.operate("device", "retire", A.controller.serial, "--as", "returned")
+        self.assertEqual([], self.rows("device", "list", "--state", "departed"))
+
+        self.operate("pause")
+        specs = node.DEVICE_SPECS["pci"]["device_spec"]
+        shifted = json.dumps(json.loads(specs[0]) | {"address": spare.address})
+        self.need_node({"pci": {"device_spec": [*specs, shifted]}})
+        self.wait_for_drive(A, address=spare.address, state="held", present=True)
+        self.operate("resume")
+        self.assertTrue(A.is_intact())
+
+        self.operate("device", "release", A.controller.serial)
+        self.wait_for_drive(A, state="retired")
+        self.assertEqual(0, A.namespaces_with_tenant_bytes())
+        self.operate("device", "release", A.controller.serial)
+        self.delete_server(server)
+        A.wait_until_offered()
+
+    def exchange(self):
+        node.shut_down()
+        node.guest.swap_bays(A.controller, node.BYSTANDER)

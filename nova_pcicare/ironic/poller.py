@@ -38,6 +38,8 @@ class Poller:
         self._stopping = threading.Event()
         self._changed_at = time.monotonic()
         self._trouble: str | None = None
+        #: Wall-clock time, for people.
+        self.succeeded_at: float | None = None
 
     def start(self) -> None:
         """The first poll is complete when this returns, however long it takes."""
@@ -81,6 +83,7 @@ class Poller:
         except Exception:
             LOG.exception("A poll of Ironic's nodes failed. It will be repeated.")
         else:
+            self.succeeded_at = time.time()
             self._report(None)
 
     def _report(self, service: str | None, error: Exception | None = None) -> None:

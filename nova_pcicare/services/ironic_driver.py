@@ -25,7 +25,7 @@ class IronicDriver(driver.IronicDriver):  # type: ignore[misc]
         super().init_host(host)
         if "ironic" in parts:
             self.pcicare = parts["ironic"][0].DriverHooks(self)
-        self.pcicare_listener = listener.Listener(host, parts, None)
+        self.pcicare_listener = listener.Listener(host, parts, self.pcicare)
         LOG.info("nova-pcicare has started. %s", startup.summary(CONF, parts))
 
     def cleanup_host(self, host: str) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from importlib import metadata
 from typing import Any
 
@@ -23,11 +23,12 @@ USES = ("nova.manager:Manager.additional_endpoints",)
 _ON_CONTROLLERS = ("nova-conductor", "nova-scheduler")
 
 
-def _endpoint(parts: Iterable[str], devices: Any) -> messaging.Endpoint:
-    """``devices`` is the ``DeviceService``, if that part is on here."""
+def _endpoint(parts: Collection[str], part: Any) -> messaging.Endpoint:
+    """``part`` is the object of the devices' or Ironic's part, if one runs here."""
     off = errors.Unprotected("It does not look after devices; see [pcicare] features.")
-    operations = devices.operations() if devices else table.refusing(off)
-    health = devices.health if devices else dict
+    has_devices = part and "devices" in parts
+    operations = part.operations() if has_devices else table.refusing(off)
+    health = part.health if part else dict
     about = {
         "release": metadata.version("nova-pcicare"),
         "nova": metadata.version("nova"),
@@ -40,11 +41,11 @@ def _endpoint(parts: Iterable[str], devices: Any) -> messaging.Endpoint:
 class Listener:
     """Nova-compute's, on a topic of ours: stock hosts then log no errors."""
 
-    def __init__(self, host: str, parts: Iterable[str], devices: Any) -> None:
+    def __init__(self, host: str, parts: Collection[str], part: Any) -> None:
         self._server = None
         if CONF.pcicare.remote_commands:
             target = oslo_messaging.Target(topic=messaging.TOPIC, server=host)
-            self._server = rpc.get_server(target, [_endpoint(parts, devices)])
+            self._server = rpc.get_server(target, [_endpoint(parts, part)])
             self._server.start()
 
     def stop(self) -> None:

@@ -59,6 +59,8 @@ def _adapted(test):
             clean_new_devices=False,
         )
         paste = pathlib.Path(sys.prefix, "etc/nova/api-paste.ini")
+        # Nova 34's harness would not wait for that RPC server to stop.
+        test.flags(group="pcicare", remote_commands=False)
         test.flags(group="wsgi", api_paste_config=str(paste))
         test.useFixture(
             fixtures.MockPatchObject(driver, "load_compute_driver", load_ours)

@@ -111,9 +111,11 @@ class Fleet:
         """Ask one host for a pause. If it would not read that, hold all of these."""
         found = (self._placement.part(d.provider_uuid, "traits") for d in devices)
         pausable = [d for d, has in zip(devices, found) if traits.PAUSABLE in has]
-        self._add_trait(pausable, traits.PAUSE_REQUESTED)
-        for device in () if pausable else devices:
-            self.hold(device)
+        if pausable:
+            self._add_trait(pausable, traits.PAUSE_REQUESTED)
+        else:
+            # Not reserved as well: the host may be stock, and never unreserve them.
+            self._add_trait(devices, traits.HOLD_REQUESTED)
         return bool(pausable)
 
     def _add_trait(self, devices: list[Device], trait: str) -> None:

@@ -60,6 +60,9 @@ class DriverHooks:
             patching.on_objects(reservations, manager.rt)
         patching.on_objects(self, driver, manager)
 
+    def health(self) -> dict[str, Any]:
+        return {"last_pass": self.poller.succeeded_at}
+
     def stop(self) -> None:
         self.builds.cleanup.stop()
         self.poller.stop()

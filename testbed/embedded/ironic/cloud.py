@@ -76,7 +76,7 @@ class Cloud(integrated_helpers.ProviderUsageBaseTestCase):
         self.stub_out("futurist._thread.ThreadWorker.MAX_IDLE_FOR", 0.1)
         self.flags(group="ironic", api_retry_interval=1)
         self.flags(group="pcicare", ironic_watch_interval=NEVER)
-        self.flags(group="pcicare", ironic_node_wait=0)
+        self.flags(group="pcicare", ironic_node_wait=0, remote_commands=False)
         self.flags(group="quota", instances=-1, cores=-1, ram=-1)
         self.flags(reserved_host_memory_mb=0)
         self.wire = Wire()

@@ -240,6 +240,7 @@ class UnheardHostsTest(fleet.FleetCloud):
         self.assertIn("held in placement", self.operate("pause", "--all-hosts"))
 
         self.assertIn(traits.HOLD_REQUESTED, self.traits(drive))
+        self.assertEqual(0, self.reserved(drive))
 
 
 def controller_states(rows):

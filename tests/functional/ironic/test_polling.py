@@ -1,6 +1,7 @@
 """A poll asks only for what has changed, and misses nothing by that."""
 
 import datetime
+import time
 from unittest import mock
 from urllib import parse
 
@@ -29,6 +30,12 @@ class PollingTest(cloud.Cloud):
             (parse.urlparse(call.args[1]).path, call.kwargs["params"].get("limit"))
             for call in sent.call_args_list
         ]
+
+    def test_the_last_good_poll_is_known_for_the_list_of_hosts(self):
+        before = time.time()
+        self.idle(1)
+        (compute,) = self.computes.values()
+        self.assertGreater(compute.driver.pcicare.health()["last_pass"], before)
 
     def test_an_idle_poll_reads_one_node_whatever_other_shards_do(self):
         self.flags(group="ironic", shard="a")

@@ -34,8 +34,7 @@ class PollingTest(cloud.Cloud):
     def test_the_last_good_poll_is_known_for_the_list_of_hosts(self):
         before = time.time()
         self.idle(1)
-        (compute,) = self.computes.values()
-        self.assertGreater(compute.driver.pcicare.health()["last_pass"], before)
+        self.assertGreater(self.driver.pcicare.health()["last_pass"], before)
 
     def test_an_idle_poll_reads_one_node_whatever_other_shards_do(self):
         self.flags(group="ironic", shard="a")

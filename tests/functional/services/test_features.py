@@ -8,7 +8,7 @@ from nova.scheduler.client import report
 from nova_pcicare import errors
 from nova_pcicare.boundary import patching
 from nova_pcicare.services import controller
-from testbed.embedded import cloud
+from testbed.embedded import cloud, old_nova
 
 OF_POOLS = {"remove_provider_tree_from_instance_allocation", "reset"}
 
@@ -51,7 +51,8 @@ class FeaturesTest(cloud.Cloud):
         server = self.boot()
         self.delete(server)
         self.periodic()
-        self.assertEqual((server["id"], 1), (drive.tenant, self.reserved(drive)))
+        by_nova = int(old_nova.HAS_ONE_TIME_USE)
+        self.assertEqual((server["id"], by_nova), (drive.tenant, self.reserved(drive)))
         self.assertIn("put", self.hooked("host1"))
 
     def test_a_controller_gets_only_the_hooks_of_its_parts(self):

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 import contextlib
 import json
 import math
+import pkgutil
 import queue
 import threading
 import time
@@ -30,7 +31,10 @@ _OVERRIDES = {
     # A connection takes longer to open than to send many requests on.
     "rpc_conn_pool_size": 4,
     "conn_pool_min_size": 1,
+    # Their sender would keep the command from ending.
+    "metrics_enabled": False,
 }
+_METRICS = "oslo_messaging_metrics"
 _THREADS = 64
 #: For a service that nova counts as down.
 _SHORT_TIMEOUT = 1
@@ -46,8 +50,13 @@ class Remote:
         self._conf = conf
         self._transports: dict[str | None, Any] = {}
         oslo_messaging.set_transport_defaults("nova")
-        for group, options in opts.list_opts():
-            # Older releases leave some of their own options to the service.
+        groups = dict(opts.list_opts())
+        if _METRICS not in groups:
+            # Nova 27's oslo.messaging registers these only in the global configuration.
+            groups[_METRICS] = pkgutil.resolve_name(
+                f"oslo_messaging._metrics.client:{_METRICS}"
+            )
+        for group, options in groups.items():
             conf.register_opts(options, group)
             for name in _OVERRIDES.keys() & {option.dest for option in options}:
                 conf.set_override(name, _OVERRIDES[name], group)

@@ -42,6 +42,8 @@ class Overlapping(busy_pool.BusyCloud):
         return self.rested(server)["status"]
 
     def boot_twice_at_once_on_one_host(self):
+        if READS_USAGE != "_provider_usage_summary":
+            self.skipTest("This placement writes first, so the rival would wait on it.")
         self.add_hosts("host1")
         self.pool_of("host1")
         boot = functools.partial(self.launch, flavor=self.sized(50), expect=None)

@@ -75,8 +75,8 @@ def raise_if_not_permitted(error: OSError) -> None:
     if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
         raise HostFault(
             "permission",
-            f"The privileged daemon was refused: {error}. It needs the host's /dev, "
-            "a writable /sys and CAP_SYS_ADMIN.",
+            f"The privileged daemon was refused: {error}. It needs access to the "
+            "drives' nodes in /dev, a writable /sys and CAP_SYS_ADMIN.",
         ) from error
 
 

@@ -71,11 +71,18 @@ def privileged_daemon() -> Findings:
     from nova import utils
 
     priv_context.init(root_helper=shlex.split(utils.get_root_helper()))
-    for address in sorted(needy - set(privsep.check())):
+    accepted = set(privsep.check())
+    for address in sorted(needy - accepted):
         yield failure(
             f"The privileged daemon does not take {address} for one-time-use. Give "
             "it nova-compute's configuration, in [pcicare_privsep] helper_command."
         )
+    for address in sorted(needy & accepted):
+        if nodes := privsep.forbidden_nodes(address):
+            yield failure(
+                f"The privileged daemon may not open {', '.join(nodes)}, so {address} "
+                "waits. Make the container privileged, or allow it these devices."
+            )
 
 
 def host_access() -> Findings:
@@ -89,9 +96,10 @@ def host_access() -> Findings:
         yield from _drives()
     metrics = CONF.pcicare.metrics_file
     if metrics and not os.access(pathlib.Path(metrics).parent, os.W_OK):
-        yield warning(
-            f"[pcicare] metrics_file cannot be written. Create or mount the directory "
-            f"of {metrics}, and let nova's user write to it."
+        yield failure(
+            "[pcicare] metrics_file cannot be written, so nova-compute will not start. "
+            f"Create or mount the directory of {metrics}, and let nova's user write "
+            "to it."
         )
 
 
@@ -156,6 +164,13 @@ def state_directory() -> Findings:
         yield failure(f"{path} is on {kind}, where locks cannot be trusted. {fix}")
     if kind in _FLEETING_FILE_SYSTEMS:
         yield warning(f"{path} is on {kind}, so a restart may lose the ledger. {fix}")
+    names = sorted(ledger.stem for ledger in path.glob("*.sqlite"))
+    if names and CONF.host not in names:
+        yield warning(
+            f"{path} has no ledger for the host {CONF.host}, but has one for "
+            f"{', '.join(names)}. If that is this host, as in a new container, set "
+            "[DEFAULT] host to that name."
+        )
     _records()
 
 

@@ -37,6 +37,7 @@ def opened(address: str, name: str) -> Iterator[int]:
     try:
         descriptor = os.open(DEV / name, os.O_RDONLY | os.O_EXCL)
     except OSError as error:
+        errors.raise_if_not_permitted(error)
         raise (busy if error.errno == errno.EBUSY else missing)(name) from error
     try:
         number = os.fstat(descriptor).st_rdev

@@ -10,7 +10,7 @@ from typing import Any
 from oslo_config import cfg
 
 from nova_pcicare import errors, privsep
-from nova_pcicare.hardware import pci_address, writer_lock
+from nova_pcicare.hardware import disk_users, pci_address, writer_lock
 from nova_pcicare.privsep import device_spec, disk, pci, pci_facts, signatures
 from nova_pcicare.privsep.nvme import bulk, kernel_port, operations
 
@@ -25,6 +25,19 @@ def accepted_addresses() -> list[str]:
         path.name
         for path in sorted(pci.DEVICES.glob("*"))
         if device_spec.is_one_time_use(cfg.CONF, pci.Function(path.name))
+    ]
+
+
+@privsep.context.entrypoint
+def forbidden_nodes(address: str) -> list[str]:
+    function = _configured(address)
+    controllers = sorted(path.name for path in function.path.glob("nvme/*"))
+    nodes = (disk.DEV / name for name in (*controllers, *disk_users.disks(address)))
+    # This asks a container's device cgroup too, and opens nothing.
+    return [
+        str(node)
+        for node in nodes
+        if not os.access(node, os.R_OK | os.W_OK) and node.exists()
     ]
 
 

@@ -39,6 +39,9 @@ class StatusTest(cloud.Cloud):
         self.accepted = self.useFixture(
             fixtures.MockPatch("nova_pcicare.privsep.check", return_value=[ADDRESS])
         ).mock
+        self.forbidden = self.useFixture(
+            fixtures.MockPatch("nova_pcicare.privsep.forbidden_nodes", return_value=[])
+        ).mock
         self.useFixture(fixtures.MockPatch("oslo_privsep.priv_context.init"))
         self.mounts = self.useFixture(
             fixtures.MockPatch("psutil.disk_partitions", return_value=[DEVTMPFS])
@@ -160,7 +163,12 @@ class StatusTest(cloud.Cloud):
         (self.root / "pid").symlink_to("pid:[4026532201]")
         self.assert_complains("Host access", "WARNING.*PID namespace")
         self.flags(group="pcicare", metrics_file=str(self.root / "absent/a.prom"))
-        self.assert_complains("Host access", "WARNING.*metrics_file")
+        self.assert_complains("Host access", "FAILURE.*metrics_file")
+        self.forbidden.return_value = ["/dev/nvme0"]
+        self.assert_complains("Privileged daemon", "FAILURE.*may not open /dev/nvme0")
+        (ledger,) = self.state_dir.glob("*.sqlite")
+        self.flags(host="3f2a9c")
+        self.assert_complains("State directory", f"WARNING.*one for {ledger.stem}")
         with mock.patch("nova_pcicare.privsep.signatures._SEARCH_PATH", "/nowhere"):
             self.assert_complains("Host access", "FAILURE.*no blkid")
         with mock.patch("os.statvfs", return_value=mock.Mock(f_flag=os.ST_RDONLY)):

@@ -1,8 +1,10 @@
 """The daemon's own checks, called directly, on a sysfs made of files."""
 
+import errno
 import json
 import pathlib
 import shutil
+from unittest import mock
 
 import fixtures
 from nova.pci import whitelist
@@ -15,7 +17,7 @@ from nova_pcicare import privsep
 from nova_pcicare.cleaners import base, writer_lock
 from nova_pcicare.cleaners.reset import ResetCleaner
 from nova_pcicare.hardware import disk_users
-from nova_pcicare.privsep import device_spec, entrypoints, pci
+from nova_pcicare.privsep import device_spec, disk, entrypoints, pci
 from nova_pcicare.privsep.nvme import operations
 from testbed.simulator import simulated_drives, simulated_nvme
 
@@ -111,6 +113,27 @@ class DeviceSpecTest(SysfsTestCase):
         spec = {"devname": "eth7", "one_time_use": "1"}
         self.configure(spec, option="passthrough_whitelist")
         self.assertEqual([CARD, VIRTUAL], privsep.check())
+
+
+class NodeTest(SysfsTestCase):
+    def test_only_nodes_that_exist_and_are_refused_are_listed(self):
+        (pci.DEVICES / DRIVE / "nvme/nvme3").mkdir(parents=True)
+        self.patch(disk_users, "disks", lambda address: ["open", "closed", "absent"])
+        self.patch(disk, "DEV", self.root)
+        for name in ("nvme3", "open", "closed"):
+            (self.root / name).touch()
+        with mock.patch("os.access", lambda path, mode: path.name == "open"):
+            found = privsep.forbidden_nodes(DRIVE)
+        self.assertEqual([f"{self.root}/nvme3", f"{self.root}/closed"], found)
+
+    def test_a_refused_disk_is_told_from_a_missing_one(self):
+        self.patch(disk_users, "disks", lambda address: ["nvme3n1"])
+        for number, cause in (errno.EPERM, "permission"), (errno.ENOENT, "dev"):
+            with mock.patch("os.open", side_effect=OSError(number, "no")):
+                fault = self.assertRaises(
+                    base.HostFault, entrypoints.disk_size, DRIVE, "nvme3n1"
+                )
+            self.assertEqual(cause, fault.cause)
 
 
 class ArgumentTest(SysfsTestCase):
@@ -249,13 +272,25 @@ class ResetTest(SysfsTestCase):
 
 
 class StartTest(testtools.TestCase):
-    def test_a_daemon_that_does_not_start_names_the_fix(self):
+    def complaint(self, bounding_set):
+        status = pathlib.Path(self.useFixture(fixtures.TempDir()).path, "status")
+        status.write_text(f"CapEff:\t{0:016x}\nCapBnd:\t{bounding_set:016x}\n")
+        self.patch(privsep, "_PROCESS_STATUS", status)
         failure = daemon.FailedToDropPrivileges("exited non-zero (99)")
         self.useFixture(
             fixtures.MockPatchObject(privsep.context, "start", side_effect=failure)
         )
-        error = self.assertRaises(privsep.Unavailable, privsep.check)
-        self.assertIn("exec_dirs", str(error))
+        return str(self.assertRaises(privsep.Unavailable, privsep.check))
+
+    def test_a_daemon_that_does_not_start_names_the_fix(self):
+        self.assertIn("exec_dirs", self.complaint(0x1FFFFFFFFFF))
+
+    def test_it_names_the_capabilities_that_a_container_lacks(self):
+        dockers_default = 0xA80425FB
+        both = "needs CAP_SYS_ADMIN and CAP_DAC_READ_SEARCH,"
+        self.assertIn(both, self.complaint(dockers_default))
+        one = "needs CAP_DAC_READ_SEARCH,"
+        self.assertIn(one, self.complaint(dockers_default | 1 << 21))
 
     def test_the_filters_pass_our_context_with_novas_files_only(self):
         shipped = pathlib.Path(__file__).parents[3] / "etc/nova/rootwrap.d"

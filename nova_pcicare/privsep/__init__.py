@@ -69,6 +69,10 @@ def _unobtainable_capabilities() -> list[str]:
     return []
 
 
+def is_starting() -> bool:
+    return context.start_lock.locked()
+
+
 def check() -> list[str]:
     """Start the daemon, and return the one-time-use addresses that it accepts.
 

@@ -10,3 +10,6 @@ fixes:
   - |
     A disk that the privileged daemon may not open is reported as the host fault
     ``permission``, and no longer as missing from ``/dev``.
+  - |
+    A privileged daemon that is slow to start is a host fault. It no longer
+    counts as a failed clean, which could quarantine a sound device.

@@ -10,6 +10,7 @@ import threading
 import time
 from typing import Any, TypeVar, cast
 
+from nova_pcicare import privsep
 from nova_pcicare.cleaners import base
 from nova_pcicare.hardware.nvme import pages, port
 from nova_pcicare.privsep.nvme import operations
@@ -48,11 +49,20 @@ def patiently(work: Callable[[], Any], stop: threading.Event, seconds: float) ->
             outcome.set_exception(error)
 
     threading.Thread(target=run, name="pcicare-privileged", daemon=True).start()
-    deadline = time.monotonic() + seconds
+    deadline = daemons_deadline = time.monotonic() + seconds
     while not futures.wait([outcome], timeout=0.2).done:
         if stop.is_set():
             raise base.Interrupted("The clean was interrupted.")
-        if time.monotonic() > deadline:
+        if privsep.is_starting():
+            # That time is the host's, and not the device's.
+            deadline = time.monotonic() + seconds
+            if time.monotonic() > daemons_deadline:
+                raise privsep.Unavailable(
+                    "privsep",
+                    f"The privileged daemon has not started in {seconds:.0f} s. Check "
+                    "the host's load, and that sudo answers at once for nova's user.",
+                )
+        elif time.monotonic() > deadline:
             raise base.CleanFailed(
                 f"The device gave no answer in {seconds:.0f} s. See the kernel's log."
             )

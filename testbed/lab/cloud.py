@@ -5,7 +5,16 @@ import subprocess
 import sys
 import time
 
-from testbed.lab import api, ceph, control_plane, devstack, layout, node
+from testbed.lab import (
+    api,
+    card,
+    ceph,
+    control_plane,
+    devstack,
+    layout,
+    node,
+    second_host,
+)
 from testbed.lab.layout import ETC, LOGS, NAMESPACE, STATE
 from testbed.lab.processes import Daemon, side_by_side
 
@@ -65,7 +74,7 @@ def start(*, stock: bool, iommu: bool) -> None:
 def stop() -> None:
     """Logs and drives stay until the next start."""
     layout.READY.unlink(missing_ok=True)
-    for daemon in [*reversed(daemons()), *ceph.DAEMONS]:
+    for daemon in [*reversed(daemons()), *ceph.DAEMONS, second_host.DAEMON]:
         daemon.kill()
     if shutil.which("ip"):
         subprocess.run(["ip", "netns", "delete", NAMESPACE], capture_output=True)
@@ -80,9 +89,9 @@ def add_image(name: str, **properties: str) -> str:
 
 def _add_image_and_flavors() -> None:
     add_image(IMAGE)
-    for name in ("plain", *node.DRIVES):
+    for name in ("plain", card.FLAVOR, *node.DRIVES):
         flavor = {"id": name, "name": name, "ram": 64, "vcpus": 1, "disk": 1}
         api.compute("POST", "/flavors", {"flavor": flavor})
-    for name in node.DRIVES:
+    for name in (card.FLAVOR, *node.DRIVES):
         specs = {"extra_specs": {"pci_passthrough:alias": f"{name}:1"}}
         api.compute("POST", f"/flavors/{name}/os-extra_specs", specs)

@@ -207,6 +207,8 @@ class Guest:
             "cryptomgr.notests init_on_alloc=0 tsc=reliable",
             # On a busy machine, a guest has slept through its one-shot timer.
             "nohz=off highres=off",
+            # Another misjudged the TSC's rate, and its clock ran three times too fast.
+            "clocksource=hpet",
             f"guest_name={self.hostname} intel_iommu={'on' if self.iommu else 'off'}",
             *self.kernel_args,
         ]

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 import json
 from pathlib import Path
 import subprocess
+from typing import Any
 
-from testbed.lab import layout, settings
+from testbed.lab import card, commands, layout, settings
+from testbed.lab.container import Container
 from testbed.lab.guest import Controller, Guest, Namespace
-from testbed.lab.layout import BIN, LOGS, STATE
+from testbed.lab.layout import LOGS, STATE
 from testbed.lab.processes import LabError, wait_for
 
 HOST = "node_1"
@@ -38,8 +41,10 @@ guest = Guest(
         *("-device", "virtio-net,netdev=net,romfile="),
         *("-drive", f"if=virtio,format=raw,file={HOME}/disk.img"),
         *("-virtfs", f"local,path={LOGS},mount_tag=logs,security_model=none"),
+        *card.QEMU_ARGUMENTS,
     ],
 )
+container = Container(guest)
 
 
 def _resource_class(name: str) -> str:
@@ -49,8 +54,11 @@ def _resource_class(name: str) -> str:
 ALIASES: settings.Settings = {
     "pci": {
         "alias": [
-            json.dumps({"name": name, "resource_class": _resource_class(name)})
-            for name in DRIVES
+            *(
+                json.dumps({"name": name, "resource_class": _resource_class(name)})
+                for name in DRIVES
+            ),
+            card.ALIAS,
         ]
     }
 }
@@ -105,12 +113,19 @@ def _configuration(extra: tuple[settings.Settings, ...]) -> str:
 
 
 def start_compute(*extra: settings.Settings) -> None:
+    """Start it in the container, if there is one."""
     guest.write(NOVA_CONF, _configuration(extra))
     (HOME / "log-offset").write_text(str(LOG.stat().st_size if LOG.exists() else 0))
+    entry, record = "", f"echo $! > {PID_FILE}"
+    if container.init():
+        container.write(NOVA_CONF, _configuration(extra))
+        entry = " ".join(container.entry())
+        # To enter a PID namespace, nsenter has to fork.
+        record = f"until pgrep -P $! > {PID_FILE}; do sleep 0.1; done"
     guest.run(
-        f"{AS_NOVA} PATH={layout.ENVIRONMENT['PATH']} "
-        f"setsid nova-compute --config-file {NOVA_CONF} "
-        f">> /var/log/lab/{LOG.name} 2>&1 & echo $! > {PID_FILE}"
+        f"setsid {entry} {AS_NOVA} PATH={layout.ENVIRONMENT['PATH']} "
+        f"nova-compute --config-file {NOVA_CONF} "
+        f">> /var/log/lab/{LOG.name} 2>&1 & {record}"
     )
 
 
@@ -138,24 +153,41 @@ def stop_compute(signal: str = "TERM") -> None:
     wait_for("nova-compute to end", lambda: not compute_is_running(), pause=1)
 
 
-def ensure(*extra: settings.Settings, iommu: bool | None = None) -> None:
+def ensure(
+    *extra: settings.Settings, iommu: bool | None = None, contained: bool = False
+) -> None:
     """Have nova-compute serve with these settings, restarting no more than needed."""
     if guest.qemu.pid and iommu not in (None, has_iommu()):
         shut_down()
     if not guest.qemu.pid:
         boot(iommu=iommu is not False)
     if compute_is_running():
-        if guest.run(["cat", NOVA_CONF]).stdout == _configuration(extra):
+        same = guest.run(["cat", NOVA_CONF]).stdout == _configuration(extra)
+        if same and contained == bool(container.init()):
             return
         stop_compute()
+    container.remove()
+    if contained:
+        container.create()
     start_compute(*extra)
     wait_for_compute()
 
 
 def pcicare(*arguments: str) -> str:
-    """Run nova-pcicare on the node, as nova's user."""
-    command = [BIN / "nova-pcicare", "--config-file", NOVA_CONF, *arguments]
-    return guest.run([*AS_NOVA.split(), *command], timeout=300).stdout
+    """Run nova-pcicare where nova-compute runs, as nova's user."""
+    everything = ["--config-file", NOVA_CONF, *arguments]
+    return commands.run(guest, "nova-pcicare", everything).stdout
+
+
+def upgrade_check(without: Sequence[int] = ()) -> list[dict[str, Any]]:
+    """Run the status check likewise, perhaps without some capabilities."""
+    arguments = ["--config-file", NOVA_CONF, "upgrade", "check", "--json"]
+    result = commands.run(
+        guest, "nova-pcicare-status", arguments, check=False, without=without
+    )
+    if not result.stdout:
+        raise LabError(f"The status check printed nothing:\n{result.stderr}")
+    return list(json.loads(result.stdout)["checks"])
 
 
 def _succeeds(command: str) -> bool:

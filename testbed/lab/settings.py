@@ -131,6 +131,8 @@ NOVA_CONTROLLER = merge(
         "notifications": {"notify_on_state_change": "vm_state"},
         "conductor": {"workers": 1},
         "scheduler": {"workers": 1},
+        # So that the node is tried before the second host, even after failed builds.
+        "filter_scheduler": {"weight_classes": "nova.scheduler.weights.ram.RAMWeigher"},
     },
 )
 

@@ -1,5 +1,6 @@
 """What tests on the lab's cloud share. They run in its network namespace."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -11,6 +12,7 @@ from testbed.lab import api, cloud, devstack, layout, node
 from testbed.lab.processes import wait_for
 
 SECRET = b"a tenant's bytes" * 256
+FIRMWARE = "/usr/share/seabios/bios-256k.bin"
 
 
 def openstack(*arguments):
@@ -23,13 +25,54 @@ def openstack(*arguments):
     )
 
 
-class Drive:
+class Device:
+    """A one-time-use device of the node."""
+
+    def __init__(self, flavor, address):
+        self.flavor = flavor
+        self.address = address
+
+    def reserved_and_used(self):
+        name = f"{node.HOST}_{self.address}"
+        found = api.placement("GET", f"/resource_providers?name={name}")
+        path = f"/resource_providers/{found['resource_providers'][0]['uuid']}"
+        (inventory,) = api.placement("GET", f"{path}/inventories")[
+            "inventories"
+        ].values()
+        (used,) = api.placement("GET", f"{path}/usages")["usages"].values()
+        return inventory["reserved"], used
+
+    def wait_until_offered(self):
+        wait_for(
+            f"{self.address} to be offered",
+            lambda: self.reserved_and_used() == (0, 0),
+            pause=1,
+        )
+
+    def show(self):
+        return json.loads(node.pcicare("device", "show", self.address, "-f", "json"))
+
+    def state(self):
+        return self.show()["state"]
+
+    def certificate(self):
+        return json.loads(node.pcicare("device", "certificate", self.address, "-fjson"))
+
+    def bind(self, driver):
+        device = f"/sys/bus/pci/devices/{self.address}"
+        node.guest.run(
+            f"echo {driver} > {device}/driver_override; "
+            f"echo {self.address} > {device}/driver/unbind; "
+            f"echo {self.address} > /sys/bus/pci/drivers_probe"
+        )
+
+
+class Drive(Device):
     """A drive of the node, judged by its backing files and by placement."""
 
     def __init__(self, controller):
+        super().__init__(controller.serial.lower(), node.guest.address(controller))
         self.controller = controller
-        self.flavor = controller.serial.lower()
-        self.address = node.guest.address(controller)
         self.files = [
             node.guest.backing_file(controller, index)
             for index in range(len(controller.namespaces))
@@ -51,27 +94,6 @@ class Drive:
         for index in range(len(self.files)):
             node.guest.throttle(self.controller, write_bytes_per_s, index)
 
-    def reserved_and_used(self):
-        name = f"{node.HOST}_{self.address}"
-        found = api.placement("GET", f"/resource_providers?name={name}")
-        path = f"/resource_providers/{found['resource_providers'][0]['uuid']}"
-        (inventory,) = api.placement("GET", f"{path}/inventories")[
-            "inventories"
-        ].values()
-        (used,) = api.placement("GET", f"{path}/usages")["usages"].values()
-        return inventory["reserved"], used
-
-    def wait_until_offered(self):
-        wait_for(
-            f"{self.address} to be offered",
-            lambda: self.reserved_and_used() == (0, 0),
-            pause=1,
-        )
-
-    def state(self):
-        shown = json.loads(node.pcicare("device", "show", self.address, "-f", "json"))
-        return shown["state"]
-
 
 class LabTestCase(testtools.TestCase):
     #: Tests run in order of stage. Starting nova-compute is the lab's main cost, so
@@ -90,8 +112,18 @@ class LabTestCase(testtools.TestCase):
         tail = "\n".join(node.compute_log().splitlines()[-30:])
         self.addDetail("nova-compute", content.text_content(tail))
 
-    def need_node(self, extra=(), iommu=True):
-        node.ensure(devstack.plugin_settings(), dict(extra), iommu=iommu)
+    def need_node(self, extra=(), iommu=True, contained=False):
+        plugin = devstack.plugin_settings()
+        node.ensure(plugin, dict(extra), iommu=iommu, contained=contained)
+
+    @contextlib.contextmanager
+    def guests_cannot_start(self):
+        """QEMU finds no firmware, by when libvirt has bound the devices to VFIO."""
+        node.guest.run(["mv", FIRMWARE, f"{FIRMWARE}.aside"])
+        try:
+            yield
+        finally:
+            node.guest.run(["mv", f"{FIRMWARE}.aside", FIRMWARE])
 
     def openstack(self, command):
         result = openstack(*command.split())
@@ -133,3 +165,35 @@ class LabTestCase(testtools.TestCase):
         if not gone():
             api.compute("DELETE", f"/servers/{server}")
             wait_for(f"server {server} to go", gone, pause=1)
+
+    def delete_locally(self, server):
+        (service,) = api.compute("GET", "/os-services?binary=nova-compute")["services"]
+        path = f"/os-services/{service['id']}"
+        # Rather than wait for nova to miss its heartbeat.
+        api.compute("PUT", path, {"forced_down": True})
+        try:
+            self.delete_server(server)
+        finally:
+            api.compute("PUT", path, {"forced_down": False})
+
+
+class DriveTestCase(LabTestCase):
+    def setUp(self):
+        super().setUp()
+        bystander = Drive(node.BYSTANDER)
+        bystander.plant()
+        self.addCleanup(lambda: self.assertTrue(bystander.is_intact(), "bystander"))
+
+    def tenants_on(self, *drives):
+        for drive in drives:
+            drive.wait_until_offered()
+        servers = [self.start_server(drive.flavor) for drive in drives]
+        for server, drive in zip(servers, drives):
+            self.wait_for_server(server)
+            self.assertEqual((1, 1), drive.reserved_and_used())
+            drive.plant()
+        return servers
+
+    def assert_comes_back_clean(self, drive):
+        drive.wait_until_offered()
+        self.assertEqual(0, drive.namespaces_with_tenant_bytes())

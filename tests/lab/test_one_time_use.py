@@ -7,7 +7,6 @@ from testbed.lab.processes import wait_for
 from tests.lab import base
 
 A, B = map(base.Drive, node.DRIVES.values())
-BYSTANDER = base.Drive(node.BYSTANDER)
 
 # An operator's script, as nova's example agent would run it.
 ERASE_SCRIPT = """#!/bin/sh
@@ -21,22 +20,7 @@ echo "$1" >> /run/erased
 BY_COMMAND = {"pcicare": {"cleaner_command": "sudo /usr/local/sbin/erase-drive"}}
 
 
-class DriveTestCase(base.LabTestCase):
-    def setUp(self):
-        super().setUp()
-        BYSTANDER.plant()
-        self.addCleanup(lambda: self.assertTrue(BYSTANDER.is_intact(), "bystander"))
-
-    def tenants_on(self, *drives):
-        for drive in drives:
-            drive.wait_until_offered()
-        servers = [self.start_server(drive.flavor) for drive in drives]
-        for server, drive in zip(servers, drives):
-            self.wait_for_server(server)
-            self.assertEqual((1, 1), drive.reserved_and_used())
-            drive.plant()
-        return servers
-
+class DriveTestCase(base.DriveTestCase):
     def delete_and_catch_mid_erase(self, server, drive):
         """Return with one namespace erased, and the write to the other held up."""
         drive.throttle(256 * 1024)
@@ -44,10 +28,6 @@ class DriveTestCase(base.LabTestCase):
         self.delete_server(server)
         wait_for("the erase to begin", lambda: drive.namespaces_with_tenant_bytes() < 2)
         self.assertEqual(1, drive.namespaces_with_tenant_bytes())
-
-    def assert_comes_back_clean(self, drive):
-        drive.wait_until_offered()
-        self.assertEqual(0, drive.namespaces_with_tenant_bytes())
 
     def switch_to_no_iommu_and_a_script(self):
         if node.guest.qemu.pid and node.has_iommu():
@@ -124,16 +104,6 @@ class NovaComputeDies(DriveTestCase):
         self.assert_comes_back_clean(B)
         self.assertEqual("", node.guest.run("virsh list --all --name").stdout.strip())
 
-    def delete_locally(self, server):
-        (service,) = api.compute("GET", "/os-services?binary=nova-compute")["services"]
-        path = f"/os-services/{service['id']}"
-        # Rather than wait for nova to miss its heartbeat.
-        api.compute("PUT", path, {"forced_down": True})
-        try:
-            self.delete_server(server)
-        finally:
-            api.compute("PUT", path, {"forced_down": False})
-
 
 class SwappedDrives(DriveTestCase):
     stage = 70
@@ -172,12 +142,7 @@ class SwappedDrives(DriveTestCase):
         node.guest.swap_bays(A.controller, B.controller)
         node.boot(iommu=True)
         for drive in (A, B):
-            device = f"/sys/bus/pci/devices/{drive.address}"
-            node.guest.run(
-                f"echo vfio-pci > {device}/driver_override; "
-                f"echo {drive.address} > {device}/driver/unbind; "
-                f"echo {drive.address} > /sys/bus/pci/drivers_probe"
-            )
+            drive.bind("vfio-pci")
         self.need_node()
 
 

@@ -1,0 +1,64 @@
+"""Somewhere to reschedule to: a stock nova-compute with nova's fake driver.
+
+It runs beside the control plane. Its guests and its network card are made up.
+"""
+
+from collections.abc import Iterator
+import contextlib
+from typing import Any
+
+from testbed.lab import api, card, control_plane, layout, node, settings
+from testbed.lab.processes import wait_for
+
+HOST = "second_host"
+DAEMON = control_plane.daemon(HOST)
+_HOME = layout.STATE / HOST
+_SETTINGS: settings.Settings = {
+    "DEFAULT": {
+        "host": HOST,
+        "my_ip": layout.CONTROLLER_IP,
+        "compute_driver": "fake.FakeDriverWithPciResources",
+        "state_path": _HOME,
+        # With so little memory left, it is the scheduler's second choice.
+        "reserved_host_memory_mb": 8000,
+        "default_log_levels": "nova.service=DEBUG",
+    },
+    "oslo_concurrency": {"lock_path": _HOME},
+    "pci": {
+        "report_in_placement": True,
+        "device_spec": card.device_spec("0000:01:00.0"),
+    },
+}
+
+
+@contextlib.contextmanager
+def running() -> Iterator[None]:
+    """The cloud forgets it afterwards, so its servers must be gone by then."""
+    _HOME.mkdir(exist_ok=True)
+    conf = _HOME / "nova.conf"
+    conf.write_text(
+        settings.render(
+            settings.merge(settings.NOVA_EVERYWHERE, node.ALIASES, _SETTINGS)
+        )
+    )
+    DAEMON.log.unlink(missing_ok=True)
+    command = ["env", "-C", str(_HOME), "nova-compute", f"--config-file={conf}"]
+    DAEMON.start(command, layout.ENVIRONMENT)
+    try:
+        wait_for(HOST, _serving)
+        control_plane.nova_manage("cell_v2", "discover_hosts")
+        yield
+    finally:
+        DAEMON.kill()
+        for service in _services():
+            api.compute("DELETE", f"/os-services/{service['id']}")
+        (_HOME / "compute_id").unlink(missing_ok=True)
+
+
+def _serving() -> bool:
+    DAEMON.require_running()
+    return "Creating RPC server for service" in DAEMON.log.read_text()
+
+
+def _services() -> Any:
+    return api.compute("GET", f"/os-services?host={HOST}")["services"]

@@ -147,7 +147,9 @@ class Ledger:
     def _keep_for_downgrade(self, version: int) -> None:
         """Needs the write lock, and nothing written under it yet."""
         copy = self.path.with_name(f"{self.path.name}.format-{version}")
-        os.close(os.open(copy, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o640))
+        # Root's command may have left one, and then failed.
+        copy.unlink(missing_ok=True)
+        copy.touch(0o640, exist_ok=False)
         # By SQLite, since closing a descriptor of our own would drop that lock.
         with (
             contextlib.closing(self._connect()) as source,

@@ -62,6 +62,20 @@ class MigrationTest(testtools.TestCase):
             new = json.loads(serialiser.dumps(drives[old["address"], old["serial"]]))
             self.assertEqual(old, {field: new[field] for field in old})
 
+    def test_the_old_ledger_is_kept_for_a_downgrade(self):
+        copy, other = self.directory / "host1.sqlite.format-1", self.directory / "other"
+        other.write_text("not ours")
+        copy.symlink_to(other)
+        records = self.query("SELECT * FROM devices")
+
+        with self.ledger.writing() as tables:
+            tables.paused = False
+
+        copy.replace(self.ledger.path)
+        self.assertEqual([(1,)], self.query("PRAGMA user_version"))
+        self.assertEqual(records, self.query("SELECT * FROM devices"))
+        self.assertEqual("not ours", other.read_text())
+
     def test_the_old_service_keeps_a_ledger_that_it_can_read(self):
         before = self.ledger.path.read_bytes()
         with writer_lock.writing(

@@ -10,7 +10,7 @@ from testbed.lab.processes import wait_for
 from tests.lab import base
 
 A, B = map(base.Drive, node.DRIVES.values())
-LEDGER = f"/var/lib/nova/pcicare/{node.HOST}.sqlite"
+LEDGER = f"/var/lib/nova/nova-pcicare/{node.HOST}.sqlite"
 #: The last release with ledger format 2, and without remote commands.
 EARLIER = "eff6346"
 #: The node is emulated, and slow.
@@ -62,6 +62,7 @@ class Runbooks(RunbookTestCase):
     def setUp(self):
         super().setUp()
         self.need_node()
+        self.addCleanup(self.operate, "resume")
 
     def test_the_services_are_listed(self):
         listed = self.run_command("host", "list", *ON_THE_NODE[2:], "-f", "json")

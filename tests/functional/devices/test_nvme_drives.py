@@ -1,10 +1,13 @@
 """The nvme cleaner behind nova, on our simulated controller."""
 
 import json
+import re
+import threading
 
 import os_traits
 
 from nova_pcicare.conf import kinds
+from testbed import terminal
 from testbed.embedded import cloud, old_nova
 from testbed.simulator import simulated_drives
 
@@ -74,6 +77,27 @@ class NvmeTest(cloud.Cloud):
         self.assertEqual(0, status, err)
         self.assertEqual({True}, {one["works"] for one in json.loads(out)["trials"]})
         self.assertEqual((False, True), (drive.holds(b"secret"), self.reserved(slot)))
+
+    def test_on_a_terminal_qualify_asks_for_the_serial_and_shows_progress(self):
+        self.start_host()
+        self.wait_for_offer(self.slots[0])
+        self.ask("hold", self.slots[0])
+        self.wait_for(self.slots[0], "held")
+        seen = threading.Event()
+        self.addCleanup(seen.set)
+        self.first.sanitizes.clear()
+        self.first.before = lambda _: len(self.first.sanitizes) > 1 and seen.wait()
+        words = "--config-file", self.state_dir / "host1.conf", "device", "qualify"
+        screen = self.useFixture(terminal.Terminal("nova-pcicare", *words, "FIRST"))
+
+        def wait_to_see(pattern):
+            self.wait_until(lambda: re.search(pattern, screen.read()), pattern)
+
+        wait_to_see("Type its serial number")
+        screen.type("first\n")
+        wait_to_see(r"qualifying +[1-9]\d?%\|")
+        seen.set()
+        wait_to_see(r"(?s)100%\|.*Settings for this model.*is still held")
 
     def test_a_kind_is_chosen_by_the_class_that_nova_reports(self):
         section = "pcicare:slow"

@@ -117,7 +117,7 @@ class Entries:
 def _conditions(query: Query) -> tuple[str, list[Any]]:
     tests = {
         "server = ?": folded(query.server),
-        # A server that was found running has no project on record until it leaves.
+        # The claim of a server that was found running names no project.
         "(project = ? OR project IS NULL AND server IS NOT NULL "
         f"AND erased_at = '{_NEVER}')": folded(query.project),
         "erased_at >= ?": query.since,

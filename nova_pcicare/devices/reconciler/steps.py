@@ -23,7 +23,15 @@ from nova_pcicare.devices.reconciler.schedule import Schedule
 from nova_pcicare.devices.reconciler.tasks import Task
 from nova_pcicare.devices.reconciler.workers import Reaper, Workers
 from nova_pcicare.devices.rules import qualification
-from nova_pcicare.devices.rules.decision import Act, Action, Become, Step, Wait, decide
+from nova_pcicare.devices.rules.decision import (
+    Act,
+    Action,
+    Become,
+    Step,
+    Wait,
+    attribute,
+    decide,
+)
 from nova_pcicare.devices.rules.facts import Domain, Listing, Server
 from nova_pcicare.devices.rules.record import Record
 from nova_pcicare.devices.rules.settings import Settings
@@ -213,6 +221,8 @@ class Reconciler:
                 return self._start_worker(record, facts)
             record = self.publisher.if_out_of_date(record, facts.listing.provider)
             wait = step if isinstance(step, Wait) else self._tidy(record, step, facts)
+            if wait.reason is None and (attributed := attribute(record, facts)):
+                return self._become(record, attributed)
         except Unreachable as error:
             wait = Wait(str(error))
         return self._wait(record, wait)

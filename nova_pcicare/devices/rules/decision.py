@@ -69,6 +69,15 @@ def decide(record: Record, facts: Facts, settings: Settings) -> Step:
     return Act(Action.REHEARSE)
 
 
+def attribute(record: Record, facts: Facts) -> Become | None:
+    """A server that we found running made no claim that told us its project."""
+    if record.state is not State.IN_USE or record.project_id:
+        return None
+    project_id = facts.server(record.server_uuid).project_id
+    note = f"server {record.server_uuid} is of project {project_id}"
+    return Become(record.changed(project_id=project_id), note) if project_id else None
+
+
 def _while_waiting(record: Record, facts: Facts, wait: Wait) -> Step:
     """Record the host fault that keeps a guest from starting, for the alert."""
     fault = facts.probe_fault if facts.unidentified else None

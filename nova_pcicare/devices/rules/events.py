@@ -16,6 +16,8 @@ Entry = dict[str, Any]
 class Event(str, enum.Enum):
     IDENTIFIED = "identified"
     CLAIMED = "claimed"
+    #: The project of a server that was found running has been looked up.
+    ATTRIBUTED = "attributed"
     RELEASED = "released"
     ERASED = "erased"
     TRUST_REQUESTED = "trust_requested"
@@ -81,6 +83,8 @@ def _events(
         yield Event.UNMANAGED, {}
     elif old.state is State.IN_USE and not in_use:
         yield Event.RELEASED, {"cause": new.cause.value if new.cause else None}
+    elif in_use and new.project_id and not old.project_id:
+        yield Event.ATTRIBUTED, {}
 
     if new.trust and new.trust != old.trust:
         yield Event.TRUST_REQUESTED, {"reason": new.trust}

@@ -3,7 +3,7 @@
 import json
 
 from nova_pcicare.devices import traits
-from testbed.embedded import fleet
+from testbed.embedded import cloud, fleet
 
 
 class AuditTest(fleet.FleetCloud):
@@ -44,6 +44,18 @@ class AuditTest(fleet.FleetCloud):
         self.take_down("host2")
         self.assertEqual({"host1": "erased"}, self.audit(*asked, status=4))
         self.assertIn("records of host2 may be missing", self.err)
+
+    def test_a_server_from_before_the_plugin_is_found_by_its_project(self):
+        (drive,) = self.add_host(driver=cloud.STOCK)
+        server = self.boot()
+        self.restart()
+        self.wait_for(drive, "in-use")
+        self.wait_until(lambda: self.shown(drive)["project_id"], "its project")
+
+        asked = "--project", server["tenant_id"]
+        self.assertEqual({"host1": "in-use"}, self.audit(*asked, status=3))
+        self.assertEqual({}, self.audit("--project", "another", status=4))
+        self.assertNotIn(server["id"], self.err)
 
     def test_a_certificate_is_found_after_other_tenants_and_outlives_its_host(self):
         (drive,), _ = self.add_host(), self.add_host("host2")

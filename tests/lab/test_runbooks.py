@@ -159,14 +159,14 @@ class Downgrade(RunbookTestCase):
         node.guest.run(["mv", LEDGER, f"{LEDGER}.newer"])
         self.need_node()
 
-        wait_for("the hold", lambda: B.state() == "held", pause=2)
+        self.wait_for_hold_on_the_host(B)
         impatient = "--host", node.HOST, "--reply-timeout", "5"
         listed = self.run_command("device", "list", *impatient, "-f", "json")
         (row,) = json.loads(listed)
         self.assertIn(row["state"], ("host-no-answer", "host-older-release"))
         self.run_command("device", "hold", running, *impatient)
         self.delete_server(running)
-        wait_for("the second hold", lambda: A.state() == "held", pause=2)
+        self.wait_for_hold_on_the_host(A)
 
         node.stop_compute()
         node.guest.run(["rm", switch])
@@ -176,6 +176,17 @@ class Downgrade(RunbookTestCase):
             self.operate("device", "release", drive.address)
             self.assert_comes_back_clean(drive)
         node.guest.run(["test", "-s", f"{LEDGER}.format-2"])
+
+    def wait_for_hold_on_the_host(self, drive):
+        # Not node.pcicare, which forks from a process with this release's modules.
+        show = f"{layout.BIN}/nova-pcicare device show {drive.address} -f json"
+        command = f"{node.AS_NOVA} {show} --config-file {node.NOVA_CONF}"
+
+        def held():
+            shown = node.guest.run(command, timeout=300).stdout
+            return json.loads(shown)["state"] == "held"
+
+        wait_for(f"the hold on {drive.address}", held, pause=2)
 
     def unpack_earlier_release(self):
         git = ["git", "-C", layout.CHECKOUT, "archive", EARLIER]

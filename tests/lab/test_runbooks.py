@@ -214,13 +214,16 @@ class ChangedHardware(RunbookTestCase):
         spare = base.Drive(node.BYSTANDER)
         for path in spare.files:
             path.write_bytes(bytes(path.stat().st_size))
-        self.addCleanup(self.exchange)
         self.exchange()
+        self.addCleanup(self.exchange)
+        self.addCleanup(self.delete_server, server)  # While the node is still up.
         self.need_node()
 
         self.wait_for_drive(spare, address=A.address)
         wait_for("a rest", lambda: A.state() != "cleaning", pause=2)
         self.operate("device", "replace", A.address, "--why", "it failed")
+        self.wait_for_drive(spare, state="quarantined")
+        self.operate("device", "replace", A.address, "--why", "smaller will do")
         self.wait_for_drive(spare, state="in-use", server_uuid=server)
         self.act(server, "os-start", "ACTIVE")
         (departed,) = self.rows("device", "list", "--state", "departed")

@@ -74,6 +74,16 @@ class SizeTest(NvmeHostTestCase):
         self.host.run()
         self.assert_offered()
 
+    def test_a_server_gets_another_size_only_at_a_second_replace(self):
+        self.start()
+        self.slot.drive.tenant = None
+        self.host.boot(self.slot, "tenant")
+        self.host.replace(self.slot, serial="HALF", capacity=SMALL // 2)
+        for state in ("quarantined", "in-use"):
+            self.ask("replace", "HALF")
+            self.host.run()
+            self.assertEqual(state, self.record().status)
+
     def test_the_right_size_after_a_wrong_one_is_offered(self):
         self.start()
         self.host.replace(self.slot, serial="HALF", capacity=SMALL // 2)

@@ -12,8 +12,19 @@ from typing import Any
 
 from cliff import app, commandmanager
 from oslo_config import cfg
+import stevedore
 
 from nova_pcicare import conf, errors, text
+
+
+class Commands(commandmanager.CommandManager):
+    """Imports only the command that runs. Cliff would import those of every part."""
+
+    def load_commands(self, namespace: str) -> None:
+        self.group_list.append(namespace)
+        index: Any = stevedore.NamedExtensionManager(namespace, names=[])
+        for entry_point in index.list_entry_points():
+            self.commands[entry_point.name.replace("_", " ")] = entry_point
 
 
 class App(app.App):
@@ -21,7 +32,7 @@ class App(app.App):
         super().__init__(
             description="Manage nova's one-time-use devices, images and pools.",
             version=metadata.version("nova-pcicare"),
-            command_manager=commandmanager.CommandManager("nova_pcicare.cli"),
+            command_manager=Commands("nova_pcicare.cli"),
             deferred_help=True,
             **streams,
         )

@@ -126,10 +126,11 @@ class CommandsTest(testtools.TestCase):
             self.assertNotIn("Erasing is paused", said)
         self.assertEqual("Erasing is paused.\n", self.run_command("pause"))
 
-    def test_the_read_only_commands_import_no_nova(self):
+    def test_the_read_only_commands_import_no_nova_and_no_other_part(self):
+        slow = {"nova", "sqlalchemy", "keystoneauth1", "nova_pcicare.pools"}
         script = (
             "import sys; from nova_pcicare.cli import main; "
-            "assert not main.main() and not {'nova', 'sqlalchemy'} & set(sys.modules)"
+            f"assert not main.main() and not {slow} & set(sys.modules)"
         )
         words = ["device", "list", "--config-file", self.settings]
         subprocess.run(

@@ -5,6 +5,7 @@ It runs beside the control plane. Its guests and its network card are made up.
 
 from collections.abc import Iterator
 import contextlib
+from pathlib import Path
 from typing import Any
 
 from testbed.lab import api, card, control_plane, layout, node, settings
@@ -13,11 +14,12 @@ from testbed.lab.processes import wait_for
 HOST = "second_host"
 DAEMON = control_plane.daemon(HOST)
 _HOME = layout.STATE / HOST
+_PROGRAM = Path(__file__).with_name("fake_compute.py")
 _SETTINGS: settings.Settings = {
     "DEFAULT": {
         "host": HOST,
         "my_ip": layout.CONTROLLER_IP,
-        "compute_driver": "fake.FakeDriverWithPciResources",
+        "compute_driver": "fake.DriverWithCard",
         "state_path": _HOME,
         # With so little memory left, it is the scheduler's second choice.
         "reserved_host_memory_mb": 8000,
@@ -42,8 +44,8 @@ def running() -> Iterator[None]:
         )
     )
     DAEMON.log.unlink(missing_ok=True)
-    command = ["env", "-C", str(_HOME), "nova-compute", f"--config-file={conf}"]
-    DAEMON.start(command, layout.ENVIRONMENT)
+    command = ["python", "-P", _PROGRAM, f"--config-file={conf}"]
+    DAEMON.start(["env", "-C", _HOME, *command], layout.ENVIRONMENT)
     try:
         wait_for(HOST, _serving)
         control_plane.nova_manage("cell_v2", "discover_hosts")

@@ -130,7 +130,10 @@ def _decide(record: Record, facts: Facts, settings: Settings) -> Step:
 
 def _hardware_trouble(record: Record) -> str | None:
     if record.wrong_drive:
-        return f"the right drive: {record.wrong_drive}"
+        wanted = f"the right drive: {record.wrong_drive}"
+        if record.state is State.QUARANTINED:
+            return f"{wanted}. The drive there is quarantined: {record.failure}"
+        return wanted
     if record.displaced:
         return (
             f"it to be put back in {record.claimed_at}, where server "

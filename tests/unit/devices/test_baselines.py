@@ -79,10 +79,16 @@ class SizeTest(NvmeHostTestCase):
         self.slot.drive.tenant = None
         self.host.boot(self.slot, "tenant")
         self.host.replace(self.slot, serial="HALF", capacity=SMALL // 2)
-        for state in ("quarantined", "in-use"):
-            self.ask("replace", "HALF")
-            self.host.run()
-            self.assertEqual(state, self.record().status)
+
+        self.ask("replace", "HALF")
+        self.host.run()
+        shown = json.loads(self.ask("show", "HALF", "-f", "json"))
+        self.assertEqual("quarantined", shown["state"])
+        self.assertRegex(shown["waiting_for"], "quarantined: .*last drive in its slot")
+
+        self.ask("replace", "HALF")
+        self.host.run()
+        self.assertEqual("in-use", self.record().status)
 
     def test_the_right_size_after_a_wrong_one_is_offered(self):
         self.start()

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import io
 import os
 import pathlib
 import struct
@@ -22,7 +23,8 @@ class Terminal(fixtures.Fixture):
         self.addCleanup(os.close, theirs)
         fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
         os.set_blocking(ours, False)
-        self._file, self._shown = os.fdopen(ours, "r+b", buffering=0), b""
+        # Not os.fdopen, which eventlet replaces with a file whose reads wait.
+        self._file, self._shown = io.FileIO(ours, "r+"), b""
         self.addCleanup(self._file.close)
         process = subprocess.Popen(
             self._command, stdin=theirs, stdout=theirs, stderr=theirs

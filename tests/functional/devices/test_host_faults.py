@@ -5,7 +5,6 @@ import json
 from unittest import mock
 
 import fixtures
-from oslo_config import fixture as config_fixture
 from oslo_privsep import daemon
 
 from nova_pcicare import errors, privsep
@@ -98,7 +97,9 @@ class SettingsTest(cloud.JudgedCloud):
     def test_a_misspelt_dry_run_stops_the_service(self):
         path = self.state_dir / "nova.conf"
         path.write_text("[pcicare]\nobserve_onyl = true\n")
-        self.useFixture(config_fixture.Config(cloud.CONF)).set_config_files([str(path)])
+        # oslo's fixture would restore nova's shutdown delay before the services stop.
+        with mock.patch.object(cloud.CONF, "default_config_files", [str(path)]):
+            cloud.CONF.reload_config_files()
 
         error = self.assertRaises(errors.SettingsError, self.add_host)
 

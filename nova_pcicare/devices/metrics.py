@@ -9,7 +9,6 @@ import time
 from typing import Any
 
 from oslo_config import cfg
-from oslo_log import log as logging
 import prometheus_client as prometheus
 
 from nova_pcicare import errors
@@ -18,8 +17,6 @@ from nova_pcicare.devices.rules import decision, states
 from nova_pcicare.devices.rules.record import Record
 from nova_pcicare.devices.rules.settings import Settings
 from nova_pcicare.devices.rules.states import State
-
-LOG = logging.getLogger(__name__)
 
 _BUCKETS = (1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
 #: Each with its meaning and its labels.
@@ -52,11 +49,13 @@ def from_conf(conf: cfg.ConfigOpts, settings: Settings) -> list[Observer]:
 
 
 class Metrics(Observer):
+    task = "write [pcicare] metrics_file"
+
     def __init__(self, path: str, settings: Settings) -> None:
         self._path, self._settings = path, settings
         #: When each drive's present wait began, by its id.
         self._waiting: dict[str, float] = {}
-        self._failing = False
+        self._fault_causes: set[str] = set()
         self._registry = prometheus.CollectorRegistry()
         ours: dict[str, Any] = {"namespace": "nova_pcicare", "registry": self._registry}
         self._gauges = {
@@ -113,17 +112,17 @@ class Metrics(Observer):
             gauges["wrong_drive_slots"].set(
                 sum(bool(r.wrong_drive or r.doubt) for r in records)
             )
-            gauges["host_fault_devices"].clear()
-            for cause in filter(None, (record.host_fault for record in records)):
-                gauges["host_fault_devices"].labels(cause).inc()
-        try:
-            prometheus.write_to_textfile(self._path, self._registry)
-        except OSError as error:
-            if not self._failing:
-                LOG.warning("Cannot write [pcicare] metrics_file: %s", error)
-            self._failing = True
-        else:
-            self._failing = False
+            self._count_host_faults(records)
+        prometheus.write_to_textfile(self._path, self._registry)
+
+    def _count_host_faults(self, records: Collection[Record]) -> None:
+        gauge = self._gauges["host_fault_devices"]
+        counts = collections.Counter(filter(None, (r.host_fault for r in records)))
+        for cause in self._fault_causes - counts.keys():
+            gauge.remove(cause)
+        self._fault_causes = set(counts)
+        for cause, count in counts.items():
+            gauge.labels(cause).set(count)
 
     def _is_held_up(self, record: Record, paused: bool) -> bool:
         if self._settings.observe_only or not record.present:

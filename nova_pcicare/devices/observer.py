@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, cast
 
+from nova_pcicare.devices.nicety import Nicety
 from nova_pcicare.devices.rules.events import Entry
 from nova_pcicare.devices.rules.record import Record
 
 
 class Observer:
-    """Hears of what happens. No method may block or raise."""
+    """Hears of what happens. No method may block."""
+
+    #: For the log, after "Cannot".
+    task = "report on devices"
 
     def clean_started(self, record: Record) -> None:
         pass
@@ -45,11 +49,20 @@ class Listener(abc.ABC):
         """Take an entry about these servers' data. ``Unreachable`` has it repeated."""
 
 
-def several(observers: list[Observer]) -> Observer:
-    """Return one observer that tells each of these."""
+def as_niceties(observers: Iterable[Observer]) -> Observer:
+    """Return one observer that tells each of these, whichever of them fail."""
+    listening = list(observers)
 
-    class Several:
+    class Niceties:
         def __getattr__(self, event: str) -> Any:
-            return lambda *facts: [getattr(each, event)(*facts) for each in observers]
+            guards = [Nicety(each.task) for each in listening]
 
-    return cast(Observer, Several())
+            def tell(*facts: Any) -> None:
+                for each, guard in zip(listening, guards):
+                    with guard:
+                        getattr(each, event)(*facts)
+
+            setattr(self, event, tell)
+            return tell
+
+    return cast(Observer, Niceties())

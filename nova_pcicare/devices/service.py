@@ -14,7 +14,7 @@ from nova_pcicare.cleaners.base import Device
 from nova_pcicare.cleaners.registry import Registry
 from nova_pcicare.devices.host import Host
 from nova_pcicare.devices.ledger.database import Ledger, LedgerError
-from nova_pcicare.devices.observer import Listener, Observer
+from nova_pcicare.devices.observer import Listener, Observer, as_niceties
 from nova_pcicare.devices.operations.host_ledger import HostLedger
 from nova_pcicare.devices.operations.table import OPERATIONS, refusing
 from nova_pcicare.devices.reconciler.claim_check import ClaimCheck
@@ -45,13 +45,14 @@ class DeviceService:
         host: Host,
         cleaners: Registry,
         settings: Settings,
-        observer: Observer,
+        observers: Iterable[Observer],
         clock: Callable[[], float] = time.monotonic,
         spawn: Spawn = spawn_daemon,
         listeners: Iterable[Listener] = (),
     ) -> None:
         #: False in a dry run, in which nothing is refused.
         self.enforcing = not settings.observe_only
+        observer = as_niceties(observers)
         ledger = Ledger(settings.state_dir, settings.host, settings.history_per_device)
         schedule, identifier = Schedule(clock), Identifier(host, cleaners)
         found = Discovery(ledger, host, cleaners, identifier, settings, schedule.wake)

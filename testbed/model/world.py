@@ -122,7 +122,7 @@ class World(base.Cleaner):
             self,
             self.cleaners(),
             self.settings,
-            self.observer,
+            [self.observer],
             clock=lambda: self.now,
             spawn=self.tasks.append,
         )

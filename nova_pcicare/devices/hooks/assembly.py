@@ -15,7 +15,7 @@ from nova_pcicare import errors
 from nova_pcicare.boundary import patching, releases, tracker
 from nova_pcicare.boundary.contract import LIBVIRT
 from nova_pcicare.cleaners.registry import Registry
-from nova_pcicare.devices import metrics, observer
+from nova_pcicare.devices import metrics
 from nova_pcicare.devices.hooks import healing, reserved_moves
 from nova_pcicare.devices.hooks.claims import ClaimHooks
 from nova_pcicare.devices.hooks.guests import GuestHooks
@@ -50,9 +50,7 @@ class Devices:
 
         context = nova.context.get_admin_context()
         self._notifications = Notifications(manager.host, context)
-        observers = observer.several(
-            [self._notifications, *metrics.from_conf(CONF, settings)]
-        )
+        observers = [self._notifications, *metrics.from_conf(CONF, settings)]
         host = NovaHost(manager, LibvirtView(driver), context, addresses)
         tells_tenants = CONF.pcicare.server_events and not settings.observe_only
         listeners = [

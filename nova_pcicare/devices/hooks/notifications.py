@@ -62,6 +62,8 @@ class CustodyNotifications(Listener):
 class Notifications(Observer):
     """Of cleans. Sends from a thread of its own, since a broker that is down blocks."""
 
+    task = "send notifications of cleans"
+
     def __init__(self, host: str, context: Any) -> None:
         self._host = host
         self._context = context

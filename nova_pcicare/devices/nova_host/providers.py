@@ -13,6 +13,7 @@ from typing import Any
 from nova_pcicare.boundary import placement, tracker
 from nova_pcicare.devices import traits
 from nova_pcicare.devices.host import Unreachable
+from nova_pcicare.devices.nicety import Nicety
 from nova_pcicare.devices.nova_host import outage
 from nova_pcicare.devices.rules.facts import Offer, Provider
 
@@ -22,6 +23,7 @@ class Providers:
         self._client = client
         self._placement = placement.Placement(client)
         self._deleted: set[str] = set()
+        self._traits_nicety = Nicety("write traits")
 
     @property
     def _cache(self) -> Any:
@@ -76,11 +78,24 @@ class Providers:
         # Reserve first, and unreserve last.
         for part in wanted if offer.reserved else reversed(wanted):
             if wanted[part] != now[part]:
-                write = uuid, part, wanted[part], self._data(uuid).generation
                 with self._asking_for(uuid):
-                    self._store(uuid, self._placement.replace(*write))
-        generation = self._data(uuid).generation
-        return Provider(uuid, generation, offer.reserved, frozenset(wanted["traits"]))
+                    self._replace(uuid, part, wanted[part])
+        data = self._data(uuid)
+        return Provider(uuid, data.generation, offer.reserved, frozenset(data.traits))
+
+    def _replace(self, uuid: str, part: str, value: Any) -> None:
+        try:
+            body = self._placement.replace(
+                uuid, part, value, self._data(uuid).generation
+            )
+        except placement.PlacementError as error:
+            # A conflict or an outage bears on the reservation too. A refusal does not.
+            if part != "traits" or error.status not in (400, 403):
+                raise
+            with self._traits_nicety:
+                raise
+        else:
+            self._store(uuid, body)
 
     def consumers(self, provider_uuid: str) -> list[str]:
         with self._asking_for(provider_uuid):

@@ -14,6 +14,7 @@ from oslo_log import log as logging
 from nova_pcicare.devices.host import Unreachable
 from nova_pcicare.devices.ledger.database import Ledger, LedgerError
 from nova_pcicare.devices.ledger.journal import Link, Row
+from nova_pcicare.devices.nicety import Nicety
 from nova_pcicare.devices.observer import Listener
 from nova_pcicare.devices.rules.events import Event
 
@@ -29,13 +30,15 @@ class Follower:
         self._ledger, self._listener = ledger, listener
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._stopping = threading.Event()
+        self._nicety = Nicety(f"pass on the {listener.name}")
         # A command's request is followed by a pass, which sets this too.
         self._written = threading.Event()
         ledger.watchers.append(self._written)
 
     def start(self) -> None:
         if self._thread.ident is None and not self._stopping.is_set():
-            self._thread.start()
+            with self._nicety:
+                self._thread.start()
 
     def stop(self) -> None:
         self._stopping.set()
@@ -47,12 +50,9 @@ class Follower:
         pause = FIRST_RETRY
         while not self._stopping.is_set():
             self._written.clear()
-            try:
+            with self._nicety:
                 self._pass_on()
-            except (LedgerError, Unreachable) as error:
-                # The reconciler reports a ledger that cannot be used.
-                if pause == FIRST_RETRY and isinstance(error, Unreachable):
-                    LOG.warning("The %s wait for %s.", self._listener.name, error)
+            if self._nicety.failing:
                 self._stopping.wait(pause)
                 pause = min(pause * 2, LONGEST_RETRY)
             else:

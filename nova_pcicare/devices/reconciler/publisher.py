@@ -11,6 +11,7 @@ from nova_pcicare.cleaners.registry import Registry
 from nova_pcicare.devices import traits
 from nova_pcicare.devices.host import Host
 from nova_pcicare.devices.ledger.database import Ledger, LedgerError
+from nova_pcicare.devices.nicety import Nicety
 from nova_pcicare.devices.observer import Observer
 from nova_pcicare.devices.reconciler.discovery import Discovery
 from nova_pcicare.devices.rules import reservations
@@ -36,6 +37,7 @@ class Publisher:
         #: Devices whose providers are to be read again, whatever nova's cache says.
         self.stale: set[str] = set()
         self._seen_reserved: set[str] = set()
+        self._new_traits = Nicety("look up traits")
 
     def survey(self, listings: list[Listing]) -> dict[str, Record]:
         """Record all slots, and notice those that someone else unreserved."""
@@ -125,7 +127,9 @@ class Publisher:
     def _usable(self, offer: Offer, provider: Provider | None) -> Offer:
         """Leave out traits that placement would refuse, with the whole update."""
         there = offer.traits & provider.traits if provider else frozenset()
-        usable = there | self.host.usable_traits(offer.traits - there)
+        usable = there
+        with self._new_traits:
+            usable |= self.host.usable_traits(offer.traits - there)
         return Offer(offer.reserved, usable)
 
     def _watch(self, record: Record, provider: Provider | None) -> None:

@@ -8,7 +8,9 @@ import fixtures
 from oslo_privsep import daemon
 
 from nova_pcicare import errors, privsep
+from nova_pcicare.boundary import placement
 from nova_pcicare.cleaners import command
+from nova_pcicare.devices import traits
 from nova_pcicare.devices.nova_host import libvirt_view
 from nova_pcicare.hardware import disk_users
 from testbed.embedded import cloud, faults
@@ -31,6 +33,22 @@ class HostFaultTest(cloud.JudgedCloud):
         self.assertEqual({"CUSTOM_FAST"}, self.traits(drive) & names)
         warning = "does not accept the trait HW_NVME_NOT_YET"
         self.assertEqual(1, self.stdlog.logger.output.count(warning))
+
+    def test_traits_that_placement_refuses_hold_up_no_erase(self):
+        def refuse(client, uuid, part, *more, real=placement.Placement.replace):
+            if part == "traits":
+                raise placement.PlacementError("No such trait.", 400)
+            return real(client, uuid, part, *more)
+
+        (drive,) = self.add_host()
+        server = self.boot()
+        self.ask("hold", drive)
+        self.delete(server)
+        self.wait_until(lambda: traits.HELD in self.traits(drive), "its trait")
+
+        with mock.patch.object(placement.Placement, "replace", refuse):
+            self.ask("release", drive)
+            self.assert_comes_back(drive)
 
     def test_drives_wait_for_a_broken_privsep_whichever_cleaner_they_have(self):
         metrics = self.state_dir / "pcicare.prom"

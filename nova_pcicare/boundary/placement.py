@@ -70,7 +70,7 @@ def retrying(when: tenacity.retry_base, function: _Function) -> _Function:
         wait=tenacity.wait_random_exponential(0.1, max=2),
         stop=is_late,
         retry_error_callback=last_outcome,
-    )(function)  # type: ignore[return-value]
+    )(function)
 
 
 def retry_conflicts(function: _Function) -> _Function:

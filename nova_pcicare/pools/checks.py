@@ -68,7 +68,7 @@ def left_the_pool() -> Findings:
     if any(here & set(placement.disks_on(pool)) for pool in pools):
         yield failure(
             "This host's disks are counted on a pool. Set [pcicare] "
-            "shared_disk_provider = none, and send nova-compute SIGHUP."
+            "shared_disk_provider = none, and restart nova-compute."
         )
 
 

@@ -6,6 +6,12 @@ from testbed.lab import api, node
 from testbed.lab.processes import wait_for
 from tests.lab import base
 
+#: By default a host looks at its pool every five minutes.
+OFTEN = {
+    "DEFAULT": {"update_resources_interval": 15, "periodic_fuzzy_delay": 0},
+    "compute": {"resource_provider_association_refresh": 1},
+}
+
 
 def disk_gb(provider, part):
     found = api.placement("GET", f"/resource_providers/{provider}/{part}")
@@ -14,6 +20,12 @@ def disk_gb(provider, part):
 
 class PoolTestCase(base.LabTestCase):
     pool = None
+
+    def need_node(self, extra=(), **how):
+        settings = dict(extra)
+        for section, options in OFTEN.items():
+            settings[section] = {**options, **settings.get(section, {})}
+        super().need_node(settings, **how)
 
     @property
     def host(self):
@@ -34,14 +46,14 @@ class PoolTestCase(base.LabTestCase):
         made = self.pool_command("create", "lab", "--host", node.HOST, *arguments)
         self.pool = made["uuid"]
         self.addCleanup(self.leave)
-        self.hang_up_and_wait(
+        self.wait_for_host(
             "the host to join", lambda: not disk_gb(self.host, "inventories")
         )
 
     def leave(self):
         if self.pool:
             self.pool_command("remove-host", "lab", node.HOST)
-            self.hang_up_and_wait(
+            self.wait_for_host(
                 "the host to leave",
                 lambda: disk_gb(self.host, "inventories") and not self.allocated(),
             )
@@ -54,6 +66,5 @@ class PoolTestCase(base.LabTestCase):
     def allocated(self):
         return disk_gb(self.pool, "usages")
 
-    def hang_up_and_wait(self, what, condition):
-        node.guest.run(f"kill -s HUP $(cat {node.PID_FILE})")
+    def wait_for_host(self, what, condition):
         wait_for(what, condition, pause=1)

@@ -24,7 +24,7 @@ class RealStorage(pools.PoolTestCase):
         self.assertAlmostEqual(100, self.size(), delta=1)
         for size in 60, 600:
             nfs.resize(size)
-            self.hang_up_and_wait(
+            self.wait_for_host(
                 f"a pool of {size} GB", lambda size=size: abs(self.size() - size) <= 1
             )
 
@@ -32,12 +32,12 @@ class RealStorage(pools.PoolTestCase):
         nfs.unmount()
         self.wait_for_server(self.start_server(large), "ERROR")
         self.assertEqual("", node.guest.run(["ls", "-A", nfs.MOUNT]).stdout)
-        self.hang_up_and_wait("the host to report its mount", self.unmounted)
+        self.wait_for_host("the host to report its mount", self.unmounted)
         self.assertIn("has lost", " ".join(self.pool_command("show")["problems"]))
         self.assertAlmostEqual(600, self.size(), delta=1)
 
         nfs.mount()
-        self.hang_up_and_wait("the host to recover", lambda: not self.unmounted())
+        self.wait_for_host("the host to recover", lambda: not self.unmounted())
         server = self.create_server(large)
         self.assertIn(server, node.guest.run(["ls", nfs.MOUNT]).stdout)
 
@@ -76,7 +76,7 @@ class RealStorage(pools.PoolTestCase):
         self.assertRegex(image, f"(?s)size 60 GiB.*data_pool: {ceph.DATA_POOL}")
 
         ceph.run("ceph", "osd", "pool", "set-quota", ceph.DATA_POOL, "max_bytes", "65G")
-        self.hang_up_and_wait("a pool of 65 GB", lambda: self.size() == 65)
+        self.wait_for_host("a pool of 65 GB", lambda: self.size() == 65)
 
     def act(self, server, action, body, status):
         api.compute("POST", f"/servers/{server}/action", {action: body})

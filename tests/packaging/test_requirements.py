@@ -8,7 +8,7 @@ from packaging.utils import canonicalize_name
 import testtools
 
 CHECKOUT = pathlib.Path(__file__).parents[2]
-RELEASES = range(27, 35)
+PLATFORMS = ["rhel9", *(f"nova-{release}" for release in range(27, 35))]
 
 
 def our_requirements():
@@ -18,8 +18,8 @@ def our_requirements():
     return [Requirement(line) for line in lines]
 
 
-def pins(release):
-    lines = (CHECKOUT / f"constraints/nova-{release}.txt").read_text().splitlines()
+def pins(platform):
+    lines = (CHECKOUT / f"constraints/{platform}.txt").read_text().splitlines()
     pairs = (line.split("==") for line in lines if not line.startswith("#"))
     return {canonicalize_name(name): version for name, version in pairs}
 
@@ -27,13 +27,13 @@ def pins(release):
 class RequirementsTest(testtools.TestCase):
     def test_each_release_has_a_version_that_we_accept_of_all_that_we_need(self):
         unmet = []
-        for release in RELEASES:
-            versions = pins(release)
+        for platform in PLATFORMS:
+            versions = pins(platform)
             for wanted in our_requirements():
                 version = versions.get(canonicalize_name(wanted.name))
                 # An extra has requirements of its own, which the pins may not meet.
                 if not version or wanted.extras or version not in wanted.specifier:
-                    unmet.append(f"{wanted}: nova {release} has {version}")
+                    unmet.append(f"{wanted}: {platform} has {version}")
         self.assertEqual([], unmet)
 
     def test_nova_is_not_required(self):

@@ -1,5 +1,6 @@
 """The manual keeps up with the code."""
 
+import ast
 import pathlib
 import re
 
@@ -11,6 +12,14 @@ ROOT = pathlib.Path(__file__).parents[2]
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings}
+
+
+def strings_in(source):
+    """Those that an operator may see, which docstrings are not."""
+    nodes = list(ast.walk(ast.parse(source.read_text())))
+    docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+    constants = {node for node in nodes if isinstance(node, ast.Constant)}
+    return [str(node.value) for node in constants - docstrings]
 
 
 class ManualTest(testtools.TestCase):
@@ -25,3 +34,12 @@ class ManualTest(testtools.TestCase):
                 if not target.exists() or (anchor and anchor not in anchors(target)):
                     broken.append(f"{page.name}: {path}#{anchor}")
         self.assertEqual([], broken)
+
+    def test_nothing_asks_for_sighup(self):
+        """It wedges nova-compute 34. Only the page that says so may name it."""
+        pages = [*ROOT.glob("docs/*.md"), *ROOT.glob("deploy/**/*.md")]
+        texts = {page.name: page.read_text() for page in pages}
+        for source in ROOT.glob("nova_pcicare/**/*.py"):
+            texts[str(source)] = " ".join(strings_in(source))
+        naming = {name for name, text in texts.items() if re.search(r"HUP\b", text)}
+        self.assertEqual({"releases.md"}, naming)

@@ -162,6 +162,6 @@ class PoolReport:
         except choice.Unsuitable as error:
             return str(error)
         return (
-            "It should join within minutes, or at once on SIGHUP. If not, check its "
-            "compute_driver, its shared_disk_provider and its log."
+            "It should join within minutes. If not, check its compute_driver, its "
+            "shared_disk_provider and its log."
         )

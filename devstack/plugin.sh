@@ -62,10 +62,8 @@ function pcicare_configure_filters {
 function pcicare_write_drop_in {
     mkdir -p "$(dirname "$PCICARE_DROP_IN")"
     {
-        if [[ "$PCICARE_REQUEST_SPECS $PCICARE_SHARED_DISK" == *True* ]] || pcicare_runs_ironic; then
-            echo "[oslo_messaging_notifications]"
-            echo "driver = pcicare"
-        fi
+        echo "[oslo_messaging_notifications]"
+        echo "driver = pcicare"
         if [[ $PCICARE_IMAGE_FILTER == True ]]; then
             echo "[filter_scheduler]"
             echo "available_filters = nova.scheduler.filters.all_filters"

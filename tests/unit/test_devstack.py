@@ -17,6 +17,7 @@ enabled_filters = ComputeFilter,ImagePropertiesFilter,SameHostFilter
 [oslo_messaging_notifications]
 driver = messagingv2
 """
+PARTS = ("DEVICES", "IMAGE_FILTER", "REQUEST_SPECS", "IRONIC", "SHARED_DISK")
 CELL_CONF = "[database]\nconnection = sqlite://\n"
 
 
@@ -67,10 +68,16 @@ class DevstackTest(testtools.TestCase):
         self.assertFalse((self.directory / "nova_cell3.conf").exists())
 
     def test_with_every_part_off_nothing_changes(self):
-        parts = ("DEVICES", "IMAGE_FILTER", "REQUEST_SPECS", "IRONIC", "SHARED_DISK")
-        self.phase("stack", "post-config", **{f"PCICARE_{p}": "no" for p in parts})
+        self.phase("stack", "post-config", **{f"PCICARE_{p}": "no" for p in PARTS})
         self.assertEqual(NOVA_CONF, (self.directory / "nova.conf").read_text())
         self.assertEqual([], list(self.directory.glob("nova.conf.d/*")))
+
+    def test_any_part_alone_gets_the_controller_hooks(self):
+        for part in PARTS:
+            switches = {f"PCICARE_{each}": str(each == part) for each in PARTS}
+            self.phase("stack", "post-config", **switches)
+            drivers = self.settings()["oslo_messaging_notifications"]["driver"]
+            self.assertIn("pcicare", drivers, part)
 
     def test_the_switches_set_features_for_every_service(self):
         self.phase("stack", "post-config", PCICARE_DEVICES="0", PCICARE_IRONIC="False")

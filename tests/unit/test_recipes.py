@@ -38,7 +38,7 @@ def overrides(sections, repeated):
 
 
 def kolla():
-    files = ("nova.conf", "nova/compute1/nova.conf")
+    files = ("nova.conf", "nova/compute1/nova-compute.conf")
     return ini(*(text(f"kolla/config/{name}") for name in files))
 
 

@@ -3,13 +3,21 @@
 import importlib
 import pkgutil
 
+from nova import objects
+
 import nova_pcicare
 from nova_pcicare.boundary import contract
 
 
 def modules():
+    objects.register_all()
     found = pkgutil.walk_packages(nova_pcicare.__path__, "nova_pcicare.")
     return [importlib.import_module(each.name) for each in found if not each.ispkg]
+
+
+def in_use(with_ironic_driver):
+    unused = () if with_ironic_driver else ("nova_pcicare.ironic.hooks.driver",)
+    return [each for each in modules() if not each.__name__.startswith(unused)]
 
 
 def by_part():

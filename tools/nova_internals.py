@@ -8,8 +8,9 @@ HEAD = """\
 
 Nova has no stable Python interface, so each name that the plugin hooks or uses is
 declared beside the code that needs it. At start-up, each part that is on checks its
-names and their parameters. A mismatch stops the service, with the name and the
-supported releases. `...` stands for parameters that are passed on unread.
+names and their parameters. `...` stands for parameters that are passed on unread, and
+nova may have further optional ones. [Releases](releases.md#stable-updates) says what
+follows a mismatch.
 
 `python -m tools.nova_internals` writes this page from those declarations.
 
@@ -19,17 +20,11 @@ supported releases. `...` stands for parameters that are passed on unread.
 
 def main():
     warnings.simplefilter("ignore")
-    from nova import objects
-
-    objects.register_all()
     from nova_pcicare.boundary import contract, releases
     from testbed import declarations
 
-    refused = (
-        () if releases.fits_ironic_driver() else ("nova_pcicare.ironic.hooks.driver",)
-    )
-    modules = declarations.modules()
-    contract.check(*(each for each in modules if not each.__name__.startswith(refused)))
+    declarations.modules()
+    contract.check(*declarations.in_use(releases.fits_ironic_driver()))
     rows = collections.defaultdict(list)
     for part, name in declarations.by_part():
         rows[name.owner, name.attribute].append((part, name))

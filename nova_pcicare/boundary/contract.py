@@ -2,14 +2,16 @@
 
 A name is declared as ``module:Class.attribute``, or with its signature as
 ``module:Class.method(first, second, ...)``. A hook gives its own to ``@hook``, and a
-module lists its other names in ``USES``.
+module lists its other names in ``USES``. Nova may have optional parameters that are
+not declared, since its stable updates add some.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 import dataclasses
 import inspect
+import itertools
 import pkgutil
 import re
 import sys
@@ -29,6 +31,7 @@ PCI_TRACKER = "nova.pci.manager:PciDevTracker"
 TRACKER = "nova.compute.resource_tracker:ResourceTracker"
 
 _MORE = "..."
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 _Hook = TypeVar("_Hook", bound=Callable[..., Any])
 
 
@@ -39,6 +42,7 @@ class Call:
     #: The object whose method it is.
     owner: Any
     _function: Callable[..., Any]
+    #: The names of nova's parameters, in nova's order.
     _names: tuple[str, ...]
     _args: tuple[Any, ...]
     _kwargs: dict[str, Any]
@@ -46,7 +50,7 @@ class Call:
     def __getattr__(self, name: str) -> Any:
         """Return None for an argument that the caller left out."""
         if name not in self._names:
-            raise AttributeError(f"The hook does not declare the argument {name}")
+            raise AttributeError(f"The hooked function has no argument {name}")
         index = self._names.index(name)
         return self._args[index] if index < len(self._args) else self._kwargs.get(name)
 
@@ -85,13 +89,34 @@ class Name:
             return False
         if not hasattr(owner, self.attribute):
             return self.parameters is None and _sets(owner, self.attribute)
-        if self.parameters is None:
-            return True
-        wanted, found = self.parameters, _parameters(getattr(owner, self.attribute))
-        # Only the names before the first ``...`` of either can be compared.
-        ends = [names.index(_MORE) for names in (wanted, found) if _MORE in names]
-        known = slice(min(ends, default=None))
-        return wanted[known] == found[known]
+        return self.parameters is None or self.fits(self._signature())
+
+    def fits(self, signature: Sequence[inspect.Parameter]) -> bool:
+        """Say whether a function with these parameters is the one declared."""
+        declared = [name for name in self.parameters or () if name != _MORE]
+        named = _named(signature)
+        if self.hooked:
+            # A hook finds arguments by name, so a new optional one may be anywhere.
+            named = [p for p in named if p.name in declared or p.default is p.empty]
+        if any(each.kind in _VARIADIC for each in signature):
+            # A decorator may hide the rest.
+            declared = declared[: len(_named(signature))]
+        same, added = named[: len(declared)], named[len(declared) :]
+        return [each.name for each in same] == declared and (
+            _MORE in (self.parameters or ())
+            or all(each.default is not each.empty for each in added)
+        )
+
+    def argument_names(self) -> tuple[str, ...]:
+        """Nova's own, followed by the declared ones that a decorator hides."""
+        names = [each.name for each in _named(self._signature())]
+        names += [name for name in self.parameters or () if name != _MORE]
+        return tuple(dict.fromkeys(names))
+
+    def _signature(self) -> list[inspect.Parameter]:
+        function = getattr(pkgutil.resolve_name(self.owner), self.attribute)
+        found = inspect.signature(function).parameters.values()
+        return [each for each in found if each.name != "self"]
 
 
 def hook(*targets: str) -> Callable[[_Hook], _Hook]:
@@ -124,16 +149,20 @@ def declared_in(module: types.ModuleType) -> list[Name]:
     return [*hooked, *map(Name.parse, getattr(module, "USES", ()))]
 
 
-def check(*modules: types.ModuleType) -> None:
-    """Raise unless nova has all that these modules, and those they import, declare."""
+def declared_through(*modules: types.ModuleType) -> set[Name]:
+    """Return all that these modules, and those they import, declare."""
     reached = list(modules)
     for module in reached:
         reached += set(filter(None, map(_home, vars(module).values()))) - set(reached)
-    names = {name for module in reached for name in declared_in(module)}
+    return {name for module in reached for name in declared_in(module)}
+
+
+def check(*modules: types.ModuleType) -> None:
+    names = declared_through(*modules)
     if missing := sorted(str(name) for name in names if not name.is_in_nova()):
         raise errors.UnsupportedNova(
             f"This nova lacks {'; '.join(missing)}, which nova-pcicare relies on. "
-            f"Install unmodified {releases.SUPPORTED}, or switch the plugin off."
+            f"Install a later nova-pcicare, or unmodified {releases.SUPPORTED}."
         )
 
 
@@ -146,12 +175,8 @@ def _home(value: object) -> types.ModuleType | None:
     return None
 
 
-def _parameters(function: Callable[..., Any]) -> tuple[str, ...]:
-    names = [
-        _MORE if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD) else each.name
-        for each in inspect.signature(function).parameters.values()
-    ]
-    return tuple(name for name in dict.fromkeys(names) if name != "self")
+def _named(signature: Sequence[inspect.Parameter]) -> list[inspect.Parameter]:
+    return list(itertools.takewhile(lambda p: p.kind not in _VARIADIC, signature))
 
 
 def _sets(owner: Any, attribute: str) -> bool:

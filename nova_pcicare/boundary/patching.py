@@ -45,7 +45,7 @@ def restore_classes() -> None:
 
 
 def _on_object(target: object, name: Name, hook: Callable[[Call], Any]) -> None:
-    earlier, names = vars(target).get(name.attribute), name.parameters or ()
+    earlier, names = vars(target).get(name.attribute), name.argument_names()
 
     def hooked(self: object, *args: Any, **kwargs: Any) -> Any:
         method = earlier or functools.partial(getattr(type(self), name.attribute), self)
@@ -56,7 +56,7 @@ def _on_object(target: object, name: Name, hook: Callable[[Call], Any]) -> None:
 
 
 def _on_class(name: Name, hook: Callable[[Call], Any]) -> None:
-    owner, names = pkgutil.resolve_name(name.owner), name.parameters or ()
+    owner, names = pkgutil.resolve_name(name.owner), name.argument_names()
     found = inspect.getattr_static(owner, name.attribute)
     function = getattr(owner, name.attribute)
     is_method = inspect.isclass(owner) and inspect.isfunction(found)

@@ -26,7 +26,7 @@ def require_tested(allow_newer: bool) -> None:
         try_it = " To try this one, set [pcicare] allow_newer_nova." if newer else ""
         raise errors.UnsupportedNova(
             f"This is nova {version}, with which nova-pcicare has not been tested. "
-            f"Install {SUPPORTED}, or switch the plugin off.{try_it}"
+            f"Install {SUPPORTED}, or a later nova-pcicare.{try_it}"
         )
 
 
@@ -63,6 +63,6 @@ def require_ironic_driver() -> None:
     if not fits_ironic_driver():
         raise errors.UnsupportedNova(
             "This nova's Ironic driver uses ironicclient, and pcicare.IronicDriver "
-            "needs the one of nova 29 or later. Set [DEFAULT] compute_driver = "
+            "adds nothing to it before nova 29. Set [DEFAULT] compute_driver = "
             "ironic.IronicDriver. The other parts of nova-pcicare are not affected."
         )

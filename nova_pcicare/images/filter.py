@@ -7,12 +7,14 @@ from typing import Any
 
 import nova.conf
 from nova.scheduler.filters import image_props_filter
+from oslo_log import log as logging
 
-from nova_pcicare import conf
+from nova_pcicare import conf, errors
 from nova_pcicare.boundary import contract
 from nova_pcicare.conf import features
 
 CONF = nova.conf.CONF
+LOG = logging.getLogger(__name__)
 
 _STOCK = "nova.scheduler.filters.image_props_filter:ImagePropertiesFilter"
 USES = (
@@ -58,33 +60,44 @@ class CompatImagePropertiesFilter(image_props_filter.ImagePropertiesFilter):  # 
         conf.register(CONF)
         self._on = "images" in features.enabled(CONF)
         if self._on:
-            contract.check(sys.modules[__name__])
+            try:
+                contract.check(sys.modules[__name__])
+            except errors.UnsupportedNova as error:
+                LOG.warning("nova-pcicare: The part 'images' is off. %s", error)
+                self._on = False
 
-    def host_passes(self, host_state: Any, spec_obj: Any) -> bool:
-        return self._judge(spec_obj)(host_state)
+    # A stable update of nova may add arguments, which are passed on.
+
+    def host_passes(
+        self, host_state: Any, spec_obj: Any, *more: Any, **new: Any
+    ) -> bool:
+        if not self._on:
+            return bool(super().host_passes(host_state, spec_obj, *more, **new))
+        return self._judge(spec_obj, *more, **new)(host_state)
 
     def filter_all(
-        self, filter_obj_list: Iterable[Any], spec_obj: Any
+        self, filter_obj_list: Iterable[Any], spec_obj: Any, *more: Any, **new: Any
     ) -> Iterator[Any]:
+        if more or new or not self._on:
+            stock: Callable[..., Iterator[Any]] = super().filter_all
+            return stock(filter_obj_list, spec_obj, *more, **new)
         # Reads the image once for the request, instead of once more for each host.
         return filter(self._judge(spec_obj), filter_obj_list)
 
-    def _judge(self, spec: Any) -> Callable[[Any], bool]:
+    def _judge(self, spec: Any, *more: Any, **new: Any) -> Callable[[Any], bool]:
         stock = super().host_passes
         # Nova has already folded letter case and the older property name into this.
-        wanted = (
-            spec.image.properties.get("img_hv_type")
-            if spec.image and self._on
-            else None
-        )
+        wanted = spec.image.properties.get("img_hv_type") if spec.image else None
         if wanted == "qemu":
             stand_in = "kvm"
         elif wanted == "kvm" and CONF.pcicare.allow_kvm_images_on_qemu:
             stand_in = "qemu"
         else:
-            return lambda host: stock(host, spec)
+            return lambda host: stock(host, spec, *more, **new)
         image_only = _image_only(spec)
-        return lambda host: stock(_WidenedHost(host, wanted, stand_in), image_only)
+        return lambda host: stock(
+            _WidenedHost(host, wanted, stand_in), image_only, *more, **new
+        )
 
 
 def _image_only(spec: Any) -> Any:

@@ -7,19 +7,31 @@ from nova_pcicare.boundary import releases
 from nova_pcicare.cleaners.registry import Registry
 from nova_pcicare.conf import features, typos
 from nova_pcicare.devices import this_host
-from nova_pcicare.findings import Findings, failure, is_libvirt_host, skipped
-from nova_pcicare.services import startup
+from nova_pcicare.findings import Findings, failure, is_libvirt_host, skipped, warning
+from nova_pcicare.services import startup, usage
 
 CONF = nova.conf.CONF
 
 
 def nova_release() -> Findings:
+    """Fail where a service would stop, and warn where it would leave a part out."""
+    table = startup.LIBVIRT if is_libvirt_host(CONF) else {}
+    if CONF.compute_driver == "pcicare.IronicDriver":
+        table = startup.IRONIC
     try:
-        startup.load(CONF, startup.LIBVIRT if is_libvirt_host(CONF) else {})
-        if CONF.compute_driver == "pcicare.IronicDriver":
-            startup.load(CONF, startup.IRONIC)
+        releases.require_tested(CONF.pcicare.allow_newer_nova)
+        left_out = startup.load(CONF, table, use_of=usage.on_this_host).left_out
+        if _is_controller():
+            use_of = usage.in_this_cloud
+            left_out += startup.load(CONF, startup.CONTROLLER, use_of=use_of).left_out
     except errors.UnsupportedNova as error:
         yield failure(error)
+    else:
+        yield from map(warning, left_out)
+
+
+def _is_controller() -> bool:
+    return bool(CONF.api_database.connection or CONF.database.connection)
 
 
 def option_names() -> Findings:
@@ -50,7 +62,7 @@ def compute_driver() -> Findings:
 
 
 def controller_hooks() -> Findings:
-    if not (CONF.api_database.connection or CONF.database.connection):
+    if not _is_controller():
         yield skipped("this configuration has no database connection")
     elif "pcicare" not in CONF.oslo_messaging_notifications.driver:
         yield failure(

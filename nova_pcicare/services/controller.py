@@ -4,23 +4,35 @@ import sys
 
 from nova import objects
 import nova.conf
+from oslo_log import log as logging
 
+from nova_pcicare import errors
 from nova_pcicare.boundary import contract, patching
 from nova_pcicare.conf import devices, typos
-from nova_pcicare.services import listener, startup
+from nova_pcicare.services import listener, startup, usage
 
 CONF = nova.conf.CONF
+LOG = logging.getLogger(__name__)
 
 
-def install() -> str:
-    """Install every hook or none, and say which parts are on. It may be repeated."""
+def install(needed: bool = True) -> str:
+    """Install the hooks that fit, and say which parts are on. It may be repeated.
+
+    If it raises, it has installed none. Unless the hooks are ``needed``, a part
+    that does not fit this nova is no reason to.
+    """
     # Services do this later, but nova's modules need it to be imported.
     objects.register_all()
     manage = startup.NOVA_MANAGE if "nova.cmd.manage" in sys.modules else {}
-    parts = startup.load(CONF, startup.CONTROLLER, manage)
+    use_of = usage.in_this_cloud if needed else usage.nowhere
+    parts = startup.load(CONF, startup.CONTROLLER, manage, use_of=use_of)
     typos.refuse(CONF)
     devices.refused_moves(CONF)
-    contract.check(listener)
-    modules = [module for modules in parts.values() for module in modules]
-    patching.on_classes(listener, *modules)
+    patching.on_classes(*(module for modules in parts.values() for module in modules))
+    try:
+        contract.check(listener)
+    except errors.UnsupportedNova as error:
+        LOG.warning("nova-pcicare: 'host list' cannot reach this service. %s", error)
+    else:
+        listener.answer_on_controllers(parts)
     return startup.summary(CONF, parts)

@@ -8,7 +8,7 @@ from oslo_log import log as logging
 
 from nova_pcicare import conf
 from nova_pcicare.conf import typos
-from nova_pcicare.services import listener, startup
+from nova_pcicare.services import listener, startup, usage
 
 CONF = nova.conf.CONF
 conf.register(CONF)
@@ -20,9 +20,9 @@ class LibvirtDriver(driver.LibvirtDriver):  # type: ignore[misc]
     pcicare_pool: Any = None
     pcicare_listener: Any = None
 
-    def init_host(self, host: str) -> None:
-        parts = startup.load(CONF, startup.LIBVIRT)
-        super().init_host(host)
+    def init_host(self, host: str, *args: Any, **kwargs: Any) -> None:
+        parts = startup.load(CONF, startup.LIBVIRT, use_of=usage.on_this_host)
+        super().init_host(host, *args, **kwargs)
         erasing = "Nothing will be erased."
         if "devices" in parts:
             self.pcicare_devices = parts["devices"][0].Devices(self)
@@ -37,9 +37,9 @@ class LibvirtDriver(driver.LibvirtDriver):  # type: ignore[misc]
             "nova-pcicare has started. %s %s", startup.summary(CONF, parts), erasing
         )
 
-    def cleanup_host(self, host: str) -> None:
+    def cleanup_host(self, host: str, *args: Any, **kwargs: Any) -> None:
         if self.pcicare_devices:
             self.pcicare_devices.stop()
-        super().cleanup_host(host)
+        super().cleanup_host(host, *args, **kwargs)
         if self.pcicare_listener:
             self.pcicare_listener.stop()

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from importlib import metadata
+import sys
 from typing import Any
 
 from nova import rpc
@@ -11,9 +11,8 @@ import nova.conf
 import oslo_messaging
 
 from nova_pcicare import errors
-from nova_pcicare.boundary import messaging
+from nova_pcicare.boundary import messaging, patching
 from nova_pcicare.boundary.contract import Call, hook
-from nova_pcicare.conf import features
 from nova_pcicare.devices.operations import table
 from nova_pcicare.services import startup
 
@@ -21,9 +20,10 @@ CONF = nova.conf.CONF
 USES = ("nova.manager:Manager.additional_endpoints",)
 
 _ON_CONTROLLERS = ("nova-conductor", "nova-scheduler")
+_controller_parts = startup.Parts()
 
 
-def _endpoint(parts: Collection[str], part: Any) -> messaging.Endpoint:
+def _endpoint(parts: startup.Parts, part: Any) -> messaging.Endpoint:
     """``part`` is the object of the devices' or Ironic's part, if one runs here."""
     off = errors.Unprotected("It does not look after devices; see [pcicare] features.")
     has_devices = part and "devices" in parts
@@ -34,6 +34,7 @@ def _endpoint(parts: Collection[str], part: Any) -> messaging.Endpoint:
         "nova": metadata.version("nova"),
         "parts": list(parts),
         "mode": "observe_only" if CONF.pcicare.observe_only else "enforcing",
+        "note": " ".join(parts.left_out) or None,
     }
     return messaging.Endpoint({**operations, "status": lambda: {**about, **health()}})
 
@@ -41,7 +42,7 @@ def _endpoint(parts: Collection[str], part: Any) -> messaging.Endpoint:
 class Listener:
     """Nova-compute's, on a topic of ours: stock hosts then log no errors."""
 
-    def __init__(self, host: str, parts: Collection[str], part: Any) -> None:
+    def __init__(self, host: str, parts: startup.Parts, part: Any) -> None:
         self._server = None
         if CONF.pcicare.remote_commands:
             target = oslo_messaging.Target(topic=messaging.TOPIC, server=host)
@@ -54,9 +55,15 @@ class Listener:
             self._server.wait()
 
 
+def answer_on_controllers(parts: startup.Parts) -> None:
+    global _controller_parts
+    _controller_parts = parts
+    patching.on_classes(sys.modules[__name__])
+
+
 @hook("nova.service:Service.start()")
-def _answer_on_controllers(call: Call) -> Any:
+def _add_endpoint(call: Call) -> Any:
     if call.owner.binary in _ON_CONTROLLERS and CONF.pcicare.remote_commands:
-        parts = [part for part in features.enabled(CONF) if part in startup.CONTROLLER]
-        call.owner.manager.additional_endpoints.append(_endpoint(parts, None))
+        endpoint = _endpoint(_controller_parts, None)
+        call.owner.manager.additional_endpoints.append(endpoint)
     return call()

@@ -25,6 +25,7 @@ CONF = nova.conf.CONF
 
 USES = (
     f"{IRONIC}._node_from_cache(...)",
+    f"{IRONIC}.clean_networks_preparation(instance, network_info)",
     f"{IRONIC}.ironic_connection",
     f"{IRONIC}.node_cache",
     f"{MANAGER}.compute_task_api",

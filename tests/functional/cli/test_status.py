@@ -192,7 +192,7 @@ class StatusTest(cloud.Cloud):
 
     def test_the_command_prints_json_and_exits_with_the_worst_result(self):
         settings = self.state_dir / "nova.conf"
-        # Where our Ironic driver is refused, the stock one is no mistake.
+        # Where our Ironic driver adds nothing, the stock one is no mistake.
         fits = releases.fits_ironic_driver()
         driver = "ironic.IronicDriver" if fits else "pcicare.IronicDriver"
         settings.write_text(
@@ -204,7 +204,7 @@ class StatusTest(cloud.Cloud):
             capture_output=True,
             text=True,
         )
-        self.assertEqual((2, ""), (result.returncode, result.stderr))
+        self.assertEqual((2 if fits else 1, ""), (result.returncode, result.stderr))
         failed = [
             c["check"] for c in json.loads(result.stdout)["checks"] if c["result"]
         ]

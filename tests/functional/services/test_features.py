@@ -39,10 +39,7 @@ class FeaturesTest(cloud.Cloud):
         self.assertEqual(set(), OF_POOLS & self.hooked("host1"))
         self.delete(self.boot("host1"))
         self.assert_comes_back(drive)
-
-        self.flags(group="pcicare", features=["devices", "pools"])
-        error = self.assertRaises(errors.UnsupportedNova, self.add_host, "host2")
-        self.assertIn("_revert_allocation", str(error))
+        self.assertNotIn("_revert_allocation", self.stdlog.logger.output)
 
     def test_without_devices_a_drive_stays_as_nova_leaves_it(self):
         self.flags(group="pcicare", features=["pools"])

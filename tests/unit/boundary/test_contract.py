@@ -2,6 +2,7 @@
 
 import ast
 import collections
+import dataclasses
 import importlib.util
 import inspect
 import pathlib
@@ -11,7 +12,7 @@ import testtools
 
 import nova_pcicare
 from nova_pcicare.boundary import contract, patching
-from testbed import declarations
+from testbed import declarations, nova_source
 
 PACKAGE = pathlib.Path(nova_pcicare.__file__).parent
 NOVA = pathlib.Path(importlib.util.find_spec("nova").origin).parent
@@ -37,6 +38,12 @@ class Example:
 
     def method(self, first, second=None):
         return first, second
+
+    def updated(self, first, new=None, second=None, *, last=None):
+        return first, new, second, last
+
+    def decorated(self, first, *args, **kwargs):
+        pass
 
 
 def defined_in(tree):
@@ -108,18 +115,42 @@ class ContractTest(testtools.TestCase):
             self.assertEqual(set(), read - names, hook)
 
     def test_names_and_signatures(self):
-        for declared, holds in {
-            "method(first, second)": True,
-            "method(first, ...)": True,
-            "method(first)": False,
-            "method(second, first)": False,
-            "method(first, second, third, ...)": False,
-            "renamed(...)": False,
-            "_made_later": True,
-            "_never_made": False,
-        }.items():
-            name = contract.Name.parse(f"{__name__}:Example.{declared}")
-            self.assertEqual(holds, name.is_in_nova(), declared)
+        source = nova_source.NovaSource({"example.py": inspect.getsource(Example)}.get)
+        for declared, as_used, as_hooked in (
+            ("method(first, second)", True, True),
+            ("method(first, ...)", True, True),
+            ("method(first)", True, True),
+            ("method()", False, False),
+            ("method(second, first)", False, False),
+            ("method(first, second, third, ...)", False, False),
+            ("updated(first, second)", False, True),
+            ("updated(first, renamed)", False, False),
+            ("decorated(first, second)", True, True),
+            ("decorated(second, first)", False, False),
+            ("renamed(...)", False, False),
+            ("_made_later", True, True),
+            ("_never_made", False, False),
+        ):
+            for hooked, holds in ((False, as_used), (True, as_hooked)):
+                name = contract.Name.parse(f"{__name__}:Example.{declared}")
+                name = dataclasses.replace(name, hooked=hooked)
+                self.assertEqual(holds, name.is_in_nova(), name)
+                in_source = dataclasses.replace(name, owner="example:Example")
+                self.assertEqual(holds, source.has(in_source), name)
+
+    def test_a_hook_finds_its_arguments_behind_a_new_one(self):
+        class Hooks:
+            @contract.hook(f"{__name__}:Example.updated(first, second)")
+            def double(self, call):
+                return call(second=2 * call.second)
+
+        hooked = Example()
+        patching.on_objects(Hooks(), hooked)
+
+        self.assertEqual(
+            (1, "new", 4, "last"), hooked.updated(1, "new", 2, last="last")
+        )
+        self.assertEqual((1, None, 4, None), hooked.updated(1, second=2))
 
     def test_a_hook_reads_and_replaces_arguments_however_they_were_given(self):
         class Hooks:

@@ -8,7 +8,7 @@ from stevedore import named
 import testtools
 
 from nova_pcicare.boundary import contract, patching
-from nova_pcicare.services import notifier, startup
+from nova_pcicare.services import notifier, startup, usage
 
 
 class Target:
@@ -42,6 +42,7 @@ class Loading(testtools.TestCase):
         part.shout = contract.hook(*(f"{__name__}:{name}()" for name in names))(shout)
         self.addCleanup(patching.restore_classes)
         self.patch(startup, "CONTROLLER", startup.CONTROLLER | {"images": ["a_part"]})
+        self.patch(usage, "in_this_cloud", lambda part: "it is in use")
         sys.modules[part.__name__] = part
         self.addCleanup(sys.modules.pop, part.__name__)
 
@@ -76,6 +77,35 @@ class Loading(testtools.TestCase):
                 invoke_on_load=True,
                 invoke_args=(mock.Mock(), [], None),
             )
+
+    def in_nova_manage(self, *arguments):
+        process = mock.Mock(modules={"nova.cmd.manage": None}, argv=["", *arguments])
+        self.useFixture(fixtures.MockPatchObject(notifier, "sys", process))
+
+    def test_nova_manage_runs_whatever_is_wrong(self):
+        self.add_part("function", "Target.renamed")
+        self.in_nova_manage("db", "sync")
+        log = self.useFixture(fixtures.FakeLogger())
+        self.load()
+        self.assertRegex(log.output, "'images' is off.*Target.renamed")
+        self.assertEqual("function", function())
+
+        with mock.patch("importlib.metadata.version", return_value="35.0.0"):
+            self.load()
+        self.assertIn("This is nova 35.0.0", log.output)
+        with mock.patch("nova_pcicare.conf.typos.refuse", side_effect=OSError("bug")):
+            self.load()
+        self.assertIn("runs without nova-pcicare's hooks: OSError", log.output)
+
+    def test_its_placement_commands_need_the_hooks(self):
+        self.add_part("Target.renamed")
+        self.in_nova_manage("placement", "audit", "--delete")
+        self.assertRaises(SystemExit, self.load)
+
+    def test_each_dispensable_module_is_one_that_is_loaded(self):
+        tables = startup.LIBVIRT, startup.IRONIC, startup.CONTROLLER
+        loaded = {name for t in tables for names in t.values() for name in names}
+        self.assertLess(startup.DISPENSABLE, loaded)
 
     def test_a_service_does_not_import_nova_manage(self):
         """That would monkey-patch it."""

@@ -26,6 +26,16 @@ class NoAnswer(Unheard):
     code = "no-answer"
 
 
+class OtherBroker(Unheard):
+    code = "not-asked"
+
+    def __init__(self) -> None:
+        super().__init__(
+            "It listens on a broker that this configuration does not name. Give the "
+            "API's nova.conf with --config-file."
+        )
+
+
 class Unsupported(Unheard):
     code = "older-release"
 

@@ -16,6 +16,8 @@ INSTANCES = models.Instance.__table__
 METADATA = models.InstanceSystemMetadata.__table__
 SPECS = api_models.RequestSpec.__table__
 CELL_MAPPINGS = api_models.CellMapping.__table__
+HOST_MAPPINGS = api_models.HostMapping.__table__
+PCI_DEVICES = models.PciDevice.__table__
 NODES = models.ComputeNode.__table__
 SERVICES = models.Service.__table__
 # What nova stores for any image.
@@ -44,26 +46,28 @@ class NovaDatabases:
         """url_for turns a name into the URL of an empty database."""
         self.api_url = url_for("api")
         self.api = engines.create_engine(self.api_url)
-        api_models.BASE.metadata.create_all(self.api, [SPECS, CELL_MAPPINGS])
+        api_models.BASE.metadata.create_all(
+            self.api, [SPECS, CELL_MAPPINGS, HOST_MAPPINGS]
+        )
         self.cells, self.mappings = {}, []
         for name in cells:
             url = url_for(name)
             self.cells[name] = engines.create_engine(url)
-            tables = [INSTANCES, METADATA, NODES, SERVICES]
+            tables = [INSTANCES, METADATA, NODES, SERVICES, PCI_DEVICES]
             models.BASE.metadata.create_all(self.cells[name], tables)
             self.map_cell(name, url)
 
-    def map_cell(self, name, url, first=False):
+    def map_cell(self, name, url, first=False, **columns):
         row = {
             "id": -1 if first else len(self.mappings) + 1,
             "uuid": str(uuid.uuid4()),
             "name": name,
             "database_connection": url,
             "transport_url": "none:///",
+            **columns,
         }
         self.execute(self.api, CELL_MAPPINGS.insert().values(row))
-        self.mappings.append(objects.CellMapping(**row))
-        self.mappings.sort(key=lambda mapping: mapping.id)
+        self.mappings.append(row["uuid"])
 
     def nova_conf(self):
         return f"[api_database]\nconnection = {self.api_url}\n"

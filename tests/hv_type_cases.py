@@ -12,6 +12,7 @@ from unittest import mock
 import fixtures
 import sqlalchemy as sa
 
+from nova_pcicare.cli import nova_conf
 from nova_pcicare.images import commands
 from nova_pcicare.images.hv_type import deployment, repair, servers, undo_file
 from testbed import nova_databases
@@ -29,19 +30,13 @@ class HvTypeCases:
         self.backup = self.directory / "undo.jsonl"
         self.db = nova_databases.NovaDatabases(self.database_url)
         self.addCleanup(self.db.close)
-        # Nova's options and engines can be set up only once in a process.
-        self.patch(
-            deployment,
-            "connect",
-            lambda _, report: deployment.Deployment(
-                self.db.api, self.db.mappings, report
-            ),
-        )
+        self.nova_conf = self.directory / "nova.conf"
+        self.nova_conf.write_text(self.db.nova_conf())
 
     def invoke(self, command_class, *arguments):
         output = io.StringIO()
-        options = types.SimpleNamespace(config_arguments=[])
-        app = types.SimpleNamespace(stdout=output, options=options)
+        conf = nova_conf.load([f"--config-file={self.nova_conf}"])
+        app = types.SimpleNamespace(stdout=output, conf=conf)
         command = command_class(app, None)
         with contextlib.redirect_stderr(output):
             try:
@@ -297,12 +292,10 @@ class HvTypeCases:
     def test_the_installed_command_skips_a_cell_that_is_down(self):
         carriers = self.qemu_servers(1)
         self.db.map_cell("broken", self.unreachable_url, first=True)
-        conf = self.directory / "nova.conf"
-        conf.write_text(self.db.nova_conf())
         program = Path(sys.executable).with_name("nova-pcicare")
 
         result = subprocess.run(
-            [program, "--config-file", conf, "hv-type", "fix", "--apply"],
+            [program, "--config-file", self.nova_conf, "hv-type", "fix", "--apply"],
             cwd=self.directory,
             capture_output=True,
             text=True,

@@ -6,35 +6,31 @@ from collections.abc import Iterator, Mapping
 import contextlib
 import json
 import math
-import pkgutil
 import queue
 import threading
 import time
 from typing import Any
 
+from oslo_config import cfg
 import oslo_messaging
 from oslo_messaging import opts
 
 from nova_pcicare import errors, text
-from nova_pcicare.boundary import messaging
-from nova_pcicare.boundary.cells import COMPUTE, Service
+from nova_pcicare.boundary import messaging, queues
+from nova_pcicare.boundary.cells import COMPUTE, CONDUCTOR, SCHEDULER, Service
 
 #: Controllers answer on nova's own topics, which spares each worker a connection.
-TOPICS = {
-    COMPUTE: messaging.TOPIC,
-    "nova-conductor": "conductor",
-    "nova-scheduler": "scheduler",
-}
+TOPICS = {COMPUTE: messaging.TOPIC, CONDUCTOR: "conductor", SCHEDULER: "scheduler"}
 _OVERRIDES = {
     # Or our reply queue could get the name of a running service's.
     "use_queue_manager": False,
     # A connection takes longer to open than to send many requests on.
     "rpc_conn_pool_size": 4,
     "conn_pool_min_size": 1,
-    # Their sender would keep the command from ending.
+    # Their senders would keep the command from ending.
     "metrics_enabled": False,
+    "tracing_enabled": False,
 }
-_METRICS = "oslo_messaging_metrics"
 _THREADS = 64
 #: For a service that nova counts as down.
 _SHORT_TIMEOUT = 1
@@ -50,13 +46,7 @@ class Remote:
         self._conf = conf
         self._transports: dict[str | None, Any] = {}
         oslo_messaging.set_transport_defaults("nova")
-        groups = dict(opts.list_opts())
-        if _METRICS not in groups:
-            # Nova 27's oslo.messaging registers these only in the global configuration.
-            groups[_METRICS] = pkgutil.resolve_name(
-                f"oslo_messaging._metrics.client:{_METRICS}"
-            )
-        for group, options in groups.items():
+        for group, options in _messaging_options().items():
             conf.register_opts(options, group)
             for name in _OVERRIDES.keys() & {option.dest for option in options}:
                 conf.set_override(name, _OVERRIDES[name], group)
@@ -114,13 +104,23 @@ class Remote:
         )
 
 
+def _messaging_options() -> dict[str | None, list[cfg.Opt]]:
+    """Some releases of oslo.messaging put a group only in the global configuration."""
+    unlisted = {
+        name: [each["opt"] for each in group._opts.values()]
+        for name, group in cfg.CONF._groups.items()
+        if name.startswith("oslo_messaging_")
+    }
+    return {**unlisted, **dict(opts.list_opts())}
+
+
 def _call(service: Service, client: Any, operation: str, arguments: str) -> Any:
     try:
         answer = json.loads(
             client.call({}, "request", operation=operation, arguments=arguments)
         )
     except Exception as error:
-        return _explain(service, error)
+        return _explain(service, error, client.transport)
     if "error" not in answer:
         return answer["result"]
     kinds = (errors.Unsupported, errors.Unprotected, errors.NotHere)
@@ -128,12 +128,17 @@ def _call(service: Service, client: Any, operation: str, arguments: str) -> Any:
     return kind(text.one_line(answer["error"]))
 
 
-def _explain(service: Service, error: Exception) -> errors.PciCareError:
+def _explain(service: Service, error: Exception, transport: Any) -> errors.PciCareError:
     timed_out = isinstance(error, oslo_messaging.MessagingTimeout)
     unheard = isinstance(error, oslo_messaging.MessageUndeliverable)
     if service.down and (timed_out or unheard):
         return errors.HostDown(f"Its {service.binary} is down.")
-    if timed_out:
+    if unheard and service.binary != COMPUTE:
+        # With or without our hooks, it would have a queue on its own broker.
+        return errors.OtherBroker()
+    if timed_out and service.binary == COMPUTE:
+        unheard = queues.remove_if_abandoned(transport, service.host)
+    if timed_out and not unheard:
         return errors.NoAnswer(
             "Nova counts it as up, but it did not answer. If it runs this release of "
             "nova-pcicare, try a longer --reply-timeout."

@@ -37,9 +37,13 @@ class List(commands.Command, lister.Lister):
             for service in found.services
             if service.binary == _API
         ]
-        asked: Any = {s: {} for s in found.services if s.binary in remote.TOPICS}
+        answering = [s for s in found.services if s.binary in remote.TOPICS]
+        asked: Any = {service: {} for service in answering if service.reachable}
         services = remote.Remote(self.app.conf)
-        answers = services.ask("status", asked, parsed_args.reply_timeout)
+        answers = [
+            *((s, errors.OtherBroker()) for s in answering if not s.reachable),
+            *services.ask("status", asked, parsed_args.reply_timeout),
+        ]
         rows += [_row(service, _said(service, said)) for service, said in answers]
         rows.sort(key=lambda row: (row["service"], row["host"], row["cell"]))
         return commands.table(COLUMNS, rows, parsed_args.formatter)

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import functools
-from importlib import metadata, util
+from importlib import metadata
 import logging
-import os
-import socket
 import sys
 from typing import Any
 
@@ -14,7 +12,8 @@ from cliff import app, commandmanager
 from oslo_config import cfg
 import stevedore
 
-from nova_pcicare import conf, errors, text
+from nova_pcicare import errors, text
+from nova_pcicare.cli import nova_conf
 
 
 class Commands(commandmanager.CommandManager):
@@ -70,34 +69,13 @@ class App(app.App):
 
     @functools.cached_property
     def conf(self) -> cfg.ConfigOpts:
-        """Our options and the few of nova's that they need, without nova's imports."""
-        loaded = cfg.ConfigOpts()
-        conf.register(loaded)
-        loaded.register_opts(
-            [
-                cfg.StrOpt("host", default=socket.gethostname()),
-                cfg.StrOpt("pybasedir", default=_nova_base_directory()),
-                cfg.StrOpt("state_path", default="$pybasedir"),
-                cfg.IntOpt("service_down_time", default=60),
-            ]
-        )
-        for group in ("database", "api_database"):
-            loaded.register_opt(cfg.StrOpt("connection", secret=True), group)
         try:
-            loaded(self.options.config_arguments, project="nova", prog="nova-compute")
+            return nova_conf.load(self.options.config_arguments)
         except cfg.Error as error:
             raise errors.PciCareError(
                 f"{text.one_line(error)}. Give nova-compute's configuration with "
                 "--config-file, and run as nova's user or root."
             ) from error
-        return loaded
-
-
-def _nova_base_directory() -> str:
-    spec = util.find_spec("nova")
-    if spec is None or spec.origin is None:
-        return "/var/lib/nova"
-    return os.path.dirname(os.path.dirname(spec.origin))
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -35,13 +35,17 @@ NO_LEDGER = "CUSTOM_PCICARE_NO_LEDGER"
 MANAGED = "CUSTOM_PCICARE_MANAGED"
 _FIXED = {HELD, QUARANTINED, HOLD_REQUESTED, PAUSE_REQUESTED, PAUSABLE, CLEANING}
 _FIXED |= {RETIRED, GIVEN_BACK, PRECAUTION, PAUSED, NO_LEDGER, MANAGED}
-_KEPT_FOR = "CUSTOM_PCICARE_KEPT_FOR_"
+KEPT_FOR = "CUSTOM_PCICARE_KEPT_FOR_"
 
 
 def kept_for(project_id: str) -> str:
     # A project's id may have characters that a trait may not.
-    return _KEPT_FOR + hashlib.sha256(project_id.encode()).hexdigest()[:32].upper()
+    return KEPT_FOR + hashlib.sha256(project_id.encode()).hexdigest()[:32].upper()
+
+
+def of_projects(names: Set[str]) -> frozenset[str]:
+    return frozenset(name for name in names if name.startswith(KEPT_FOR))
 
 
 def ours(names: Set[str]) -> frozenset[str]:
-    return frozenset(n for n in names if n in _FIXED or n.startswith(_KEPT_FOR))
+    return of_projects(names) | _FIXED.intersection(names)

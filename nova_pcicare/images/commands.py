@@ -13,6 +13,7 @@ import warnings
 
 from cliff import lister
 
+from nova_pcicare import errors
 from nova_pcicare.commands import Command, argument, flag, number_up_to
 from nova_pcicare.images.hv_type import undo_file
 from nova_pcicare.images.hv_type.properties import Backup, Rule
@@ -70,7 +71,10 @@ class _CloudCommand(Command):
     def _connect(self) -> Any:
         from nova_pcicare.images.hv_type import deployment
 
-        return deployment.connect(self.app.options.config_arguments, self.report)
+        try:
+            return deployment.Deployment(self.app.conf, self.report)
+        except errors.PciCareError as error:
+            raise InvalidInput(str(error)) from None
 
 
 class List(_CloudCommand, lister.Lister):

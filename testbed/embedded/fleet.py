@@ -12,7 +12,7 @@ from nova.db.api import api as api_db
 from nova.db.main import api as db
 import sqlalchemy as sa
 
-from nova_pcicare.boundary import cells, connection, patching
+from nova_pcicare.boundary import cell_mappings, connection, patching
 from nova_pcicare.services import controller
 from testbed.embedded import cloud
 
@@ -71,7 +71,7 @@ class FleetCloud(cloud.JudgedCloud):
             # The default is for a host that has a CPU to itself.
             arguments = *arguments, "--reply-timeout", str(cloud.PATIENCE)
         with (
-            mock.patch.object(cells, "connect", self._connect),
+            mock.patch.object(cell_mappings, "open_database", self._open_database),
             mock.patch.object(connection, "placement_client", return_value=client),
         ):
             return self.run_with(settings, arguments, stdin)
@@ -84,6 +84,9 @@ class FleetCloud(cloud.JudgedCloud):
 
     def rows(self, *arguments):
         return json.loads(self.operate(*arguments, "-f", "json"))
+
+    def _open_database(self, url, options):
+        return mock.Mock(connect=lambda: self._connect(url))
 
     @contextlib.contextmanager
     def _connect(self, url):

@@ -1,7 +1,7 @@
 from oslo_db import exception as db_errors
 import sqlalchemy as sa
 
-from nova_pcicare.images.hv_type import deployment, undo_file
+from nova_pcicare.images.hv_type import undo_file
 from testbed.lab import control_plane, layout
 from tests import hv_type_cases
 from tests.lab import base
@@ -12,12 +12,6 @@ class OnMariaDb(hv_type_cases.HvTypeCases, base.LabTestCase):
     stage = 5
     # In the lab's namespace nothing listens on this port.
     unreachable_url = "mysql+pymysql://root@127.0.0.1:3307/cell"
-
-    def setUp(self):
-        super().setUp()
-        # As the command's own start does, which these tests leave out.
-        deployment.CONF.set_override("max_retries", 0, group="database")
-        self.addCleanup(deployment.CONF.clear_override, "max_retries", group="database")
 
     def database_url(self, name):
         control_plane.sql(f"CREATE OR REPLACE DATABASE scratch_{name}")

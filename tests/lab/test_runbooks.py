@@ -163,7 +163,7 @@ class Downgrade(RunbookTestCase):
         impatient = "--host", node.HOST, "--reply-timeout", "5"
         listed = self.run_command("device", "list", *impatient, "-f", "json")
         (row,) = json.loads(listed)
-        self.assertIn(row["state"], ("host-no-answer", "host-older-release"))
+        self.assertEqual("host-older-release", row["state"])
         self.run_command("device", "hold", running, *impatient)
         self.delete_server(running)
         self.wait_for_hold_on_the_host(A)

@@ -37,7 +37,8 @@ DRIVES, DEAD, RUNS = 16, 5, 5
 TABLES = """
 CREATE TABLE cell_mappings (id, uuid, name, transport_url, database_connection);
 CREATE TABLE host_mappings (cell_id, host);
-CREATE TABLE services (host, binary, forced_down, last_seen_up, created_at, deleted);
+CREATE TABLE services (host, binary, forced_down, last_seen_up, created_at, deleted,
+    topic);
 CREATE TABLE compute_nodes (id, host, hypervisor_hostname, hypervisor_type, deleted);
 CREATE TABLE pci_devices (compute_node_id);
 """
@@ -90,7 +91,7 @@ def write_controller(home, url, hosts):
         nova.execute("INSERT INTO cell_mappings VALUES (1, 'a', 'cell1', ?, ?)", cell)
         for number, host in enumerate(hosts):
             # Nova has not yet noticed the dead ones, which is the slower case.
-            row = "?, 'nova-compute', 0, datetime('now', '1 day'), NULL, 0"
+            row = "?, 'nova-compute', 0, datetime('now', '1 day'), NULL, 0, 'compute'"
             nova.execute(f"INSERT INTO services VALUES ({row})", (host,))
             row = number, host, host, "QEMU", 0
             nova.execute("INSERT INTO compute_nodes VALUES (?, ?, ?, ?, ?)", row)

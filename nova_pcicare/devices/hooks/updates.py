@@ -10,6 +10,7 @@ from nova_pcicare.devices import traits
 from nova_pcicare.devices.hooks import healing
 from nova_pcicare.devices.hooks.pci_tracker import PciTrackerHooks
 from nova_pcicare.devices.host import Unreachable
+from nova_pcicare.devices.nova_host import trait_names
 from nova_pcicare.devices.nova_host.adapter import NovaHost
 from nova_pcicare.devices.rules.facts import Listing
 from nova_pcicare.devices.service import DeviceService
@@ -33,7 +34,7 @@ class UpdateHooks:
         try:
             call()
             with contextlib.suppress(Unreachable):
-                self._note_what_was_written()
+                self._note_what_was_written(call.owner.reportclient)
         finally:
             healing.this_thread.spares = None
             # Not in init_host: the PCI tracker comes with the first resource update.
@@ -67,7 +68,7 @@ class UpdateHooks:
             if listing.claim:
                 _reserve_in(provider_tree, name)
 
-    def _note_what_was_written(self) -> None:
+    def _note_what_was_written(self, client: Any) -> None:
         now = self.host.cached_listings() if self._before else []
         changed = {
             after.device.address: after.provider
@@ -76,6 +77,11 @@ class UpdateHooks:
         }
         if changed:
             self.service.published(changed)
+            trait_names.delete_unused(client, _traits(self._before) - _traits(now))
+
+
+def _traits(listings: list[Listing]) -> set[str]:
+    return {name for each in listings if each.provider for name in each.provider.traits}
 
 
 def _reserve_in(provider_tree: Any, name: str) -> None:

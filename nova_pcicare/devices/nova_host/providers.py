@@ -14,7 +14,7 @@ from nova_pcicare.boundary import placement, tracker
 from nova_pcicare.devices import traits
 from nova_pcicare.devices.host import Unreachable
 from nova_pcicare.devices.nicety import Nicety
-from nova_pcicare.devices.nova_host import outage
+from nova_pcicare.devices.nova_host import outage, trait_names
 from nova_pcicare.devices.rules.facts import Offer, Provider
 
 
@@ -80,6 +80,7 @@ class Providers:
             if wanted[part] != now[part]:
                 with self._asking_for(uuid):
                     self._replace(uuid, part, wanted[part])
+        trait_names.delete_unused(self._client, data.traits - offer.traits)
         data = self._data(uuid)
         return Provider(uuid, data.generation, offer.reserved, frozenset(data.traits))
 

@@ -4,7 +4,8 @@ It refuses a provider's whole list for one standard trait that its os-traits lac
 and nova then fails its resource update and every claim on the host.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
+import contextlib
 import math
 import re
 import time
@@ -23,6 +24,17 @@ RETRY_INTERVAL = 3600
 _WELL_FORMED = re.compile(r"[A-Z0-9_]{1,255}")
 
 
+def delete_unused(client: Any, dropped: Set[str]) -> None:
+    """Keep each project's trait out of placement's list once no provider has it."""
+    if not traits.of_projects(dropped):
+        return
+    placement = Placement(client)
+    with contextlib.suppress(PlacementError):
+        unused = f"/traits?associated=false&name=startswith:{traits.KEPT_FOR}"
+        for name in placement.send("get", unused)["traits"]:
+            placement.send("delete", f"/traits/{name}")
+
+
 class TraitNames:
     def __init__(self, client: Any) -> None:
         self._placement = Placement(client)
@@ -31,6 +43,8 @@ class TraitNames:
 
     def usable(self, names: Iterable[str]) -> frozenset[str]:
         wanted, now = frozenset(names), time.monotonic()
+        # Any host may have deleted these since we last asked.
+        self._accepted -= traits.of_projects(self._accepted)
         for name in sorted(wanted - self._accepted):
             if now - self._refused_at.get(name, -math.inf) <= RETRY_INTERVAL:
                 continue

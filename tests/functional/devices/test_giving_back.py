@@ -29,6 +29,13 @@ class GivenBack(fleet.FleetCloud):
                 lambda d=drive: traits.GIVEN_BACK in self.traits(d), "its trait"
             )
 
+    def assert_no_trait_is_left(self):
+        listed = f"/traits?name=startswith:{traits.KEPT_FOR}"
+        self.wait_until(
+            lambda: not self.placement.get(listed, version="1.6").body["traits"],
+            "the project's trait to go",
+        )
+
     def as_stranger(self):
         return mock.patch.object(self.api, "project_id", STRANGERS)
 
@@ -58,6 +65,7 @@ class GivingBackTest(GivenBack):
 
         self.assert_got_the_data(server, drives)
         self.assertEqual([1, 1], [self.inventory(drive)["total"] for drive in drives])
+        self.assert_no_trait_is_left()
         self.delete(server)
         self.wait_for(drives[0], "dirty", "erase_delay")
 
@@ -100,6 +108,14 @@ class GivingBackTest(GivenBack):
         self.operate("device", "give-back", drive.serial, "--for", "1 Second")
         self.assert_comes_back(drive)
         self.assertNotIn(traits.GIVEN_BACK, self.traits(drive))
+
+    def test_the_projects_trait_lasts_only_while_it_is_needed(self):
+        (drive,) = self.add_host()
+        for erases in (1, 2):
+            self.give_back(self.delete_by_mistake())
+            self.operate("device", "clean", drive.serial, "--yes")
+            self.assert_comes_back(drive, erases)
+            self.assert_no_trait_is_left()
 
     def test_a_drive_that_was_away_is_held_instead(self):
         (drive,) = self.add_host()

@@ -29,7 +29,15 @@ INTERNAL_CLASSES = {
 }
 #: Attributes of those classes that other objects have too.
 COMMON_WORDS = {"driver", "features", "raw", "resources", "total"}
-OF_OSLO = {"_namespace", "_normalized", "_notifier_opts"}
+OF_OSLO = {
+    "_driver",
+    "_get_connection",
+    "_groups",
+    "_opts",
+    "_namespace",
+    "_normalized",
+    "_notifier_opts",
+}
 
 
 class Example:
@@ -67,7 +75,7 @@ def undeclared(sources):
     """``sources`` holds (part, text). A part may rely on the boundary's names."""
     trees = [(part, ast.parse(source)) for part, source in sources]
     ours = {name for _, tree in trees for name in defined_in(tree)}
-    internal = set(novas_names()) - ours - COMMON_WORDS
+    internal = set(novas_names()) - ours - COMMON_WORDS - OF_OSLO
     declared = {(part, name.attribute) for part, name in declarations.by_part()}
     return {
         f"{part}: {ast.unparse(node)}"

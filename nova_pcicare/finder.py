@@ -2,8 +2,8 @@
 
 Nova loads ``nova.virt.<compute_driver>`` and has no entry point for drivers. A
 real ``nova/virt/pcicare`` folder would shadow an editable nova. The ``.pth``
-file runs this in every interpreter, before eventlet patches anything, so it
-imports nothing until nova asks for a driver.
+or ``.start`` file runs this in every interpreter, before eventlet patches
+anything, so it imports nothing until nova asks for a driver.
 """
 
 import sys

@@ -31,7 +31,7 @@ function use_environment {
     fi
     local pins wanted
     pins=$(pins_of "$name") || return
-    wanted=$(cat - "$ROOT"/{{test,lint}-requirements.txt,setup.cfg,setup.py} <<< "$pins" | cksum)
+    wanted=$(cat - "$ROOT"/{{test,lint}-requirements.txt,setup.cfg,setup.py,VERSION} <<< "$pins" | cksum)
     # Two runs may arrive here at once.
     mkdir -p "$venv" && exec 9> "$venv/lock" && flock 9 || return
     if [[ $(cat "$venv/installed" 2>/dev/null) != "$wanted" ]]; then

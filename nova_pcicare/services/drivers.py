@@ -8,7 +8,7 @@ from typing import Any
 
 import stevedore
 
-ENTRY_POINT_GROUP = "nova_pcicare.services.drivers"
+ENTRY_POINT_GROUP = "nova_pcicare.drivers"
 
 
 def __getattr__(name: str) -> object:

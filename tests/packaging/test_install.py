@@ -13,6 +13,7 @@ import testtools
 
 CHECKOUT = pathlib.Path(__file__).parents[2]
 NOVA = pathlib.Path(importlib.util.find_spec("nova").origin).parent
+SERIES = (CHECKOUT / "VERSION").read_text().strip()
 LOAD = """
 from nova.virt import pcicare
 from nova_pcicare import finder
@@ -72,20 +73,47 @@ class InstallTest(testtools.TestCase):
             (built,) = (self.home / "dist").glob(pattern)
             self.assert_installs_and_leaves_no_trace(built, at=self.site)
 
-    def test_a_git_url(self):
+    def git(self, source, *arguments):
+        author = "-c", "user.name=test", "-c", "user.email=test@test"
+        self.run_here("git", "-C", source, *author, *arguments)
+
+    def repository(self):
         source = self.copy_of_checkout()
-        git = [
-            "git",
-            "-C",
-            source,
-            "-c",
-            "user.name=test",
-            "-c",
-            "user.email=test@test",
+        for arguments in (["init"], ["add", "."], ["commit", "-m", "first"]):
+            self.git(source, *arguments)
+        return source
+
+    def upgrade_to(self, source):
+        self.pip("install", "--no-deps", "--upgrade", source)
+        return self.run_here(self.home / "venv/bin/nova-pcicare", "--version").split()[
+            1
         ]
-        for arguments in (["init"], ["add", "."], ["commit", "-m", "test"]):
-            self.run_here(*git, *arguments)
-        self.assert_installs_and_leaves_no_trace(f"git+file://{source}", at=self.site)
+
+    def test_a_git_url(self):
+        url = f"git+file://{self.repository()}"
+        self.assert_installs_and_leaves_no_trace(url, at=self.site)
+
+    def test_each_commit_is_an_upgrade_however_it_is_built(self):
+        source = self.repository()
+        self.assertEqual(f"{SERIES}.0", self.upgrade_to(f"git+file://{source}"))
+        for number, pattern in enumerate(("*.whl", "*.tar.gz"), start=1):
+            self.git(source, "commit", "--allow-empty", "-m", "next")
+            kind = "--wheel" if pattern == "*.whl" else "--sdist"
+            self.run_here(sys.executable, "-m", "build", kind, "-o", "dist", source)
+            (built,) = (self.home / "dist").glob(pattern)
+            self.assertEqual(f"{SERIES}.{number}", self.upgrade_to(built))
+
+        # Its count would be too low, and so name another build.
+        self.run_here("git", "clone", "--depth=1", f"file://{source}", "shallow")
+        self.assertEqual(f"{SERIES}.0+unknown", self.upgrade_to(self.home / "shallow"))
+
+    def test_the_start_file_does_what_the_pth_file_does(self):
+        """No Python that nova supports reads it yet, so this stands in for one."""
+        self.pip("install", "--no-deps", self.copy_of_checkout())
+        (self.site / "nova_pcicare.pth").unlink()
+        entry = (self.site / "nova_pcicare.start").read_text().strip()
+        start = f"import pkgutil; pkgutil.resolve_name({entry!r})()"
+        self.assertIn("LibvirtDriver", self.run_here(self.python, "-c", start + LOAD))
 
     def test_editable_beside_an_editable_nova_as_in_devstack(self):
         nova = self.home / "nova-source"

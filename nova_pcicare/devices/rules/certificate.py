@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime
-import functools
 from importlib import metadata
 from typing import Any
 
@@ -23,6 +22,8 @@ _TECHNIQUES = {
     "format-user-data": "user data erase",
 }
 _NVME_CLASS, _STORAGE_CLASSES = "010802", "01"
+#: Read at the start, since pip may install another version while this one runs.
+_VERSION = metadata.version("nova-pcicare")
 
 
 def timestamp(seconds: float) -> str:
@@ -74,7 +75,7 @@ def issue(
         "media_source": f"OpenStack server {server}" if server else "no known server",
         "technique": _TECHNIQUES.get(report.method, report.method),
         "tool": "nova-pcicare",
-        "tool_version": _version(),
+        "tool_version": _VERSION,
         "responsible": settings.responsible,
         "location": settings.location,
     }
@@ -85,11 +86,3 @@ def _media_type(device: Device) -> str:
         return "NVMe drive"
     storage = device.pci_class.startswith(_STORAGE_CLASSES)
     return "PCI storage device" if storage else "PCI device"
-
-
-@functools.cache
-def _version() -> str | None:
-    try:
-        return metadata.version("nova-pcicare")
-    except metadata.PackageNotFoundError:  # While it is being upgraded.
-        return None

@@ -1,4 +1,4 @@
--- A ledger that b067195 wrote, with a device in each state, as sqlite3 dumps it.
+-- A ledger that version 0.1.0 wrote, with a device in each state, as sqlite3 dumps it.
 PRAGMA user_version = 1;
 BEGIN TRANSACTION;
 CREATE TABLE certificates (

@@ -50,7 +50,7 @@ conf:
                   values:
                     - '{"address": "0000:81:00.0", "resource_class": "CUSTOM_NVME", "one_time_use": "true"}'
 
-# Remove this if conf.enable_iscsi is true: the chart then mounts /dev itself.
+# Remove pcicare-dev if conf.enable_iscsi is true: the chart then mounts /dev itself.
 pod:
   mounts:
     nova_compute:
@@ -59,7 +59,13 @@ pod:
           - name: pcicare-dev
             mountPath: /dev
             mountPropagation: HostToContainer
+          - name: pcicare-udev-rules
+            mountPath: /etc/udev/rules.d
         volumes:
           - name: pcicare-dev
             hostPath:
               path: /dev
+          - name: pcicare-udev-rules
+            hostPath:
+              path: /etc/udev/rules.d
+              type: DirectoryOrCreate

@@ -30,6 +30,8 @@ class Chain:
     #: Only this one erases, as far as the certificate's level goes.
     main: Step
     after: Sequence[Step]
+    #: Readies the device for a step's cleaner.
+    prepare: Callable[[base.Reader, base.Device], None]
 
     @property
     def steps(self) -> list[Step]:
@@ -44,9 +46,10 @@ class Chain:
             if problems and index > len(self.before):
                 break  # An unfit device is still erased, but gets no more than that.
             if index:
-                if job.stopping.is_set():
-                    raise base.Interrupted(f"it was stopped before step {step.name}")
                 still_safe()
+            self.prepare(step.cleaner, job.device)
+            if job.stopping.is_set():
+                raise base.Interrupted(f"it was stopped before step {step.name}")
             started = time.monotonic()
             report = self._run_step(index, job)
             reports.append(report)

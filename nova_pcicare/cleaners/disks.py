@@ -19,7 +19,7 @@ def require_unused(device: base.Device) -> None:
     """Raise ``DeviceBusy`` if anything on the host has one of its disks."""
     if device.pci_class.startswith(pci.STORAGE_CLASS):
         for name in disk_users.disks(device.address):
-            _ask(entrypoints.disk_size, device.address, name)
+            ask(entrypoints.disk_size, device.address, name)
 
 
 class DiskReader(base.Reader):
@@ -32,24 +32,26 @@ class DiskReader(base.Reader):
 
     def inspect(self, device: base.Device) -> base.Inspection | None:
         for name in disk_users.disks(device.address):
-            if found := _ask(entrypoints.disk_signature, device.address, name):
+            if found := ask(entrypoints.disk_signature, device.address, name):
                 return base.Inspection(signature=f"{found} on {name}")
         return None
 
     def find_data(self, job: base.Job) -> str | None:
         address = job.device.address
         for name in disk_users.disks(address):
-            size = _ask(entrypoints.disk_size, address, name)
+            size = ask(entrypoints.disk_size, address, name)
             for start in range(0, size, _SLICE_BYTES):
                 if job.stopping.is_set():
                     raise base.Interrupted("The search for data was stopped.")
-                if _ask(entrypoints.disk_has_data, address, name, start, _SLICE_BYTES):
+                if ask(entrypoints.disk_has_data, address, name, start, _SLICE_BYTES):
                     return f"data with no signature on {name}"
                 job.report_progress(start / size)
         return None
 
 
-def _ask(entrypoint: Callable[..., Any], *arguments: object) -> Any:
+def ask(entrypoint: Callable[..., Any], *arguments: object) -> Any:
+    """Call the privileged daemon, but do not wait for ever."""
+
     def call() -> Any:
         with privsep.explained():
             return entrypoint(*arguments)

@@ -17,6 +17,7 @@ from nova_pcicare.cleaners.nvme import qualification
 from nova_pcicare.cleaners.nvme.cleaner import NvmeCleaner
 from nova_pcicare.cleaners.reset import ResetCleaner
 from nova_pcicare.conf import kinds
+from nova_pcicare.privsep import pci
 
 LOG = logging.getLogger(__name__)
 
@@ -41,8 +42,13 @@ class Registry:
         cleaners: Mapping[str, base.Cleaner],
         readers: Iterable[base.Reader] = (),
         policies: Sequence[Policy] = (),
+        parked_by: NvmeCleaner | None = None,
     ) -> None:
-        """``readers`` look at devices whose cleaners cannot."""
+        """``readers`` look at devices whose cleaners cannot.
+
+        ``parked_by`` moves NVMe drives to ``vfio-pci`` and back. A dry run has none.
+        """
+        self._parked_by = parked_by
         self.by_name = cleaners
         self._readers = list(readers)
         self._policies = policies or [
@@ -55,7 +61,10 @@ class Registry:
         # The last kind is [pcicare], whose mistakes the others inherit.
         policies = [loader.policy(kind) for kind in reversed(kinds.load(conf))]
         nvme = loader.loaded.get("nvme") or NvmeCleaner(conf)
-        return cls(loader.loaded, [nvme, disks.DiskReader(conf)], policies[::-1])
+        assert isinstance(nvme, NvmeCleaner)
+        readers = [nvme, disks.DiskReader(conf)]
+        parked_by = None if conf.pcicare.observe_only else nvme
+        return cls(loader.loaded, readers, policies[::-1], parked_by)
 
     def policy_for(self, device: base.Device) -> Policy:
         return next(one for one in self._policies if one.kind.matches(device))
@@ -71,7 +80,7 @@ class Registry:
             [step for step in steps if step.cleaner.supports(device)]
             for steps in (policy.before, policy.cleaners, policy.after)
         )
-        return Chain(before, cleaners[0], after) if cleaners else None
+        return Chain(before, cleaners[0], after, self._prepare) if cleaners else None
 
     def step_names(self, device: base.Device) -> list[str]:
         chain = self.chain_for(device)
@@ -93,9 +102,12 @@ class Registry:
         return bool(self._able(device, "read_serial", "inspect"))
 
     def read_serial(self, device: base.Device) -> str | None:
-        readers = self._able(device, "read_serial", "inspect")
-        serials = (reader.read_serial(device) for reader in readers)
-        return next((serial for serial in serials if serial is not None), None)
+        for reader in self._able(device, "identify", "read_serial", "inspect"):
+            self._prepare(reader, device)
+            serial = self.identify(device) or reader.read_serial(device)
+            if serial is not None:
+                return serial
+        return None
 
     def inspects(self, device: base.Device) -> bool:
         return bool(self._able(device, "inspect", "find_data") or self._resets(device))
@@ -103,6 +115,7 @@ class Registry:
     def inspect(self, device: base.Device) -> base.Inspection:
         """Ask any cleaner that can look, so that scripts get the same holds."""
         for reader in (*self._able(device, "inspect"), *self._resets(device)):
+            self._prepare(reader, device)
             if inspection := reader.inspect(device):
                 return inspection
         return base.Inspection()
@@ -111,8 +124,10 @@ class Registry:
         return bool(self._able(device, "find_data"))
 
     def find_data(self, job: base.Job) -> str | None:
-        readers = self._able(job.device, "find_data")
-        return readers[0].find_data(job) if readers else None
+        for reader in self._able(job.device, "find_data"):
+            self._prepare(reader, job.device)
+            return reader.find_data(job)
+        return None
 
     def qualify(self, job: base.Job, request: qualification.Request) -> base.Json:
         for reader in self._readers:
@@ -122,6 +137,19 @@ class Registry:
 
     def require_unused(self, device: base.Device) -> None:
         disks.require_unused(device)
+
+    def park(self, device: base.Device) -> None:
+        """Put an idle NVMe drive on ``vfio-pci``, where the host sees no disks."""
+        if self._parked_by:
+            self.require_unused(device)
+            self._parked_by.park(device)
+
+    def _prepare(self, reader: base.Reader, device: base.Device) -> None:
+        """A script that found no disk on a parked drive might call it clean."""
+        nvme = self._parked_by
+        if nvme and reader is not nvme and device.pci_class == pci.NVME_CLASS:
+            nvme.show_disks(device)
+            self.require_unused(device)
 
     def _resets(self, device: base.Device) -> list[base.Reader]:
         """The reset cleaner reads no serial number or data, but only its baseline."""

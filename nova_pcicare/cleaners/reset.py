@@ -1,9 +1,11 @@
-"""The ``reset`` cleaner: a PCI function reset, for GPUs and network cards."""
+"""The ``reset`` cleaner: a PCI reset, for GPUs and network cards."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+import functools
 import threading
+import time
 from typing import Any
 
 from oslo_config import cfg
@@ -13,10 +15,12 @@ from nova_pcicare.cleaners import base
 from nova_pcicare.cleaners.nvme import drive
 from nova_pcicare.conf import cleaning, kinds
 from nova_pcicare.conf.choices import choice
-from nova_pcicare.privsep import entrypoints, pci
+from nova_pcicare.privsep import entrypoints, pci, pci_facts
 
 # The kernel itself waits up to a minute for the function, for each way to reset.
 _LIMIT_SECONDS = 300
+#: Twice what NVIDIA's own tool gives a GPU after a reset.
+BOOT_SECONDS = 20.0
 _NAMES = {"ids": "IDs", "vpd": "vital product data", "rom": "option ROM"}
 
 
@@ -30,19 +34,19 @@ class ResetCleaner(base.Cleaner):
         return not device.pci_class.startswith(pci.STORAGE_CLASS)
 
     def inspect(self, device: base.Device) -> base.Inspection:
-        found = self._read(device, threading.Event())
+        found = self._read(device, threading.Event(), {})
         return base.Inspection(layout={"pci": found})
 
     def clean(self, job: base.Job) -> base.Report:
         address, lock = job.device.address, str(job.lock_path.absolute())
-        offered = _ask(lambda: entrypoints.reset(address, lock), job.stopping)
-        notes = ["The function was reset and answers again. Nothing was erased."]
-        if offered:
-            notes.append(f"The kernel's reset methods for it: {offered}.")
-        # Afterwards, since a card may show new firmware only once it is reset.
-        found = self._read(job.device, job.stopping)
+        which = _ask(lambda: entrypoints.reset(address, lock), job.stopping)
+        notes = ["The function was reset and answers again. Nothing was erased.", which]
         baseline = dict(job.baseline or {})
-        recorded = baseline.get("pci", {})
+        # Releases up to 0.2.0 recorded this for a card that was only asleep.
+        stored = baseline.get("pci", {}).items()
+        recorded = {check: value for check, value in stored if value != "unreadable"}
+        # Afterwards, since a card may show new firmware only once it is reset.
+        found = self._read(job.device, job.stopping, recorded)
         trusted = {*baseline.get("pci_trusted", ()), *(found.keys() - recorded.keys())}
         if trusted:
             notes.append(
@@ -64,13 +68,20 @@ class ResetCleaner(base.Cleaner):
             baseline={**baseline, "pci": {**found, **recorded}},
         )
 
-    def _read(self, device: base.Device, stopping: threading.Event) -> dict[str, str]:
+    def _read(
+        self, device: base.Device, stopping: threading.Event, recorded: base.Json
+    ) -> dict[str, str]:
+        """Read a card, giving it time to boot before a blank or a change counts."""
         checks = self._checks(device)
-        if not checks:
-            return {}
-        return dict(
-            _ask(lambda: entrypoints.read_pci_facts(device.address, checks), stopping)
-        )
+        read = functools.partial(entrypoints.read_pci_facts, device.address, checks)
+        deadline = time.monotonic() + BOOT_SECONDS
+        while True:
+            found = dict(_ask(read, stopping)) if checks else {}
+            doubtful = pci_facts.BLANK in found.values() or _changes(recorded, found)
+            if not doubtful or time.monotonic() >= deadline:
+                return found
+            if stopping.wait(BOOT_SECONDS / 20):
+                raise base.Interrupted("The clean was interrupted.")
 
 
 def _checks(options: Any) -> list[str]:

@@ -58,6 +58,7 @@ class UninstallChecks(upgradecheck.UpgradeCommands):  # type: ignore[misc]
     display_title = "Uninstall Check Results"
     _upgrade_checks = (
         ("Erases", summarised(devices.running_erases)),
+        ("Udev rule", summarised(devices.udev_rule_removed)),
         ("Shared storage", summarised(pools.left_the_pool)),
     )
 

@@ -19,7 +19,7 @@ from nova_pcicare.devices.rules.record import Record
 from nova_pcicare.devices.rules.settings import Settings
 from nova_pcicare.devices.rules.states import State
 from nova_pcicare.findings import Findings, failure, skipped, warning
-from nova_pcicare.hardware import writer_lock
+from nova_pcicare.hardware import host_udev, writer_lock
 from nova_pcicare.privsep import pci, signatures
 
 CONF = nova.conf.CONF
@@ -27,9 +27,6 @@ CONF = nova.conf.CONF
 _NO_DEVICES = "this host has no one-time-use device"
 _SHARED_FILE_SYSTEMS = ("nfs", "cifs", "smb", "ceph", "fuse.ceph", "fuse.gluster", "9p")
 _FLEETING_FILE_SYSTEMS = ("tmpfs", "ramfs", "overlay")
-PID_NAMESPACE = pathlib.Path("/proc/self/ns/pid")
-# The kernel gives its first PID namespace a fixed number, PROC_PID_INIT_INO.
-_HOSTS_PID_NAMESPACE = f"pid:[{0xEFFFFFFC}]"
 _BLANK_DISK_BYTES = 1 << 20
 
 
@@ -133,7 +130,9 @@ def _drives() -> Findings:
             "/dev is not the host's, so a drive that changes drivers never appears "
             "in it. Mount the host's /dev in the container."
         )
-    if os.readlink(PID_NAMESPACE) != _HOSTS_PID_NAMESPACE:
+    if problem := host_udev.out_of_reach():
+        yield failure(problem)
+    if not host_udev.sees_hosts_processes():
         yield warning(
             "This is not the host's PID namespace, so some of the host's mounts "
             "cannot be listed, and only an exclusive open finds a drive in use. Share "
@@ -151,6 +150,19 @@ def iommu() -> Findings:
                 "fails. Enable VT-d or AMD-Vi in the firmware, and on Intel boot "
                 "with intel_iommu=on."
             )
+    ours = [device.address for device in this_host.devices()]
+    offered = [found["address"] for found, _ in this_host.offered()]
+    groups = {at: this_host.iommu_group(at) for at in offered}
+    yield from map(warning, device_spec.shared_groups(ours, groups))
+
+
+def udev_rule_removed() -> Findings:
+    if host_udev.RULE.exists():
+        yield failure(
+            f"{host_udev.RULE} still hides the contents of this host's one-time-use "
+            "drives. Take devices out of [pcicare] features and restart nova-compute, "
+            "or delete the file once the stock driver runs."
+        )
 
 
 def state_directory() -> Findings:

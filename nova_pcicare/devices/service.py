@@ -25,6 +25,7 @@ from nova_pcicare.devices.reconciler.identifier import Identifier
 from nova_pcicare.devices.reconciler.loop import Loop
 from nova_pcicare.devices.reconciler.publisher import Publisher
 from nova_pcicare.devices.reconciler.schedule import Schedule
+from nova_pcicare.devices.reconciler.shield import Shield
 from nova_pcicare.devices.reconciler.start_check import StartCheck
 from nova_pcicare.devices.reconciler.steps import Reconciler
 from nova_pcicare.devices.reconciler.tasks import Task
@@ -54,7 +55,8 @@ class DeviceService:
         self.enforcing = not settings.observe_only
         observer = as_niceties(observers)
         ledger = Ledger(settings.state_dir, settings.host, settings.history_per_device)
-        schedule, identifier = Schedule(clock), Identifier(host, cleaners)
+        self._shield = shield = Shield(ledger, host, cleaners)
+        schedule, identifier = Schedule(clock), Identifier(host, cleaners, shield)
         found = Discovery(ledger, host, cleaners, identifier, settings, schedule.wake)
         self._host, self._cleaners, self._discovery = host, cleaners, found
         self._publisher = Publisher(ledger, host, cleaners, found, settings, observer)
@@ -69,7 +71,9 @@ class DeviceService:
             found,
             self._publisher,
             self._workers,
-            functools.partial(Task, ledger, cleaners, identifier, settings, observer),
+            functools.partial(
+                Task, ledger, cleaners, identifier, shield, settings, observer
+            ),
             Delays(settings, clock),
             Reaper(host, settings, clock, spawn),
         )
@@ -90,8 +94,13 @@ class DeviceService:
             self._loop.start()
             for follower in self._followers:
                 follower.start()
+            self._shield.start(self._listed, self.enforcing)
+
+    def _listed(self) -> list[Device]:
+        return [found[0].device for found in self._discovery.recorded.copy().values()]
 
     def stop(self) -> None:
+        self._shield.stop()
         self._loop.stop()
         for follower in self._followers:
             follower.stop()
@@ -155,7 +164,10 @@ class DeviceService:
 
     def require_own_drives(self, server_uuid: str, claims: Claims) -> None:
         """Raise ``Refused`` unless a stopped guest's slots have its own drives."""
-        self._start_check(server_uuid, claims).require()
+        check = self._start_check(server_uuid, claims)
+        check.require()
+        ours = [address for address in claims if address in self._host.addresses()]
+        self._shield.hand_over(map(check.device_at, ours))
 
     def drives_may_have_changed(self, server_uuid: str, claims: Claims) -> bool:
         return self._start_check(server_uuid, claims).sees_a_change()

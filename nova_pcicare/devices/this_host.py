@@ -1,5 +1,7 @@
 """What the status checks know of this host, from its settings and from /sys."""
 
+from __future__ import annotations
+
 import pathlib
 from typing import Any
 
@@ -40,6 +42,11 @@ def has_one_time_use_specs() -> bool:
 
 def sysfs(address: str) -> pathlib.Path:
     return PCI_DEVICES / address
+
+
+def iommu_group(address: str) -> str | None:
+    link = sysfs(address) / "iommu_group"
+    return link.resolve().name if link.is_symlink() else None
 
 
 def functions() -> list[dict[str, Any]]:

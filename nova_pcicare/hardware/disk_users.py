@@ -44,10 +44,15 @@ def disk_user(disk: str, root: pathlib.Path = _ROOT) -> str | None:
     directory = root / "sys/block" / disk
     partitions = sorted(found.parent for found in directory.glob("*/partition"))
     for block in (directory, *partitions):
-        for find in (_holders, _mounts, _swaps, _file_systems):
-            for use in find(block, root):
-                return f"/dev/{block.name} {use}"
+        if use := next(_holders(block, root), None) or mount_of(block, root):
+            return f"/dev/{block.name} {use}"
     return None
+
+
+def mount_of(block: pathlib.Path, root: pathlib.Path = _ROOT) -> str | None:
+    """Say how a block device, given by its place in sysfs, is mounted or is swap."""
+    finders = (_mounts, _swaps, _file_systems)
+    return next((use for find in finders for use in find(block, root)), None)
 
 
 def _text(path: pathlib.Path) -> str:
@@ -64,14 +69,12 @@ def _holders(block: pathlib.Path, root: pathlib.Path) -> Iterator[str]:
         if _text(holder / "dm/uuid").startswith("LVM-"):
             yield (
                 f"is held by the LVM volume {name!r}. If it is a tenant's, run "
-                "'vgchange -an' on its group, and stop auto-activation with "
-                "global_filter or auto_activation_volume_list in lvm.conf"
+                "'vgchange -an' on its group"
             )
         elif link.name.startswith("md"):
             yield (
                 f"is held by the md array {name!r}. If it is a tenant's, run "
-                "'mdadm --stop' on it, and stop auto-assembly with 'AUTO -all' "
-                "in mdadm.conf"
+                "'mdadm --stop' on it"
             )
         else:
             yield f"is held by {name!r}"

@@ -21,6 +21,9 @@ _CAPABILITIES = {
     "CAP_SYS_ADMIN": capabilities.CAP_SYS_ADMIN,
     # The writer locks lie in a directory that only nova's user may enter.
     "CAP_DAC_READ_SEARCH": capabilities.CAP_DAC_READ_SEARCH,
+    # To run blkid as nobody. A child that is still root regains every capability.
+    "CAP_SETUID": capabilities.CAP_SETUID,
+    "CAP_SETGID": capabilities.CAP_SETGID,
 }
 
 context = priv_context.PrivContext(
@@ -90,3 +93,10 @@ def forbidden_nodes(address: str) -> list[str]:
 
     with explained():
         return list(entrypoints.forbidden_nodes(address))
+
+
+def remove_udev_rule() -> None:
+    from nova_pcicare.privsep import entrypoints
+
+    with explained():
+        entrypoints.remove_udev_rule()

@@ -6,7 +6,7 @@ this one to the same answers.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 import json
 import re
 from typing import Any
@@ -14,6 +14,7 @@ from typing import Any
 from oslo_config import cfg
 from oslo_utils import strutils
 
+from nova_pcicare.hardware import pci_address
 from nova_pcicare.privsep import pci
 
 _OPTION = cfg.MultiStrOpt(
@@ -40,6 +41,24 @@ def is_one_time_use(conf: cfg.ConfigOpts, function: pci.Function) -> bool:
         if is_kind and _matches_place(spec, function, parent):
             return strutils.bool_from_string(spec.get("one_time_use"))
     return False
+
+
+def empty_slots(conf: cfg.ConfigOpts, known: Iterable[str]) -> set[str]:
+    """List where a one-time-use device may be plugged in: as named, or as known."""
+    patterns = [
+        spec.get("address") or "*"
+        for spec in _specs(conf)
+        if strutils.bool_from_string(spec.get("one_time_use"))
+    ]
+    named = {
+        pci_address.parse(pattern) for pattern in patterns if isinstance(pattern, str)
+    }
+    return {
+        address
+        for address in filter(None, {*named, *known})
+        if not pci.Function(address).path.exists()
+        and any(_matches_address(pattern, address) for pattern in patterns)
+    }
 
 
 def _specs(conf: cfg.ConfigOpts) -> Iterator[Mapping[str, Any]]:

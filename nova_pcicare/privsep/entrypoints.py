@@ -10,8 +10,17 @@ from typing import Any
 from oslo_config import cfg
 
 from nova_pcicare import errors, privsep
-from nova_pcicare.hardware import disk_users, pci_address, writer_lock
-from nova_pcicare.privsep import device_spec, disk, pci, pci_facts, signatures
+from nova_pcicare.hardware import disk_users, host_udev, pci_address, writer_lock
+from nova_pcicare.privsep import (
+    block_stack,
+    device_spec,
+    disk,
+    pci,
+    pci_facts,
+    signatures,
+    udev_rule,
+)
+from nova_pcicare.privsep import reset as resets
 from nova_pcicare.privsep.nvme import bulk, kernel_port, operations
 
 _SECTOR = 512
@@ -22,9 +31,9 @@ _drives: dict[str, operations.Operations] = {}
 @privsep.context.entrypoint
 def accepted_addresses() -> list[str]:
     return [
-        path.name
-        for path in sorted(pci.DEVICES.glob("*"))
-        if device_spec.is_one_time_use(cfg.CONF, pci.Function(path.name))
+        function.address
+        for function in pci.functions()
+        if device_spec.is_one_time_use(cfg.CONF, function)
     ]
 
 
@@ -49,7 +58,34 @@ def nvme(address: str, lock: str, operation: str, arguments: Sequence[Any]) -> A
     drive = _drives.setdefault(
         address, operations.Operations(kernel_port.KernelPort(function))
     )
-    return drive.run(operation, arguments, _lock_of(address, lock))
+    lock_path = _lock_of(address, lock)
+    if operation in operations.SHOWING_DISKS and function.binding()[0] != "nvme":
+        _refresh_udev_rule()
+    return drive.run(operation, arguments, lock_path)
+
+
+@privsep.context.entrypoint
+def refresh_udev_rule() -> tuple[list[str], str | None]:
+    """Return the slots that it covers, or why it cannot be written."""
+    return _refresh_udev_rule()
+
+
+@privsep.context.entrypoint
+def remove_udev_rule() -> None:
+    udev_rule.remove()
+
+
+@privsep.context.entrypoint
+def take_from_host(address: str, tenants: Sequence[str]) -> None:
+    """Cover a drive and deactivate what is on it. Its tenant has those slots too."""
+    slots = {_configured(one).address for one in (address, *tenants)}
+    stack = block_stack.around(address)
+    block_stack.require_idle(stack, slots)
+    _refresh_udev_rule([one for one in slots if block_stack.of_slot(one) & stack])
+    # Anew, since udev may have been at work until the rule applied.
+    stack = block_stack.around(address)
+    block_stack.require_idle(stack, slots)
+    block_stack.deactivate(stack)
 
 
 @privsep.context.entrypoint
@@ -61,7 +97,7 @@ def reset(address: str, lock: str) -> str:
             "a cleaner that erases it in [pcicare] cleaners."
         )
     with writer_lock.writing(_lock_of(address, lock)):
-        return function.reset()
+        return resets.run(function)
 
 
 @privsep.context.entrypoint
@@ -89,6 +125,14 @@ def disk_has_data(address: str, name: str, start: int, most: int) -> bool:
     with disk.opened(_configured(address).address, name) as descriptor:
         length = min(most, disk.size(descriptor) - start)
         return bulk.find_data(descriptor, start, length, _SECTOR, None) is not None
+
+
+def _refresh_udev_rule(taken: Sequence[str] = ()) -> tuple[list[str], str | None]:
+    """No erase waits for the rule: what the host activates is deactivated again."""
+    try:
+        return sorted(udev_rule.refresh(cfg.CONF, taken).slots), None
+    except OSError as error:
+        return [], host_udev.explained(f"The udev rule cannot be written ({error})")
 
 
 def _configured(address: str) -> pci.Function:

@@ -1,4 +1,4 @@
-"""One PCI function in sysfs: its driver, its users and its reset."""
+"""One PCI function in sysfs: its driver and its users."""
 
 from collections.abc import Callable
 import pathlib
@@ -11,6 +11,7 @@ from nova_pcicare.hardware import disk_users
 DEVICES = pathlib.Path("/sys/bus/pci/devices")
 STORAGE_CLASS = "01"
 NVME_CLASS = "010802"
+VFIO = "vfio-pci"
 RETURN_SECONDS = 60.0
 
 _INTERFACE_UP = 0x1
@@ -23,6 +24,10 @@ def wait_until(condition: Callable[[], object], seconds: float) -> bool:
             return False
         time.sleep(0.05)
     return True
+
+
+def functions() -> list["Function"]:
+    return [Function(path.name) for path in sorted(DEVICES.glob("*"))]
 
 
 class Function:
@@ -39,6 +44,10 @@ class Function:
     @property
     def pci_class(self) -> str:
         return self.read("class").removeprefix("0x")
+
+    def config(self, size: int) -> bytes:
+        with (self.path / "config").open("rb", buffering=0) as config:
+            return config.read(size).ljust(size, b"\0")
 
     def parent(self) -> "Function | None":
         link = self.path / "physfn"
@@ -60,10 +69,21 @@ class Function:
             "" if override == "(null)" else override,
         )
 
+    def group_members(self) -> list["Function"]:
+        """List the other functions in its IOMMU group."""
+        links = sorted(self.path.glob("iommu_group/devices/*"))
+        return [Function(link.name) for link in links if link.name != self.address]
+
+    def is_in_a_guest(self) -> bool:
+        # VFIO enables a function while a process has it.
+        return "vfio" in self.binding()[0] and self.read("enable") != "0"
+
+    def can_use_vfio(self) -> bool:
+        loaded = (DEVICES.parent / "drivers" / VFIO).exists()
+        return loaded and (self.path / "iommu_group").exists()
+
     def require_idle(self) -> None:
-        # VFIO enables a function while a process has it. Unbinding it then would
-        # pull it out of the guest.
-        if "vfio" in self.binding()[0] and self.read("enable") != "0":
+        if self.is_in_a_guest():
             raise errors.DeviceBusy(
                 f"A guest or another process has {self.address} open through VFIO."
             )
@@ -87,39 +107,19 @@ class Function:
         if self.binding()[1] != override:
             self._set_override(override)
 
-    def reset(self) -> str:
-        """Reset the function, wait for it, and return the kernel's methods."""
-        for function in (self, *self.children()):
-            function.require_idle()
-        if not (self.path / "reset").exists():
-            raise errors.DeviceUnfit(
-                f"The kernel has no way to reset {self.address} on its own. Clean it "
-                "with [pcicare] cleaner_command."
-            )
-        try:
-            (self.path / "reset").write_text("1")
-            returned = wait_until(self._answers, RETURN_SECONDS)
-        except OSError as error:
-            errors.raise_if_not_permitted(error)
-            raise errors.CleanFailed(
-                f"The reset of {self.address} failed: {error}. See the kernel's log."
-            ) from error
-        if not returned:
-            raise errors.DeviceUnfit(
-                f"{self.address} did not come back within {RETURN_SECONDS:.0f} s of "
-                "its reset. Power-cycle the host."
-            )
-        return self.read("reset_method")
-
-    def _answers(self) -> bool:
-        # An absent function reads as all ones. So do a virtual function's IDs, but
-        # never its class.
-        with (self.path / "config").open("rb", buffering=0) as config:
-            header = config.read(12)
-        return header[9:12][::-1].hex() == self.pci_class
-
     def _set_override(self, driver: str) -> None:
         (self.path / "driver_override").write_text(f"{driver}\n")
+
+    def _require_idle_group(self) -> None:
+        # Linux refuses a host's driver then, and before 5.19 it crashed.
+        for other in self.group_members():
+            if other.is_in_a_guest():
+                raise errors.HostFault(
+                    "iommu",
+                    f"A guest has {other.address}, which is in the same IOMMU group, "
+                    f"so the host cannot reach {self.address} until that guest stops. "
+                    "Move one of them to a slot with a group of its own.",
+                )
 
     def _change_driver(self, driver: str) -> None:
         directory = DEVICES.parent / "drivers" / driver
@@ -133,6 +133,8 @@ class Function:
                 f"{self.address} has virtual functions, which a change of driver "
                 "would remove. Set its sriov_numvfs to 0."
             )
+        if driver not in ("", VFIO):
+            self._require_idle_group()
         if self.binding()[0]:
             (self.path / "driver/unbind").write_text(self.address)
         if driver:

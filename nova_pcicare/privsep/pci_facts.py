@@ -13,29 +13,31 @@ import pathlib
 import struct
 
 from nova_pcicare import errors
-from nova_pcicare.privsep import pci
+from nova_pcicare.privsep import pci, reset
+
+#: The kernel gives the same error for a blank ROM, for VPD that is not valid, and
+#: for a card that is still booting.
+BLANK = "blank"
 
 _MOST_BYTES = 16 << 20
 _COMMAND, _MEMORY_SPACE = 0x04, 0b10
 
 
 def read(function: pci.Function, checks: Sequence[str]) -> dict[str, str]:
-    """Leave out what the host forbids, or what is in use."""
+    """Leave out what the host forbids, and what is in use or asleep."""
     readers = {"ids": _ids, "vpd": _vpd, "rom": _rom}
     found = {}
     for check in checks:
         if check not in readers:
             raise errors.CleanFailed(f"{check!r} is not a check of a PCI function.")
-        with contextlib.suppress(OSError, errors.DeviceBusy):
+        with contextlib.suppress(OSError, errors.PciCareError):
             found[check] = readers[check](function)
     return found
 
 
 def _ids(function: pci.Function) -> str:
     # The files of these names show what the kernel read at boot.
-    with (function.path / "config").open("rb", buffering=0) as config:
-        header = config.read(64).ljust(64, b"\0")
-    ids = struct.unpack_from("<HH4xB35xHH", header)
+    ids = struct.unpack_from("<HH4xB35xHH", function.config(64))
     return "{:04x}:{:04x} revision {:02x} subsystem {:04x}:{:04x}".format(*ids)
 
 
@@ -65,22 +67,28 @@ def _digest(path: pathlib.Path) -> str:
         except PermissionError:
             raise
         except OSError:
-            # The kernel's answer for a blank ROM, and for VPD that is not valid.
-            return "unreadable"
+            return BLANK
     return f"sha256:{digest.hexdigest()}"
 
 
 @contextlib.contextmanager
 def _awake(function: pci.Function) -> Iterator[None]:
     """VFIO powers an idle function down, and its ROM then reads as blank."""
-    if function.read("power/control") != "auto":
+    with contextlib.ExitStack() as undo:
+        if function.read("power/control") == "auto":
+            (function.path / "power/control").write_text("on")
+            undo.callback((function.path / "power/control").write_text, "auto")
+        if _is_asleep(function) and function.binding()[0] == pci.VFIO:
+            # Before Linux 5.19 it does so by hand, and a reset is what wakes it. That
+            # loses nothing, since VFIO resets it whenever it is opened or closed.
+            reset.run(function)
+        if _is_asleep(function):
+            raise errors.DeviceBusy(f"{function.address} is asleep.")
         yield
-        return
-    (function.path / "power/control").write_text("on")
-    try:
-        yield
-    finally:
-        (function.path / "power/control").write_text("auto")
+
+
+def _is_asleep(function: pci.Function) -> bool:
+    return function.read("power_state") in ("D1", "D2", "D3hot", "D3cold")
 
 
 @contextlib.contextmanager

@@ -1,7 +1,8 @@
 """Names what is on a disk, with util-linux's ``blkid``.
 
 It gets a copy of the disk's two ends, where signatures are, and never the disk.
-That also works for NVMe formats that the kernel shows no disk for.
+That also works for NVMe formats that the kernel shows no disk for. It parses a
+tenant's bytes, so it never runs as root.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ import hashlib
 import os
 import shutil
 import subprocess
+from typing import Any
 
 from nova_pcicare import errors
 
@@ -21,6 +23,7 @@ _END_BYTES = 2 << 20
 _SEARCH_PATH = f"/usr/sbin:/sbin:{os.defpath}"
 _FOUND, _NOTHING, _SEVERAL = 0, 2, 8
 _CLOEXEC = 1
+_AS_NOBODY: dict[str, Any] = {"user": 65534, "group": 65534, "extra_groups": []}
 
 
 def find(read: Read, size: int) -> str | None:
@@ -45,7 +48,15 @@ def find(read: Read, size: int) -> str | None:
                 capture_output=True,
                 text=True,
                 timeout=60,
+                cwd="/",
+                **(_AS_NOBODY if os.geteuid() == 0 else {}),
             )
+        except OSError as error:
+            raise errors.HostFault(
+                "program",
+                f"blkid cannot be run as nobody: {error}. The privileged daemon needs "
+                "CAP_SETUID and CAP_SETGID.",
+            ) from error
         except subprocess.TimeoutExpired:
             return "contents on which blkid timed out"
     if probe.returncode == _SEVERAL:

@@ -6,8 +6,9 @@ import nova.conf
 from nova.virt.libvirt import driver
 from oslo_log import log as logging
 
-from nova_pcicare import conf
+from nova_pcicare import conf, errors, privsep
 from nova_pcicare.conf import typos
+from nova_pcicare.hardware import host_udev
 from nova_pcicare.services import listener, startup, usage
 
 CONF = nova.conf.CONF
@@ -27,6 +28,8 @@ class LibvirtDriver(driver.LibvirtDriver):  # type: ignore[misc]
         if "devices" in parts:
             self.pcicare_devices = parts["devices"][0].Devices(self)
             erasing = self.pcicare_devices.summary
+        else:
+            _remove_udev_rule()
         # After the cleaners are loaded, since others' may register options.
         typos.refuse(CONF, cleaners_loaded="devices" in parts)
         if "pools" in parts:
@@ -43,3 +46,11 @@ class LibvirtDriver(driver.LibvirtDriver):  # type: ignore[misc]
         super().cleanup_host(host, *args, **kwargs)
         if self.pcicare_listener:
             self.pcicare_listener.stop()
+
+
+def _remove_udev_rule() -> None:
+    try:
+        if host_udev.RULE.exists():
+            privsep.remove_udev_rule()
+    except errors.PciCareError as error:
+        LOG.warning("Delete %s by hand. %s", host_udev.RULE, error)

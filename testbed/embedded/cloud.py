@@ -30,6 +30,7 @@ from nova_pcicare.cli import main
 from nova_pcicare.devices.commands.placement_view import Fleet
 from nova_pcicare.devices.hooks import reserved_moves
 from nova_pcicare.devices.ledger import database
+from nova_pcicare.hardware import host_udev
 from testbed.embedded import drives, old_nova
 
 CONF = nova.conf.CONF
@@ -95,6 +96,7 @@ class Cloud(base.ServersTestBase):
             # These come with a placement on which moves need this controller hook.
             patching.on_classes(reserved_moves)
             self.addCleanup(patching.restore_classes)
+        self.patch(host_udev, "RULE", self.state_dir / "udev.rules")
         self.judge = self.useFixture(drives.Judge())
         self.stub_out("nova.tests.fixtures.libvirt.Domain.migrateToURI3", self._migrate)
         self.stub_out("nova.virt.libvirt.LibvirtDriver.delete_instance_files", _nothing)

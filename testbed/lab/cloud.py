@@ -19,6 +19,7 @@ from testbed.lab.layout import ETC, LOGS, NAMESPACE, STATE
 from testbed.lab.processes import Daemon, side_by_side
 
 IMAGE = "blank"
+BOTH_DRIVES = "both-drives"
 OPENRC = STATE / "openrc"
 IN_NAMESPACE = ["ip", "netns", "exec", NAMESPACE]
 
@@ -89,9 +90,12 @@ def add_image(name: str, **properties: str) -> str:
 
 def _add_image_and_flavors() -> None:
     add_image(IMAGE)
-    for name in ("plain", card.FLAVOR, *node.DRIVES):
+    aliases = {name: [name] for name in (card.FLAVOR, *node.DRIVES)}
+    aliases[BOTH_DRIVES] = list(node.DRIVES)
+    for name in ("plain", *aliases):
         flavor = {"id": name, "name": name, "ram": 64, "vcpus": 1, "disk": 1}
         api.compute("POST", "/flavors", {"flavor": flavor})
-    for name in (card.FLAVOR, *node.DRIVES):
-        specs = {"extra_specs": {"pci_passthrough:alias": f"{name}:1"}}
+    for name, wanted in aliases.items():
+        one_of_each = ",".join(f"{alias}:1" for alias in wanted)
+        specs = {"extra_specs": {"pci_passthrough:alias": one_of_each}}
         api.compute("POST", f"/flavors/{name}/os-extra_specs", specs)

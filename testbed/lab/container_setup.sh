@@ -13,7 +13,7 @@ mount -t proc proc root/proc
 mount -t tmpfs -o mode=755 tmpfs root/run
 
 # What the manual lists, and libvirt's socket, which nova needs by itself.
-for shared in /var/lib/nova /dev /sys "$1" /run/libvirt; do
+for shared in /var/lib/nova /dev /sys /etc/udev/rules.d "$1" /run/libvirt; do
     mkdir -p "root$shared"
     mount --rbind "$shared" "root$shared"
 done

@@ -4,7 +4,7 @@
 set -eu
 venv=$1
 
-modprobe -a virtio_net virtio_blk crc32c_generic ext4 vfio-pci vfio_iommu_type1
+modprobe -a virtio_net virtio_blk crc32c_generic ext4
 ip address add "$2/24" dev eth0
 ip link set eth0 up
 
@@ -17,11 +17,22 @@ done
 mkdir -p /disk /var/log/lab /run/libvirt
 mount /dev/vda /disk
 mount -t 9p -o trans=virtio,version=9p2000.L logs /var/log/lab
-for directory in /var/lib/nova /etc/libvirt /var/cache/libvirt; do
+for directory in /var/lib/nova /etc/libvirt /var/cache/libvirt /etc/udev/rules.d; do
     mkdir -p /disk$directory $directory
     mount --bind /disk$directory $directory
 done
 install -d -o nova -g nova /var/lib/nova /var/lib/nova/instances
+
+# As at any boot, udev meets the disks that the kernel has already found.
+/lib/systemd/systemd-udevd --daemon 2>> /var/log/lab/udevd.log
+: > /run/udev-monitor
+setsid udevadm monitor --udev --property --subsystem-match=block \
+    | tee -a /var/log/lab/udev-events.log > /run/udev-monitor &
+until grep -q UDEV /run/udev-monitor; do
+    sleep 0.1
+done
+udevadm trigger --action=add --subsystem-match=block
+udevadm settle
 
 mkdir -p /etc/nova
 cp -r "$venv/etc/nova/rootwrap.d" /etc/nova/

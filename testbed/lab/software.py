@@ -17,12 +17,15 @@ DEBIAN_PACKAGES = [
     "libvirt-clients",
     "libvirt-daemon",
     "libvirt-daemon-driver-qemu",
+    "lvm2",
     "mariadb-server",
+    "mdadm",
     "procps",
     "python3-libvirt",
     "qemu-utils",
     "rabbitmq-server",
     "sudo",
+    "udev",
 ]
 STORAGE_PACKAGES = [
     "ceph-common",

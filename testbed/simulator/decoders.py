@@ -58,6 +58,7 @@ _DECODERS = {
     "sensors": (512, logs.temperature_sensors, _within(0, 8)),
     "sanitize": (512, pages.SanitizeLog.decode, lambda log: (log.progress or 0) < 1),
     "ocp": (512, pages.is_ocp_log, _YES_OR_NO),
+    "uuid-list": (4096, pages.ocp_uuid_index, _among(*range(128))),
     "firmware": (512, logs.FirmwareSlots.decode, _firmware),
     "lockdown": (512, logs.prohibited, _within(0, 0xFF)),
     "boot": (16, logs.boot_partitions, _within(0, 4 << 30)),

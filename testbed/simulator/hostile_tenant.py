@@ -103,7 +103,9 @@ class HostileTenant:
         size = features.DATA_BYTES.get(feature, 0)
         nsid = self._nsid() if feature in features.OF_A_NAMESPACE else 0
         data = (self._secret * size)[:size]
-        self._admin(0x09, nsid, feature | self._maybe() << 31, value, data=data)
+        index = self._drive.ocp_index * (feature in features.OCP)
+        dwords = feature | self._maybe() << 31, value, 0, 0, index
+        self._admin(0x09, nsid, *dwords, data=data)
 
     def reserve(self):
         chance, nsid = self._chance, self._nsid()

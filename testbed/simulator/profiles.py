@@ -131,4 +131,5 @@ def generated(chance):
         "locking": 0b1 if maybe() else None,
         "no_room": chance.choice([0x115, 0x10A, 0x002]),
         "driver": chance.choice(["nvme", "vfio-pci"]),
+        "ocp_index": chance.choice([0, 1, 3]) if version >= nvme.V1_4 else 0,
     }

@@ -24,6 +24,7 @@ CRYPTO, BLOCK, OVERWRITE = 1, 2, 4
 ZONED = 2
 V1_1, V1_2, V1_3, V1_4, V2_0 = 0x10100, 0x10200, 0x10300, 0x10400, 0x20000
 OCP_GUID = (0xAFD514C97C6F4F9CA4F2BFEA2810AFC5).to_bytes(16, "little")
+OCP_UUID = bytes.fromhex("c194d55be0944794a21d29998f56be6f")
 _DURING_A_SANITIZE = (0x02, 0x06, 0x09, 0x0A)
 
 
@@ -73,6 +74,8 @@ class SimulatedDrive:
     saves_features: bool = True
     lacks_features: tuple = ()
     is_ocp: bool = False
+    #: Where its UUID list has OCP's. With 0 it has no list, and needs no index.
+    ocp_index: int = 0
     firmware_slots: int = 3
     #: The size of each boot partition, in units of 128 KiB.
     boot_units: int = 0
@@ -118,6 +121,8 @@ class SimulatedDrive:
     #: Status to fail with, by ("admin" or "io", opcode), ("log", page),
     #: ("sanitize", action) or ("format", secure erase setting).
     errors: dict = dataclasses.field(default_factory=dict)
+    #: By the same keys: statuses to fail with once each, and which allow a retry.
+    hiccups: dict = dataclasses.field(default_factory=dict)
     #: Called with each command first. It may block, or change the drive.
     before: object = None
     #: Called with each admin command and its answer, to return another answer.
@@ -133,9 +138,10 @@ class SimulatedDrive:
         offers = {
             0x17: self.sanicap and self.version >= V1_4,
             0x82: self.has_reservations,
+            **dict.fromkeys(features.OCP, self.is_ocp),
         }
         lacks = [*self.lacks_features, *(one for one in offers if not offers[one])]
-        self.features = features.Features(self.saves_features, lacks)
+        self.features = features.Features(self.saves_features, lacks, self.ocp_index)
         self.lockdown = lockdown.Lockdown()
         self.host_id = bytes(8)
         self.namespaces = {}
@@ -221,6 +227,9 @@ class SimulatedDrive:
     def claim(self, nsids):
         self._require_idle()
 
+    def await_disks(self, nsids):
+        pass
+
     def relative(self):
         return None
 
@@ -267,6 +276,7 @@ class SimulatedDrive:
         )
         self._admit("io", command, supported)
         check(command, command.nsid in self._attached(), 0x00B)
+        check(command, not self.features.value(features.ERROR_INJECTION), 0x006)
         return _completion(command, handler(command))
 
     # The controller.
@@ -288,6 +298,8 @@ class SimulatedDrive:
             self._require_no_sanitize(command, kind == ("admin", 0x84))
 
     def _fail_as_told(self, command, *kind):
+        if self.hiccups.get(kind):
+            raise port.failure(command.name, self.hiccups[kind].pop(0))
         check(command, kind not in self.errors, self.errors.get(kind))
 
     def _require_no_sanitize(self, command, may_have_failed=False):
@@ -318,6 +330,9 @@ class SimulatedDrive:
         )
         # The field had one bit in NVMe 1.0, and two in 1.1.
         cns &= 0xFF if self.version >= V1_2 else 0b11 if self.version >= V1_1 else 1
+        if cns == 0x17 and self.ocp_index:
+            vendors = [bytes(16) + b"a vendor's UUID."] * (self.ocp_index - 1)
+            return b"".join([bytes(32), *vendors, bytes(16), OCP_UUID])
         check(command, cns < 0x10 or self.has_management, 0x002)
         check(command, not first or cns in (0x12, 0x15), 0x002)
         if cns == 0x01:
@@ -378,6 +393,7 @@ class SimulatedDrive:
             struct.pack_into("<Q8xQ", page, 280, self.capacity, free)
         for offset, feature in ((265, 0x0C), (322, 0x10), (525, 0x06)):
             page[offset] = feature in self.features.known
+        page[97] = bool(self.ocp_index) << 1
         page[328] = self.sanicap
         struct.pack_into("<IH2xB", page, 516, self.max_namespaces, oncs, self.fna)
         return page
@@ -394,7 +410,7 @@ class SimulatedDrive:
         return page
 
     def _log(self, command):
-        only_bits(command, 0xFFFFFFFF, 0xFFFF, 0xFFFFFFFC)
+        only_bits(command, 0xFFFFFFFF, 0xFFFF, 0xFFFFFFFC, 0, 0x7F)
         cdw10, offset = dword(command, 10), dword(command, 12)
         page, specific = cdw10 & 0xFF, cdw10 >> 8 & 0x7F
         size = 4 * ((dword(command, 11) << 16 | cdw10 >> 16) + 1)
@@ -403,13 +419,14 @@ class SimulatedDrive:
         check(command, not specific or page in (0x14, 0x15), 0x002)
         if page not in (0x02, 0x81):
             self._require_no_sanitize(command)
+        asks_for_ocps = dword(command, 14) == self.ocp_index
         read, supported = {
             0x02: (self._health_log, True),
             0x03: (self.firmware.slot_log, True),
             0x14: (lambda: self.lockdown.log(command, specific), self.has_lockdown),
             0x15: (lambda: self.firmware.boot_log(specific & 1), self.boot_units),
             0x81: (self._sanitize_log, self.sanicap),
-            0xC0: (lambda: bytes(496) + OCP_GUID, self.is_ocp),
+            0xC0: (lambda: bytes(496) + OCP_GUID, self.is_ocp and asks_for_ocps),
         }.get(page, (None, False))
         check(command, supported, 0x109)
         if page == 0x15 and offset >= 16:
@@ -580,6 +597,8 @@ class SimulatedDrive:
             self.sstat = 0
             return
         self._fail_as_told(command, "sanitize", cdw10 & 7)
+        awaited = 0x10B if self.firmware.needs_power_cycle else 0x111
+        check(command, not self.firmware.next, awaited)
         needs = {2: BLOCK, 3: OVERWRITE, 4: CRYPTO}.get(cdw10 & 7, 0)
         check(command, self.sanicap & needs, 0x002)
         check(command, not (restricted and cdw10 & 0b1000), 0x01C)

@@ -3,11 +3,12 @@
 from nova_pcicare.hardware.nvme import port
 
 ALL = 0xFFFFFFFF
+DO_NOT_RETRY = 1 << 14
 
 
 def check(command, condition, status):
     if not condition:
-        raise port.CommandFailed(command.name, status)
+        raise port.failure(command.name, status | DO_NOT_RETRY)
 
 
 def dword(command, number):

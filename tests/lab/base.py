@@ -58,10 +58,14 @@ class Device:
     def certificate(self):
         return json.loads(node.pcicare("device", "certificate", self.address, "-fjson"))
 
+    def driver(self):
+        link = f"/sys/bus/pci/devices/{self.address}/driver"
+        return node.guest.run(f"basename $(readlink -m {link})").stdout.strip()
+
     def bind(self, driver):
         device = f"/sys/bus/pci/devices/{self.address}"
         node.guest.run(
-            f"echo {driver} > {device}/driver_override; "
+            f"modprobe vfio-pci; echo {driver} > {device}/driver_override; "
             f"echo {self.address} > {device}/driver/unbind; "
             f"echo {self.address} > /sys/bus/pci/drivers_probe"
         )
@@ -83,6 +87,14 @@ class Drive(Device):
         for path in self.files:
             with path.open("r+b") as file:
                 file.write(SECRET * (path.stat().st_size // len(SECRET)))
+
+    def write(self, images):
+        for path, image in zip(self.files, images):
+            with path.open("r+b") as file:
+                file.write(image)
+
+    def wait_until_parked(self):
+        wait_for(f"{self.address} to be parked", lambda: self.driver() == "vfio-pci")
 
     def namespaces_with_tenant_bytes(self):
         return sum(SECRET[:16] in path.read_bytes() for path in self.files)
@@ -151,6 +163,10 @@ class LabTestCase(testtools.TestCase):
         shown = wait_for(f"server {server}", settled, pause=1)
         self.assertEqual(status, shown["status"], shown.get("fault"))
         return shown
+
+    def act(self, server, action, status, body=None):
+        api.compute("POST", f"/servers/{server}/action", {action: body})
+        self.wait_for_server(server, status)
 
     def create_server(self, flavor, **arguments):
         server = self.start_server(flavor, **arguments)

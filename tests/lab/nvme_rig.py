@@ -1,6 +1,7 @@
 """One guest for all the NVMe tests, and the ways to stage and judge its drives."""
 
 import atexit
+import contextlib
 import functools
 import json
 import pathlib
@@ -11,12 +12,13 @@ import tempfile
 
 import testtools
 
-from testbed.lab import debian
+from testbed.lab import debian, tenant_data
 from testbed.lab.guest import Controller, Guest, Namespace
 from testbed.lab.layout import CHECKOUT
 
 SECRET = b"TENANT-SECRET-16"
 MIB = 1 << 20
+PYTHON = "/usr/bin/python3 -IS"
 WRITE_ERRORS = '[inject-error]\nevent = "pwritev_zero"\nerrno = "5"\n'
 
 BYSTANDER = Controller("BYSTANDER", [Namespace(1)])
@@ -38,10 +40,18 @@ SRIOV = Controller(
 ZONED = Controller("ZONED", [Namespace(2, {"zoned": True, "zoned.zone_size": "1M"})])
 PORT_A = Controller("DUAL", [Namespace(1, {"shared": True})], subsystem="dual")
 PORT_B = Controller("DUAL", [], subsystem="dual")
-ONE_TIME_USE = [PLAIN, SMALL, SPLIT, MEMORY, FAULTY, SRIOV, ZONED, PORT_A]
+_ROOMY = [Namespace(tenant_data.SIZE_MIB)]
+PAIR = [Controller("LEFT", _ROOMY), Controller('R"%s|*', _ROOMY, subsystem="right")]
+ONE_TIME_USE = [PLAIN, SMALL, SPLIT, MEMORY, FAULTY, SRIOV, ZONED, *PAIR, PORT_A]
 CONTROLLERS = [BYSTANDER, *ONE_TIME_USE, PORT_B]
 #: A network card, on the root port after the drives'.
 CARD = f"0000:{len(CONTROLLERS) + 1:02x}:00.0"
+#: A display card and its audio, on the next.
+GPU, AUDIO = (f"0000:{len(CONTROLLERS) + 2:02x}:00.{number}" for number in (0, 1))
+#: Behind a bridge without ACS: a drive, and another device in its IOMMU group.
+GROUPED, NEIGHBOUR = (f"0000:{len(CONTROLLERS) + 3:02x}:0{n}.0" for n in (1, 2))
+#: A SATA controller with one disk.
+SATA = "0000:00:1d.0"
 
 
 class Refused(Exception):
@@ -59,12 +69,13 @@ def option_rom(contents):
 
 @functools.cache
 def boot():
-    debian.install(["e2fsprogs", "lvm2", "mdadm", "sudo"])
+    debian.install([*tenant_data.PACKAGES, "sudo", "udev"])
     directory = pathlib.Path(tempfile.mkdtemp(prefix="pcicare-nvme-"))
     atexit.register(shutil.rmtree, directory)
     memory = f"memory-backend-file,id=pmr,share=on,size=1M,mem-path={directory}/pmr"
     rom = directory / "rom"
     rom.write_bytes(option_rom(b"first"))
+    (directory / "sata.img").write_bytes(bytes(tenant_data.SIZE_MIB * MIB))
     guest = Guest(
         directory,
         CONTROLLERS,
@@ -72,14 +83,27 @@ def boot():
         kernel_args=["iommu=pt"],
         qemu_args=[
             *("-object", memory),
-            *("-device", "pcie-root-port,id=card,chassis=99,addr=1c.0"),
+            *(
+                "-device",
+                "pcie-root-port,id=card,chassis=99,addr=1c.0,multifunction=on",
+            ),
             *("-device", f"virtio-net-pci,id=nic,bus=card,romfile={rom}"),
+            *("-device", "pcie-root-port,id=gpu,chassis=98,addr=1c.1"),
+            *("-device", "bochs-display,bus=gpu,addr=0.0,multifunction=on,romfile="),
+            *("-device", "ich9-intel-hda,bus=gpu,addr=0.1"),
+            *("-device", "pci-bridge,id=carrier,chassis_nr=97,addr=1c.2"),
+            *("-device", "nvme,serial=GROUPED,bus=carrier,addr=1"),
+            *("-device", "pci-testdev,bus=carrier,addr=2"),
+            *("-device", "ich9-ahci,id=sata,addr=1d.0"),
+            *("-drive", f"id=sata0,if=none,format=raw,file={directory}/sata.img"),
+            *("-device", "ide-hd,drive=sata0,bus=sata.0"),
         ],
     )
     guest.boot()
     atexit.register(guest.power_cut)
     specs = [{"address": guest.address(drive)} for drive in ONE_TIME_USE]
     specs.append({"vendor_id": "1af4", "product_id": "1041"})
+    specs += [{"address": address} for address in (GPU, GROUPED, SATA)]
     guest.write(
         "/etc/nova/nova.conf",
         "[pcicare]\nstate_dir = /var/lib/nova\n[pcicare_privsep]\nhelper_command = "
@@ -144,7 +168,10 @@ class RigTestCase(testtools.TestCase):
         return json.loads(self.sh(f"nvme {command} {device} {arguments} -o json"))
 
     def bind(self, drive, driver, override=""):
-        address, path = self.guest.address(drive), self.sysfs(drive)
+        self.bind_at(self.guest.address(drive), driver, override)
+
+    def bind_at(self, address, driver, override=""):
+        path = f"/sys/bus/pci/devices/{address}"
         self.sh(
             f"test ! -e {path}/driver || echo {address} > {path}/driver/unbind; "
             f"echo {driver} > {path}/driver_override; "
@@ -159,16 +186,22 @@ class RigTestCase(testtools.TestCase):
         line = f"basename $(readlink {path}/driver); cat {path}/driver_override"
         return self.sh(line).split()
 
-    def in_background(self, command):
-        """Run a command until the test ends, and wait for it to print "ready"."""
+    @contextlib.contextmanager
+    def running(self, command):
+        """Run a command for that time, and wait for it to print "ready"."""
         process = self.sh(
             f": > /run/ready; {command} > /run/ready & "
             "until grep -q ready /run/ready; do sleep 0.1; done; echo $!"
         )
-        self.addCleanup(
-            self.sh,
-            f"kill {process}; while test -e /proc/{process}; do sleep 0.1; done",
-        )
+        try:
+            yield
+        finally:
+            self.sh(
+                f"kill {process}; while test -e /proc/{process}; do sleep 0.1; done"
+            )
+
+    def in_background(self, command):
+        self.enterContext(self.running(command))
 
     def files(self, drive):
         indexes = range(len(drive.namespaces))

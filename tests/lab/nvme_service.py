@@ -16,6 +16,7 @@ from nova_pcicare.cleaners import base, disks, reset, writer_lock
 from nova_pcicare.cleaners.nvme import cleaner, qualification
 from nova_pcicare.cleaners.nvme.drive import Drive
 from nova_pcicare.hardware.nvme import pages
+from nova_pcicare.privsep import entrypoints
 
 HOME = pathlib.Path("/var/lib/nova")
 
@@ -87,6 +88,9 @@ REQUESTS = {
         base.Device(address)
     ),
     "operate": operate,
+    "refresh_rule": entrypoints.refresh_udev_rule,
+    "remove_rule": privsep.remove_udev_rule,
+    "take": entrypoints.take_from_host,
     "secondaries": secondaries,
     "qualify": lambda address: cleaner.NvmeCleaner(cfg.CONF).qualify(
         job_for(address), qualification.Request("lab")
@@ -106,6 +110,7 @@ def plain(value):
 
 def main():
     conf.register(cfg.CONF)
+    reset.BOOT_SECONDS = 1
     cfg.CONF([], project="nova")
     while True:
         request = json.loads((HOME / "requests").read_text())

@@ -4,7 +4,7 @@ import contextlib
 
 from oslo_privsep import capabilities
 
-from testbed.lab import container, devstack, layout, node
+from testbed.lab import container, devstack, layout, node, tenant_data
 from testbed.lab.processes import LabError, wait_for
 from tests.lab.containers import SETTINGS, A, B, ContainerTestCase, inside
 
@@ -18,6 +18,7 @@ class WithOneThingMissing(ContainerTestCase):
         super().setUp()
         self.need_container()
         A.wait_until_offered()
+        A.wait_until_parked()
 
     @contextlib.contextmanager
     def changed(self, shell, change, undo):
@@ -26,10 +27,6 @@ class WithOneThingMissing(ContainerTestCase):
             yield
         finally:
             shell(undo)
-
-    def move_to_vfio(self):
-        A.bind("vfio-pci")
-        self.addCleanup(A.bind, "")
 
     def assert_a_clean_waits(self, cause, pattern):
         A.plant()
@@ -51,6 +48,8 @@ class WithOneThingMissing(ContainerTestCase):
         self.assertEqual("Host access", check)
         self.assertRegex(words, "^WARNING This is not the host's PID namespace")
         path = f"/sys/bus/pci/devices/{A.address}/nvme/*"
+        A.bind("nvme")
+        node.guest.run(f"until ls {path}/nvme*n2; do sleep 0.1; done")
         disk = node.guest.run(f"basename {path}/nvme*n1 | sed 's/c[0-9]*//'").stdout
         A.plant()
         mount = (
@@ -68,7 +67,6 @@ class WithOneThingMissing(ContainerTestCase):
 
     def test_the_hosts_dev(self):
         """An engine copies the nodes that exist when the container starts."""
-        self.move_to_vfio()
         copy = (
             "mkdir -p /run/copy; mount -t tmpfs -o mode=755 tmpfs /run/copy; "
             "cp -ax /dev/. /run/copy; mount --move /run/copy /dev"
@@ -79,7 +77,6 @@ class WithOneThingMissing(ContainerTestCase):
         self.assert_comes_back_clean(A)
 
     def test_a_writable_sys(self):
-        self.move_to_vfio()
         remount = "mount -o remount,bind,{} /sys".format
         with self.changed(inside, remount("ro"), remount("rw")):
             self.assert_named("Host access", "FAILURE.*/sys is read-only")
@@ -189,6 +186,22 @@ class ANewContainer(ContainerTestCase):
         for drive in (A, B):
             node.pcicare("device", "release", drive.address)
             self.assert_comes_back_clean(drive)
+
+    def test_without_the_hosts_udev_rules(self):
+        self.need_container()
+        server = self.create_server(A.flavor)
+        A.write(tenant_data.images()["lvm"])
+        self.replace_container()
+        inside("umount /etc/udev/rules.d")
+        node.guest.run("rm /etc/udev/rules.d/*pcicare*; udevadm control --reload")
+        self.start_compute()
+        node.wait_for_compute()
+        self.assert_named("Host access", "FAILURE.*rules.d is this container's own")
+        wait_for("the error", lambda: "container's own" in node.compute_log())
+
+        self.delete_server(server)
+
+        self.assert_comes_back_clean(A)
 
     def test_without_the_same_host_name(self):
         if not node.guest.qemu.pid:

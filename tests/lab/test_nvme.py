@@ -4,15 +4,21 @@ import hashlib
 import random
 
 from tests.lab.nvme_rig import (
+    AUDIO,
     BYSTANDER,
     CARD,
     FAULTY,
+    GPU,
+    GROUPED,
     MEMORY,
     MIB,
+    NEIGHBOUR,
     ONE_TIME_USE,
     PLAIN,
     PORT_A,
     PORT_B,
+    PYTHON,
+    SATA,
     SECRET,
     SMALL,
     SPLIT,
@@ -22,7 +28,7 @@ from tests.lab.nvme_rig import (
     option_rom,
 )
 
-PYTHON = "/usr/bin/python3 -IS"
+VFIO_USER = f"{PYTHON} /opt/checkout/tests/lab/nvme_vfio_user.py"
 TENANTS_COMMANDS = [
     "set-feature {device} -f 1 -v 3",
     "set-feature {device} -f 4 -v 280",
@@ -358,13 +364,13 @@ class HostUseTest(RigTestCase):
         self.assert_signature("LVM")
         self.sh(f"lvcreate {only} --noudevsync -Zn -L4M -n data tenant")
         self.addCleanup(self.sh, "dmsetup remove --noudevsync tenant-data")
-        self.assert_left_alone("LVM volume 'tenant-data'.*auto-activation")
+        self.assert_left_alone("LVM volume 'tenant-data'.*vgchange")
 
     def test_a_tenants_md_array(self):
         self.sh(f"mdadm -C /dev/md7 -R -l1 -n2 --size 4M {self.device} missing")
         self.addCleanup(self.assert_signature, "linux_raid_member")
         self.addCleanup(self.sh, "mdadm --stop /dev/md7")
-        self.assert_left_alone("md array 'md7'.*auto-assembly")
+        self.assert_left_alone("md array 'md7'.*--stop")
 
     def test_open_exclusively(self):
         self.in_background(
@@ -383,19 +389,37 @@ class HostUseTest(RigTestCase):
     def test_open_through_vfio(self):
         self.addCleanup(self.bind, PLAIN, "nvme")
         self.bind(PLAIN, "vfio-pci")
-        self.in_background(
-            f"{PYTHON} /opt/checkout/tests/lab/nvme_vfio_user.py "
-            + self.guest.address(PLAIN)
-        )
+        self.in_background(f"{VFIO_USER} {self.guest.address(PLAIN)}")
         self.assert_left_alone("through VFIO")
 
 
 class GuardTest(RigTestCase):
-    def test_the_daemon_has_two_capabilities_and_the_configured_addresses(self):
-        expected = [*map(self.guest.address, ONE_TIME_USE), CARD]
+    def test_the_daemon_has_four_capabilities_and_the_configured_addresses(self):
+        expected = [SATA, *map(self.guest.address, ONE_TIME_USE), CARD, GPU, GROUPED]
         self.assertEqual(expected, self.ask("check"))
         status = self.sh("cat $(grep -ls 'Name:.privsep-helper' /proc/[0-9]*/status)")
-        self.assertIn(f"CapEff:\t{1 << 21 | 1 << 2:016x}", status)
+        self.assertIn(f"CapEff:\t{1 << 21 | 0b11 << 6 | 1 << 2:016x}", status)
+
+    def test_blkid_has_none_and_is_not_root(self):
+        self.guest.write(
+            "/run/blkid", "#!/bin/sh\ngrep -E '^(Uid|Cap[PE])' /proc/$$/status", 0o755
+        )
+        self.sh("mount --bind /run/blkid /usr/sbin/blkid")
+        self.addCleanup(self.sh, "umount /usr/sbin/blkid")
+        said = self.inspect(SMALL)["signature"].replace(" and ", " ")
+        self.assertIn(f"Uid: {'65534 ' * 4}CapPrm: {0:016} CapEff: {0:016}", said)
+
+    def test_a_drive_waits_while_a_guest_has_its_iommu_group(self):
+        for address in (GROUPED, NEIGHBOUR):
+            self.bind_at(address, "vfio-pci")
+        with self.running(f"{VFIO_USER} {NEIGHBOUR}"):
+            self.assert_refused(
+                f"HostFault: A guest has {NEIGHBOUR}.*IOMMU group",
+                self.ask,
+                "inspect",
+                address=GROUPED,
+            )
+        self.assertEqual("GROUPED", self.ask("inspect", address=GROUPED)["serial"])
 
     def test_a_drive_that_is_not_one_time_use(self):
         self.assert_refused("HostFault: .*not one_time_use", self.clean, BYSTANDER)
@@ -471,6 +495,29 @@ class ResetTest(RigTestCase):
         baseline["pci"]["rom"] = "sha256:other"
         report = self.ask("reset", address=CARD, baseline=baseline)
         self.assertIn("its option ROM from", report["unfit_reason"])
+
+    def test_a_gpu_with_audio_gets_a_bus_reset_if_the_whole_card_is_ours(self):
+        def register(value=None):
+            """Read one of the audio function's, and then set it."""
+            path = f"/sys/bus/pci/devices/{AUDIO}"
+            script = (
+                f'import mmap; open("{path}/enable", "w").write("1")\n'
+                f'f = open("{path}/resource0", "r+b"); m = mmap.mmap(f.fileno(), 0)\n'
+                'words = memoryview(m).cast("I"); print(words[0x44 // 4])\n'
+                f"words[0x44 // 4] = {value or 0}\n"
+                f'open("{path}/enable", "w").write("0")'
+            )
+            return int(self.guest.run([*PYTHON.split(), "-c", script]).stdout)
+
+        register(7)
+        self.assertEqual(7, register(7))
+        self.assertIn("Reset: bus.", self.ask("reset", address=GPU)["output"])
+        self.assertEqual(0, register())
+
+        self.sh("modprobe pci-stub")
+        self.bind_at(AUDIO, "pci-stub")
+        output = self.ask("reset", address=GPU)["output"]
+        self.assertRegex(output, f"Reset: (flr|pm). .*pci-stub driver has {AUDIO}")
 
     def test_a_drive_is_never_passed_off_as_reset(self):
         address = self.guest.address(SMALL)

@@ -47,8 +47,7 @@ class WithAnIommu(DriveTestCase):
         self.assertEqual("nova", user.strip())
         B.wait_until_offered()
         (server,) = self.tenants_on(A)
-        driver = node.guest.run(f"readlink /sys/bus/pci/devices/{A.address}/driver")
-        self.assertIn("vfio-pci", driver.stdout)
+        self.assertEqual("vfio-pci", A.driver())
         listed = json.loads(node.pcicare("device", "list", "-f", "json"))
         self.assertEqual(["in-use", "clean"], [row["state"] for row in listed])
         self.assertTrue(A.is_intact())
@@ -131,10 +130,6 @@ class SwappedDrives(DriveTestCase):
         for server, drive in zip(servers, (A, B)):
             self.delete_server(server)
             self.assert_comes_back_clean(drive)
-
-    def act(self, server, action, status):
-        api.compute("POST", f"/servers/{server}/action", {action: None})
-        self.wait_for_server(server, status)
 
     def swap_bays(self):
         """With the power off. They come up on vfio-pci, which hides their serials."""

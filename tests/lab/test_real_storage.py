@@ -67,9 +67,9 @@ class RealStorage(pools.PoolTestCase):
         # The pool has no room for both sizes.
         self.assertLess(self.size(), 40 + 60)
         server = self.create_server(self.flavor(40))
-        self.act(server, "resize", {"flavorRef": self.flavor(60)}, "VERIFY_RESIZE")
+        self.act(server, "resize", "VERIFY_RESIZE", {"flavorRef": self.flavor(60)})
         self.assertEqual(60, self.allocated())
-        self.act(server, "confirmResize", None, "ACTIVE")
+        self.act(server, "confirmResize", "ACTIVE")
         wait_for("the disk to be the server's", lambda: self.held(server) == 60)
         self.assertEqual(60, self.allocated())
         image = ceph.run("rbd", "info", f"{ceph.POOL}/{server}_disk")
@@ -78,7 +78,7 @@ class RealStorage(pools.PoolTestCase):
         ceph.run("ceph", "osd", "pool", "set-quota", ceph.DATA_POOL, "max_bytes", "65G")
         self.wait_for_host("a pool of 65 GB", lambda: self.size() == 65)
 
-    def act(self, server, action, body, status):
+    def act(self, server, action, status, body=None):
         api.compute("POST", f"/servers/{server}/action", {action: body})
         path = f"/servers/{server}"
         wait_for(

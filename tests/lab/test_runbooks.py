@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import tempfile
 
-from testbed.lab import api, control_plane, layout, node
+from testbed.lab import control_plane, layout, node
 from testbed.lab.processes import wait_for
 from tests.lab import base
 
@@ -52,10 +52,6 @@ class RunbookTestCase(base.LabTestCase):
     def assert_comes_back_clean(self, drive):
         drive.wait_until_offered()
         self.assertEqual(0, drive.namespaces_with_tenant_bytes())
-
-    def act(self, server, action, status):
-        api.compute("POST", f"/servers/{server}/action", {action: None})
-        self.wait_for_server(server, status)
 
 
 class Runbooks(RunbookTestCase):

@@ -107,6 +107,14 @@ class NvmeCleaner(base.Cleaner):
         with self._opened(job.device, job.lock_path, job.stopping) as drive:
             return qualification.Qualification(drive, job, options, request).run()
 
+    def show_disks(self, device: base.Device) -> None:
+        """Put a drive on the ``nvme`` driver, for a cleaner that is not ours."""
+        self._drive(device, self._idle_lock(device), threading.Event()).do.show_disks()
+
+    def park(self, device: base.Device) -> None:
+        drive = self._drive(device, self._idle_lock(device), threading.Event())
+        drive.do.bind(pci.VFIO, pci.VFIO)
+
     def run_operation(
         self, address: str, lock: pathlib.Path, name: str, arguments: Sequence[Any]
     ) -> Any:
@@ -117,19 +125,27 @@ class NvmeCleaner(base.Cleaner):
     def _looking_at(
         self, device: base.Device
     ) -> contextlib.AbstractContextManager[Drive]:
+        return self._opened(device, self._idle_lock(device), threading.Event())
+
+    def _idle_lock(self, device: base.Device) -> pathlib.Path:
         host = getattr(self.conf, "host", socket.gethostname())
         lock = writer_lock.path_for(self._state_dir, host, device.address)
         with binding.in_state_dir():
             if writer_lock.has_writer(lock):
                 raise base.DeviceBusy("An earlier clean is still writing to the drive.")
-        return self._opened(device, lock, threading.Event())
+        return lock
+
+    def _drive(
+        self, device: base.Device, lock: pathlib.Path, stopping: threading.Event
+    ) -> Drive:
+        call = functools.partial(self.run_operation, device.address, lock)
+        return Drive(call, stopping, self._settings(device).stall_seconds)
 
     @contextlib.contextmanager
     def _opened(
         self, device: base.Device, lock: pathlib.Path, stopping: threading.Event
     ) -> Iterator[Drive]:
-        call = functools.partial(self.run_operation, device.address, lock)
-        drive = Drive(call, stopping, self._settings(device).stall_seconds)
+        drive = self._drive(device, lock, stopping)
         record = self._state_dir / "bindings" / device.address
         with binding.borrowed(drive, record):
             yield drive

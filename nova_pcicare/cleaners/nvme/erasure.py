@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 import contextlib
 import dataclasses
 
@@ -24,7 +24,7 @@ from nova_pcicare.cleaners.nvme import (
 )
 from nova_pcicare.cleaners.nvme.drive import Drive
 from nova_pcicare.cleaners.nvme.findings import Findings
-from nova_pcicare.hardware.nvme import pages
+from nova_pcicare.hardware.nvme import pages, port
 
 
 class Erasure:
@@ -49,15 +49,12 @@ class Erasure:
         drive.do.claim()
         self._state.unlock()
         self._returned = health.on_return(drive, self._job)
-        # A tenant can cause this one with a threshold, which is put back later.
-        warnings = [one for one in drive.warnings() if one != pages.TEMPERATURE_WARNING]
+        warnings = health.faults(drive.warnings())
         log = self._await_sanitize()
-        genuine = self._state.restore_firmware()
-        self._controller = drive.controller()
-        self._method = options.method_for(drive)
-        self._level = self._method.level
+        self._restore_firmware()
+        self._use(options.method_for(drive))
+        markers = self._pick_up_sanitize(log) or self._erase_somehow(warnings)
         self._notes += filter(None, [self._method.caveat])
-        markers = self._pick_up_sanitize(log) or self._mark_and_erase(warnings)
         verification = self._verify(markers)
         self._save()
         self._restore(markers.namespaces)
@@ -72,7 +69,7 @@ class Erasure:
         return base.Report(
             method=self._method.name,
             # Firmware that the operator did not choose can fake any erase.
-            level=self._level if genuine else "unknown",
+            level=self._level if self._genuine else "unknown",
             verification=verification,
             serial=self._controller.serial,
             model=self._controller.model,
@@ -86,14 +83,24 @@ class Erasure:
             health=counters,
         )
 
+    def _restore_firmware(self) -> None:
+        self._genuine = self._state.restore_firmware()
+        self._controller = self._drive.controller()
+
+    def _use(self, method: methods.Method) -> None:
+        self._method, self._level = method, method.level
+
     def _save(self, **fields: object) -> None:
         returned = {health.CHECKPOINT_KEY: dataclasses.asdict(self._returned)}
         self._job.save_checkpoint({**returned, **fields})
 
     def _judge_health(self, earlier_warnings: list[str]) -> base.Json:
         before, now = self._baseline.health, health.read(self._drive)
-        if warnings := sorted({*earlier_warnings, *self._drive.warnings()}):
-            self._findings.problems.append(health.critical(warnings))
+        warnings = self._drive.warnings()
+        if faults := sorted({*earlier_warnings, *health.faults(warnings)}):
+            self._findings.problems.append(health.critical(faults))
+        if pages.TEMPERATURE_WARNING in warnings:
+            self._notes.append("Its temperature was out of range after the erase.")
         self._findings.problems += health.problems(
             before or self._returned, now, self._options
         )
@@ -153,6 +160,29 @@ class Erasure:
             "layout": baseline.describe(namespaces),
         }
 
+    def _erase_somehow(self, warnings: list[str]) -> verification.Markers:
+        """A drive refuses a sanitize while a firmware activation waits for a reset."""
+        with _unless_awaiting_reset():
+            return self._mark_and_erase(warnings)
+        self._save()
+        # A reset would start firmware that the operator did not choose.
+        if self._genuine:
+            self._drive.restart()
+            self._restore_firmware()
+            self._use(self._options.method_for(self._drive))
+            with _unless_awaiting_reset():
+                return self._mark_and_erase(warnings)
+            self._save()
+        why = "A firmware activation waits for a reset, so the drive refuses a sanitize"
+        try:
+            self._use(self._options.without_sanitize().method_for(self._drive))
+        except base.DeviceUnfit as error:
+            raise base.DeviceBusy(
+                f"{why}, and no other method is allowed. Power-cycle the host."
+            ) from error
+        self._notes.append(f"{why}.")
+        return self._mark_and_erase(warnings)
+
     def _mark_and_erase(self, warnings: list[str]) -> verification.Markers:
         drive = self._drive
         namespaces = preparation.prepare(
@@ -181,6 +211,8 @@ class Erasure:
             self._erase(markers)
             outcome = f"It reported success for {self._method.name}, without proof."
         except base.CleanFailed as error:
+            if self._method.sanitize_action and _awaits_reset(error):
+                raise
             outcome = f"It could not be erased. {error}"
         return base.DeviceUnfit(f"{why} {outcome}")
 
@@ -262,3 +294,16 @@ class Erasure:
 
     def _erase_progress(self, fraction: float) -> None:
         self._job.report_progress(fraction * self._erase_share)
+
+
+def _awaits_reset(error: Exception) -> bool:
+    return isinstance(error, port.CommandFailed) and error.status in port.AWAITS_RESET
+
+
+@contextlib.contextmanager
+def _unless_awaiting_reset() -> Iterator[None]:
+    try:
+        yield
+    except port.CommandFailed as error:
+        if not _awaits_reset(error):
+            raise

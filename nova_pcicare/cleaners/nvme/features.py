@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 import contextlib
 import dataclasses
 
+from nova_pcicare.cleaners.nvme import methods
 from nova_pcicare.cleaners.nvme.drive import Drive, optional
 from nova_pcicare.cleaners.nvme.findings import Findings
 from nova_pcicare.hardware.nvme import features, logs, pages, port
 
-_LBA_RANGE_BYTES = 64
 _FIXED = (port.Status.FEATURE_NOT_CHANGEABLE, port.Status.FEATURE_NOT_SAVEABLE)
 
 
@@ -79,6 +79,29 @@ def restore(drive: Drive, recorded: Sequence[Setting], findings: Findings) -> No
         )
 
 
+def completed(
+    drive: Drive, recorded: Sequence[Setting], findings: Findings
+) -> list[Setting]:
+    """Add OCP's features to a baseline that was recorded without them."""
+    has_them = any(one.feature in features.OCP_IDS for one in recorded)
+    found = [] if has_them or not methods.is_ocp(drive) else read(drive)
+    if new := [one for one in found if one.feature in features.OCP_IDS]:
+        findings.notes.append(
+            f"Taken on trust for its baseline: {_names(new)}. If those are not yours, "
+            "set them and run 'nova-pcicare device relearn'."
+        )
+    return [*recorded, *new]
+
+
+def end_error_injection(drive: Drive, findings: Findings) -> None:
+    """A tenant can have an OCP drive fail commands, the erase's included."""
+    none = Setting(features.ERROR_INJECTION.id, 0, 0, False)
+    if methods.is_ocp(drive) and _differing(drive, [none], ()):
+        with contextlib.suppress(port.CommandFailed):
+            _set(drive, none, ())
+            findings.notes.append("Ended the injection of errors.")
+
+
 def allow_unwritten_reads(drive: Drive) -> None:
     """With DULBE on, the kernel cannot read an erased block."""
     namespaces = drive.namespaces()
@@ -122,8 +145,9 @@ def _places(
     drive: Drive, controller: pages.Controller, namespaces: Sequence[pages.Namespace]
 ) -> Iterator[Setting]:
     sensors = optional(lambda: logs.temperature_sensors(drive.do.health_log())) or [0]
+    foreign = () if methods.is_ocp(drive) else features.OCP_IDS
     for feature in features.BY_ID.values():
-        if not feature.expected(controller):
+        if feature.id in foreign or not feature.expected(controller):
             continue
         if feature.of_a_namespace:
             for index, namespace in enumerate(namespaces, 1):
@@ -159,8 +183,9 @@ def _get(
             continue
         feature = features.BY_ID[settings[index].feature]
         value &= feature.mask
-        if feature is features.LBA_RANGES:
-            data = data[: _LBA_RANGE_BYTES * (value + 1)].rstrip(b"\0")
+        if feature.entries:
+            entry_bytes, when_empty = feature.entries
+            data = data[: entry_bytes * (value - when_empty)].rstrip(b"\0")
         found.append(dataclasses.replace(settings[index], value=value, data=data.hex()))
     return found
 

@@ -8,6 +8,7 @@ import dataclasses
 from nova_pcicare.cleaners import base
 from nova_pcicare.cleaners.nvme.drive import Drive
 from nova_pcicare.cleaners.nvme.settings import Settings
+from nova_pcicare.hardware.nvme import pages
 from nova_pcicare.hardware.nvme.logs import Health
 
 CHECKPOINT_KEY = "health"
@@ -56,6 +57,11 @@ def problems(before: Health, now: Health, limits: Settings) -> Iterator[str]:
             f"nvme_max_new_media_errors is {limits.max_new_errors}. Replace it, or "
             "release it to accept them."
         )
+
+
+def faults(warnings: list[str]) -> list[str]:
+    """An erase heats a healthy drive, and a tenant can move the threshold."""
+    return [one for one in warnings if one != pages.TEMPERATURE_WARNING]
 
 
 def critical(warnings: list[str]) -> str:

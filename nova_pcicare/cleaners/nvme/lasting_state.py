@@ -112,6 +112,8 @@ class Restoration:
             self._state = dataclasses.replace(read(drive, self._options), trusted=True)
         else:
             features.restore(drive, state.features, findings)
+            settings = features.completed(drive, state.features, findings)
+            self._state = dataclasses.replace(state, features=settings)
             if state.boot:
                 boot_partitions.restore(drive, state.boot, findings)
             self._check_owner(state)

@@ -15,6 +15,7 @@ def prepare(
     drive: Drive, baseline: Baseline, method: methods.Method, findings: Findings
 ) -> list[pages.Namespace]:
     """Return attached, writable namespaces that cover what the method needs."""
+    features.end_error_injection(drive, findings)
     refusals.require_unlocked(drive)
     warnings = drive.warnings()
     if not baseline.ordinary:

@@ -30,6 +30,12 @@ class Settings:
     def method_for(self, drive: Drive) -> methods.Method:
         return methods.choose(drive, self.allowed, self.floor, self.crypto_format)
 
+    def without_sanitize(self) -> Settings:
+        others = (
+            one.name for one in methods.STRONGEST_FIRST if not one.sanitize_action
+        )
+        return dataclasses.replace(self, allowed=self.allowed.intersection(others))
+
     @classmethod
     def read(cls, options: Any) -> Settings:
         floor = choice(

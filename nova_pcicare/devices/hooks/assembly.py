@@ -111,8 +111,10 @@ def _one_time_use_addresses(driver: Any) -> list[str]:
             "the API, conductor, scheduler and computes: without it the scheduler "
             "ignores that a one-time-use device is reserved, and builds fail."
         )
-    return [
-        device["address"]
-        for device in host_devices
-        if device_spec.is_one_time_use(device_spec.spec_of(specs, device))
-    ]
+    found = {one["address"]: device_spec.spec_of(specs, one) for one in host_devices}
+    addresses = [at for at in found if device_spec.is_one_time_use(found[at])]
+    libvirt = LibvirtView(driver)
+    groups = {at: libvirt.iommu_group(at) for at in found if found[at]}
+    for problem in device_spec.shared_groups(addresses, groups):
+        LOG.warning("%s", problem)
+    return addresses

@@ -1,5 +1,7 @@
 """Finds ``[pci] device_spec`` settings that nova accepts but that void one-time use."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -74,4 +76,21 @@ def mistakes(
                 f"{device['address']} is one_time_use, but it is a virtual function, "
                 "which cannot be cleaned apart from its siblings",
                 "Offer the physical function instead, by giving its product_id",
+            )
+
+
+def shared_groups(
+    one_time_use: Iterable[str], groups: Mapping[str, str | None]
+) -> Iterator[str]:
+    """``groups`` has the IOMMU group of each function that nova offers."""
+    for address in one_time_use:
+        group = groups.get(address)
+        # The functions of one card, such as a GPU and its audio, go out together.
+        card = address.rpartition(".")[0]
+        others = [at for at in groups if groups[at] == group and card not in at]
+        if group and others:
+            yield (
+                f"{address} shares IOMMU group {group} with {', '.join(others)}, so "
+                "while a guest has one of those, no other guest can have it, and a "
+                "drive cannot be cleaned. Move it to a group of its own, or enable ACS."
             )

@@ -1,5 +1,7 @@
 """What libvirt knows: which domain names which device, and a device's class."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 import contextlib
 from typing import Any
@@ -77,6 +79,12 @@ class LibvirtView:
             )
             return Device(address, vendor, product, kind)
         return Device(address)
+
+    def iommu_group(self, address: str) -> str | None:
+        with outage.of_libvirt(), _unless_gone("VIR_ERR_NO_NODE_DEVICE"):
+            node = self._node_device(address)
+            return node.xpath("string(capability/iommuGroup/@number)") or None
+        return None
 
     def _devices_of(self, domain: Any) -> set[str]:
         # A running domain and its stored definition can name different devices.

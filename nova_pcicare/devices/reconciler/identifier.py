@@ -10,14 +10,16 @@ import threading
 from nova_pcicare.cleaners.base import Device, HostFault
 from nova_pcicare.cleaners.registry import Registry
 from nova_pcicare.devices.host import Host, Unreachable
+from nova_pcicare.devices.reconciler.shield import Shield
 from nova_pcicare.devices.rules.identity import Reading
 from nova_pcicare.devices.rules.record import Record
 
 
 class Identifier:
-    def __init__(self, host: Host, cleaners: Registry) -> None:
+    def __init__(self, host: Host, cleaners: Registry, shield: Shield) -> None:
         self._host = host
         self._cleaners = cleaners
+        self._shield = shield
         self._probed: dict[str, Reading] = {}
         self._turns: dict[str, threading.Lock] = collections.defaultdict(threading.Lock)
         #: The slots whose last probe failed by a fault of the host.
@@ -54,7 +56,8 @@ class Identifier:
             if reading.final or (expected and reading.pins(expected)):
                 return reading
             try:
-                serial = self._cleaners.read_serial(device)
+                with self._shield.working(device):
+                    serial = self._cleaners.read_serial(device)
             except HostFault as fault:
                 self.faults[device.address] = fault
                 raise

@@ -49,7 +49,7 @@ class StartCheck:
     def sees_a_change(self) -> bool:
         """Say, without disturbing a running guest, if a drive may be another."""
         for address, record in self._expected().items():
-            reading = self.identifier.read(self._host_device(address))
+            reading = self.identifier.read(self.device_at(address))
             replugged = record.insertion not in (None, reading.insertion)
             if reading.match(record) is Match.OTHER or replugged:
                 return True
@@ -95,13 +95,13 @@ class StartCheck:
             raise Refused(identity.misplaced(address, None, None))
         return in_slot if in_slot and in_slot.present else None
 
-    def _host_device(self, address: str) -> Device:
+    def device_at(self, address: str) -> Device:
         listed = self.discovery.recorded.get(address)
         return listed[0].device if listed else self.host.device_at(address)
 
     def _establish(self, address: str, expected: Record) -> Reading:
         try:
-            device = self._host_device(address)
+            device = self.device_at(address)
             return self.identifier.establish(device, expected)
         except errors.PciCareError as error:
             self.wake(address)
@@ -167,7 +167,7 @@ class StartCheck:
             return None
         for address in sorted(addresses) if expected.serial else ():
             with contextlib.suppress(errors.PciCareError):
-                device, domain = self._host_device(address), domains.get(address)
+                device, domain = self.device_at(address), domains.get(address)
                 known = next((d for d in self._drives if d.address == address), None)
                 if domain and domain.running and domain.uuid != self.server_uuid:
                     reading = self.identifier.read(device)

@@ -21,6 +21,7 @@ from nova_pcicare.devices.ledger.database import Ledger, LedgerError
 from nova_pcicare.devices.ledger.tables import Tables
 from nova_pcicare.devices.observer import Observer
 from nova_pcicare.devices.reconciler.identifier import Identifier
+from nova_pcicare.devices.reconciler.shield import Shield
 from nova_pcicare.devices.rules import certificate, outcomes, qualification, size
 from nova_pcicare.devices.rules.decision import Action, Become
 from nova_pcicare.devices.rules.identity import Match
@@ -41,6 +42,7 @@ class Task:
     ledger: Ledger
     cleaners: Registry
     identifier: Identifier
+    shield: Shield
     settings: Settings
     observer: Observer
     action: Action
@@ -53,13 +55,15 @@ class Task:
 
     def run(self) -> bool:
         """Return whether to wait before another try."""
-        return {
+        work = {
             Action.ERASE: self._clean,
             Action.INSPECT: self._inspect,
             Action.IDENTIFY: self._identify,
             Action.REHEARSE: self._rehearse,
             Action.QUALIFY: self._qualify,
-        }[self.action]()
+        }[self.action]
+        with self.shield.working(self.device):
+            return work()
 
     def _clean(self) -> bool:
         chain = self.cleaners.chain_for(self.device)
@@ -68,8 +72,7 @@ class Task:
         started = time.monotonic()
         try:
             self._require_same_drive()
-            self.cleaners.require_unused(self.device)
-            self._require_permission()
+            self._require_free()
             outcome = chain.run(self._job(), self._between_steps)
             self._require_same_drive(replugging_allowed=True)
         except Exception as error:
@@ -96,6 +99,10 @@ class Task:
     def _between_steps(self) -> None:
         # A step may have flashed the device, and had the bus scanned again.
         self._require_same_drive(replugging_allowed=True)
+        self._require_free()
+
+    def _require_free(self) -> None:
+        self.shield.take(self.device)
         self.cleaners.require_unused(self.device)
         self._require_permission()
 
@@ -126,8 +133,7 @@ class Task:
         request = Request(asked["id"], asked["methods"], asked["recreate"])
         try:
             self._require_same_drive()
-            self.cleaners.require_unused(self.device)
-            self._require_permission()
+            self._require_free()
             report = self.cleaners.qualify(self._job(), request)
         except Exception as error:
             reason = self._describe(error)

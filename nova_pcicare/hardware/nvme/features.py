@@ -24,15 +24,27 @@ class Feature:
     mask: int
     of_a_namespace: bool = False
     data_bytes: int = 0
+    #: If its data is a list: the bytes in an entry, and the value of an empty one.
+    entries: tuple[int, int] | None = None
+    #: Set Features takes the value this many bits up.
+    shift_to_set: int = 0
     #: The kernel or the drive changes the current value, so only the saved counts.
     moves: bool = False
     # Asking for one that it lacks adds to a drive's error log.
     expected: Callable[[Controller], object] = lambda controller: True
 
 
-LBA_RANGES = Feature(0x03, "LBA range type", 0x3F, True, 4096)
+LBA_RANGES = Feature(0x03, "LBA range type", 0x3F, True, 4096, entries=(64, -1))
 TEMPERATURE = Feature(0x04, "temperature threshold", 0xFFFF)
 ERROR_RECOVERY = Feature(0x05, "error recovery", 0x1FFFF, True)
+ERROR_INJECTION = Feature(0xC0, "error injection", 0x7F, False, 4096, entries=(32, 0))
+# Of OCP's Datacenter NVMe SSD Specification.
+_OCP = (
+    ERROR_INJECTION,
+    Feature(0xC2, "end-of-life mode", 0b11, shift_to_set=30),
+    Feature(0xC7, "power cap", 0x7F),
+)
+OCP_IDS = frozenset(feature.id for feature in _OCP)
 _ALL = (
     Feature(0x01, "arbitration", 0xFFFFFF07),
     Feature(0x02, "power management", 0xFF, moves=True),
@@ -61,5 +73,6 @@ _ALL = (
     ),
     Feature(0x82, "reservation notices", 0xE, True, expected=lambda c: c.can_reserve),
     Feature(0x83, "reservation persistence", 1, True, expected=lambda c: c.can_reserve),
+    *_OCP,
 )
 BY_ID = {feature.id: feature for feature in _ALL}

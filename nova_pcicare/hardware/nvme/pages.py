@@ -20,6 +20,7 @@ BROADCAST = 0xFFFFFFFF
 #: I/O command sets.
 BLOCKS, KEY_VALUE, ZONED = range(3)
 
+_OCP_UUID = bytes.fromhex("c194d55be0944794a21d29998f56be6f")
 _WARNINGS = (
     "spare capacity is low",
     "temperature is out of range",
@@ -121,6 +122,10 @@ class Controller:
     @property
     def may_share_subsystem(self) -> bool:
         return bool(self.cmic & 0b10)
+
+    @property
+    def has_uuid_list(self) -> bool:
+        return bool(self.ctratt & 1 << 9)
 
     @property
     def has_security(self) -> bool:
@@ -281,6 +286,13 @@ def is_ocp_log(page: bytes) -> bool:
     """Say if log C0h is the one of OCP's Datacenter NVMe SSD Specification."""
     require_size(page, LOG_BYTES)
     return number(page, 496, 16) == 0xAFD514C97C6F4F9CA4F2BFEA2810AFC5
+
+
+def ocp_uuid_index(page: bytes) -> int:
+    """Return the place of OCP's UUID in a UUID list, or 0 if it has none."""
+    require_size(page, IDENTIFY_BYTES)
+    uuids = [page[at + 16 : at + 32] for at in range(32, IDENTIFY_BYTES, 32)]
+    return uuids.index(_OCP_UUID) + 1 if _OCP_UUID in uuids else 0
 
 
 def critical_warnings(page: bytes) -> list[str]:

@@ -24,6 +24,7 @@ class Status(enum.IntEnum):
     SANITIZE_FAILED = 0x01C
     SANITIZE_IN_PROGRESS = 0x01D
     NAMESPACE_WRITE_PROTECTED = 0x020
+    COMMAND_INTERRUPTED = 0x021
     PROHIBITED_BY_LOCKDOWN = 0x023
     HOST_ID_NOT_SET = 0x027
     LBA_OUT_OF_RANGE = 0x080
@@ -42,6 +43,13 @@ class Status(enum.IntEnum):
     ACCESS_DENIED = 0x286
     UNWRITTEN_BLOCK = 0x287
 
+
+#: A firmware activation waits for a conventional, subsystem or controller reset.
+AWAITS_RESET = (0x10B, 0x110, 0x111)
+# These say nothing of the command itself: it was aborted or lost on the way, or the
+# drive was in trouble. The bit alone is no guide, since many drives never set it.
+_PASSING = (0x004, 0x005, 0x006, 0x007, 0x008, 0x021, 0x022, 0x024, 0x082, 0x084)
+_PATH_RELATED, _DO_NOT_RETRY, _STATUS_MASK = 0x3, 0x4000, 0x7FF
 
 _CURES: dict[int, str] = {
     Status.PROHIBITED_BY_LOCKDOWN: "Power-cycle the host, which ends a lockdown.",
@@ -69,6 +77,26 @@ class CommandFailed(errors.CleanFailed):
         names = {known.value: known.name for known in Status}
         name = names.get(self.status, "error").lower().replace("_", " ")
         return f"The drive failed {self.command}: {name} (status {self.status:#x})."
+
+
+class NotNow(errors.CleanFailed):
+    """The drive asks for the command again. No caller may take that for a refusal."""
+
+    def __init__(self, command: str, status: int) -> None:
+        super().__init__(command, status)
+        self.command, self.status = command, status
+
+    def __str__(self) -> str:
+        return str(CommandFailed(self.command, self.status))
+
+
+def failure(command: str, status_field: int) -> errors.CleanFailed:
+    """Return the error for a completion's whole status field."""
+    status = status_field & _STATUS_MASK
+    passing = status in _PASSING or status >> 8 == _PATH_RELATED
+    if passing and not status_field & _DO_NOT_RETRY:
+        return NotNow(command, status)
+    return CommandFailed(command, status)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -107,6 +135,9 @@ class Port(Protocol):
 
     def claim(self, nsids: Collection[int]) -> None:
         """Hold exactly these namespaces' disks, so that the host cannot."""
+
+    def await_disks(self, nsids: Collection[int]) -> None:
+        """Wait until another program would find these namespaces' disks."""
 
     def relative(self) -> str | None:
         """Name another PCI function that is known to be part of this drive."""

@@ -21,8 +21,10 @@ def get_log(
     specific: int = 0,
     size: int = pages.LOG_BYTES,
     offset: int = 0,
+    uuid_index: int = 0,
 ) -> port.Command:
-    dwords = (page | field(specific, 7) << 8 | size // 4 - 1 << 16, 0, offset)
+    which = page | field(specific, 7) << 8 | size // 4 - 1 << 16
+    dwords = (which, 0, offset, 0, uuid_index)
     return port.Command(
         f"to give {name}", _GET_LOG, pages.BROADCAST, dwords, bytes(size)
     )

@@ -19,6 +19,8 @@ _CAP_HIGH, _CMBLOC, _CMBSZ, _CMBMSC = 0x04 // 4, 0x38 // 4, 0x3C // 4, 0x50 // 4
 _PMRCAP, _PMRCTL, _PMRSTS = 0xE00 // 4, 0xE04 // 4, 0xE08 // 4
 _HAS_PMR, _HAS_CMB = 1 << 24, 1 << 25
 _PMR_NOT_READY = 1 << 8
+# In PCI configuration space.
+_FIRST_BAR, _CAPABILITIES, _IO_SPACE, _MSI_X = 0x10, 0x34, 1, 0x11
 _PIECE_BYTES = 64 << 10
 _CHECKED_BYTES = 64
 
@@ -26,9 +28,7 @@ _CHECKED_BYTES = 64
 def clear(function: pci.Function) -> list[str]:
     """Leave the function without a driver, and name the regions now zeroed."""
     # The kernel shows this attribute for a CMB, and a PMR needs a BAR to itself.
-    may_have_memory = any(function.path.glob("nvme/*/cmb")) or any(
-        function.path.glob("resource[2-5]")
-    )
+    may_have_memory = any(function.path.glob("nvme/*/cmb")) or _spare_bars(function)
     function.bind("", function.binding()[1])
     try:
         with _enabled(function), _mapped(function, 0) as window:
@@ -44,6 +44,22 @@ def clear(function: pci.Function) -> list[str]:
         if isinstance(error, PermissionError) and not may_have_memory:
             return []  # Kernel lockdown, but there is nothing to map.
         raise _uncleared(f"it cannot be mapped ({error})") from error
+
+
+def _spare_bars(function: pci.Function) -> set[int]:
+    """Return the memory BARs that hold neither the registers nor MSI-X."""
+    config = function.config(256)
+    bars = {int(path.name[-1]) for path in function.path.glob("resource[2-5]")}
+    bars = {bar for bar in bars if not config[_FIRST_BAR + 4 * bar] & _IO_SPACE}
+    at = config[_CAPABILITIES] & 0xFC
+    # A list that loops ends all the same.
+    for _ in range(48):
+        if at < 0x40:
+            break
+        if config[at] == _MSI_X:
+            bars -= {place & 0b111 for place in config[at + 4 : at + 12 : 4]}
+        at = config[at + 1] & 0xFC
+    return bars
 
 
 def _clear_buffer(function: pci.Function, registers: memoryview) -> list[str]:

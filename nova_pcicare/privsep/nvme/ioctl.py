@@ -14,7 +14,6 @@ RESCAN = 0x4E46
 # struct nvme_passthru_cmd: opcode, nsid, the metadata's and the data's address and
 # length, dwords 10 to 15, timeout_ms, result.
 _PASSTHRU = struct.Struct("=B3xI8xQQII6III")
-_STATUS_MASK = 0x7FF  # The bits above are advice on retrying.
 
 
 def submit(descriptor: int, request: int, command: port.Command) -> port.Completion:
@@ -35,7 +34,7 @@ def submit(descriptor: int, request: int, command: port.Command) -> port.Complet
     )
     status = fcntl.ioctl(descriptor, request, passthru)
     if status:
-        raise port.CommandFailed(command.name, status & _STATUS_MASK)
+        raise port.failure(command.name, status)
     return port.Completion(
         _PASSTHRU.unpack(passthru)[-1],
         data.raw,

@@ -10,6 +10,7 @@ from collections.abc import Collection
 import contextlib
 import errno
 import fcntl
+import functools
 import os
 import pathlib
 import time
@@ -19,7 +20,7 @@ from nova_pcicare.hardware import disk_users
 from nova_pcicare.hardware.nvme import pages, port
 from nova_pcicare.privsep import disk as disks
 from nova_pcicare.privsep import pci
-from nova_pcicare.privsep.nvme import controller_memory, ioctl
+from nova_pcicare.privsep.nvme import controller_memory, ioctl, retries
 
 _SYS = pathlib.Path("/sys")
 _IDENTIFY = port.Command("Identify", 0x06, 0, (1,), bytes(pages.IDENTIFY_BYTES))
@@ -35,8 +36,8 @@ def _node(descriptor: int, kind: str) -> pathlib.Path:
 
 
 def _serial(descriptor: int) -> str:
-    page = ioctl.submit(descriptor, ioctl.ADMIN, _IDENTIFY).data
-    return pages.Controller.decode(page).serial
+    send = functools.partial(ioctl.submit, descriptor, ioctl.ADMIN)
+    return pages.Controller.decode(retries.submit(send, _IDENTIFY).data).serial
 
 
 class KernelPort:
@@ -97,6 +98,18 @@ class KernelPort:
         for nsid, name in self._names().items():
             if nsid not in self._disks:
                 self._disks[nsid] = self._open_disk(nsid, name)
+
+    def await_disks(self, nsids: Collection[int]) -> None:
+        def linked() -> bool:
+            # Udev links each disk's number after it has made the disk's other links.
+            links = {link.resolve().name for link in disks.DEV.glob("block/*")}
+            return not links or links >= set(self._names().values())
+
+        # The kernel shows no disk at all for some kinds of namespace.
+        pci.wait_until(lambda: self._shows(nsids) and linked(), _SCAN_SECONDS)
+        for name in self._names().values():
+            if not (disks.DEV / name).exists():
+                raise disks.missing(name)
 
     def relative(self) -> str | None:
         function = self._function

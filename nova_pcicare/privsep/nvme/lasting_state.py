@@ -20,7 +20,9 @@ _MOST_BOOT_BYTES = 64 << 20
 _BOOT_PIECE_BYTES = 128 << 10
 
 
-def get_feature(link: port.Port, query: Sequence[int]) -> tuple[int | None, bytes]:
+def get_feature(
+    link: port.Port, query: Sequence[int], ocp_index: int
+) -> tuple[int | None, bytes]:
     """Return a value, or None if the drive refuses, and its data."""
     feature_id, select, nsid, sensor = query
     feature = _known(feature_id)
@@ -29,7 +31,7 @@ def get_feature(link: port.Port, query: Sequence[int]) -> tuple[int | None, byte
         f"to give its {feature.name} feature",
         _GET_FEATURES,
         field(nsid, 32),
-        (feature.id | field(select, 2) << 8, _sensor(feature, sensor)),
+        _dwords(feature, field(select, 2) << 8, _sensor(feature, sensor), ocp_index),
         bytes(size),
     )
     try:
@@ -45,17 +47,19 @@ def set_feature(
     value: int,
     data: bytes,
     save: bool,
+    ocp_index: int,
 ) -> None:
     feature_id, nsid, sensor = place
     feature = _known(feature_id)
     if field(value, 32) & ~feature.mask or len(data) > feature.data_bytes:
         raise errors.CleanFailed(f"That is no value of the {feature.name} feature.")
+    value = field(value << feature.shift_to_set, 32) | _sensor(feature, sensor)
     link.admin(
         port.Command(
             f"to set its {feature.name} feature",
             _SET_FEATURES,
             field(nsid, 32),
-            (feature.id | bool(save) << 31, value | _sensor(feature, sensor)),
+            _dwords(feature, bool(save) << 31, value, ocp_index),
             data.ljust(feature.data_bytes, b"\0"),
         )
     )
@@ -153,6 +157,12 @@ def _commit(link: port.Port, name: str, dword: int) -> None:
             name, _FIRMWARE_COMMIT, 0, (dword,), timeout_seconds=_COMMIT_SECONDS
         )
     )
+
+
+def _dwords(
+    feature: features.Feature, how: int, value: int, ocp_index: int
+) -> tuple[int, ...]:
+    return feature.id | how, value, 0, 0, ocp_index * (feature.id in features.OCP_IDS)
 
 
 def _known(feature_id: int) -> features.Feature:

@@ -10,18 +10,20 @@ import contextlib
 import pathlib
 import struct
 import threading
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from nova_pcicare import errors
 from nova_pcicare.hardware import writer_lock
-from nova_pcicare.hardware.nvme import pages, port
+from nova_pcicare.hardware.nvme import features, pages, port
 from nova_pcicare.privsep import signatures
-from nova_pcicare.privsep.nvme import blocks, lasting_state
+from nova_pcicare.privsep.nvme import blocks, lasting_state, retries
 from nova_pcicare.privsep.nvme.commands import field, get_log
 
 TOKEN_BYTES = 16
 #: What ``sample`` finds in a block.
 MARKED, BLANK, OTHER = range(3)
+#: These can bind a drive to the ``nvme`` driver.
+SHOWING_DISKS = ("bind", "open", "show_disks")
 
 _IDENTIFY, _MANAGE, _ATTACH = 0x06, 0x0D, 0x15
 _FORMAT, _SECURITY_RECEIVE, _SANITIZE = 0x80, 0x82, 0x84
@@ -43,7 +45,7 @@ def _writes(method: _Method) -> _Method:
 
 class Operations:
     def __init__(self, link: port.Port) -> None:
-        self._port = link
+        self._port = cast(port.Port, retries.RetryingPort(link))
         self._turn = threading.Lock()
         self._latest = ""
         self._identity: pages.Controller | None = None
@@ -80,6 +82,15 @@ class Operations:
         self._port.close()
         self._identity = None
         self._port.open()
+
+    @_writes
+    def show_disks(self) -> None:
+        """Leave it on the ``nvme`` driver with its disks there, and hold nothing."""
+        try:
+            self.open()
+            self._port.await_disks(pages.namespace_ids(self.namespace_list(True)))
+        finally:
+            self._port.close()
 
     @_reads
     def close(self) -> None:
@@ -138,7 +149,8 @@ class Operations:
 
     @_reads
     def ocp_log(self) -> bytes:
-        return self._log("OCP's health log", 0xC0)
+        command = get_log("OCP's health log", 0xC0, uuid_index=self._ocp_index())
+        return self._port.admin(command).data
 
     @_reads
     def firmware_log(self) -> bytes:
@@ -158,7 +170,8 @@ class Operations:
         self, queries: Sequence[Sequence[int]]
     ) -> list[tuple[int | None, bytes]]:
         """Each query is a feature, what to select, a namespace and a sensor."""
-        return [lasting_state.get_feature(self._port, query) for query in queries]
+        index = self._ocp_index()
+        return [lasting_state.get_feature(self._port, one, index) for one in queries]
 
     @_reads
     def reservation_report(self, nsid: int) -> bytes:
@@ -268,7 +281,11 @@ class Operations:
         self, place: Sequence[int], value: int, data: bytes, save: bool
     ) -> None:
         """The place is a feature, a namespace and a sensor."""
-        lasting_state.set_feature(self._claimed(), place, value, data, save)
+        # On another drive these numbers mean whatever its vendor chose.
+        if place[0] in features.OCP_IDS and not pages.is_ocp_log(self.ocp_log()):
+            raise errors.CleanFailed("That feature is OCP's, and the drive is not.")
+        link, index = self._claimed(), self._ocp_index()
+        lasting_state.set_feature(link, place, value, data, save, index)
 
     @_writes
     def lift_write_protection(self, nsid: int) -> None:
@@ -324,6 +341,13 @@ class Operations:
         if self._identity is None:
             self._identity = pages.Controller.decode(self.controller())
         return self._identity
+
+    def _ocp_index(self) -> int:
+        """Return the UUID index that selects OCP's meaning of a vendor's number."""
+        with contextlib.suppress(port.CommandFailed):
+            if self._controller().has_uuid_list:
+                return pages.ocp_uuid_index(self._identify(0x17))
+        return 0
 
     def _is_active(self, nsid: int) -> bool:
         try:

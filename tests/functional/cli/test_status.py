@@ -10,10 +10,11 @@ from unittest import mock
 
 import fixtures
 
+from nova_pcicare import privsep
 from nova_pcicare.boundary import releases
 from nova_pcicare.cli import status_checks
-from nova_pcicare.devices import checks as device_checks
 from nova_pcicare.devices import scheduling_checks, this_host
+from nova_pcicare.hardware import host_udev
 from testbed.embedded import cloud, faults
 
 status_checks.register_options()
@@ -34,8 +35,11 @@ class StatusTest(cloud.Cloud):
         self.patch(this_host, "PCI_DEVICES", self.sysfs)
         self.plug_in(ADDRESS)
         (self.root / "drivers/nvme").mkdir(parents=True)
-        self.patch(device_checks, "PID_NAMESPACE", self.root / "pid")
-        (self.root / "pid").symlink_to("pid:[4026531836]")
+        self.patch(host_udev, "PROC", self.root / "proc")
+        self.patch(host_udev, "RULE", self.root / "rules.d/pcicare.rules")
+        self.pid_namespace = self.root / "proc/self/ns/pid"
+        self.pid_namespace.parent.mkdir(parents=True)
+        self.pid_namespace.symlink_to("pid:[4026531836]")
         self.accepted = self.useFixture(
             fixtures.MockPatch("nova_pcicare.privsep.check", return_value=[ADDRESS])
         ).mock
@@ -159,8 +163,11 @@ class StatusTest(cloud.Cloud):
         self.assertNotIn("Like devices", self.complaints())
 
     def test_each_thing_that_a_container_lacks_is_named(self):
-        (self.root / "pid").unlink()
-        (self.root / "pid").symlink_to("pid:[4026532201]")
+        self.pid_namespace.unlink()
+        self.pid_namespace.symlink_to("pid:[4026532201]")
+        self.assert_complains("Host access", "FAILURE.*rules.d is this container's own")
+        rules = types.SimpleNamespace(mountpoint=str(host_udev.RULE.parent), fstype="")
+        self.mounts.return_value = [DEVTMPFS, rules]
         self.assert_complains("Host access", "WARNING.*PID namespace")
         self.flags(group="pcicare", metrics_file=str(self.root / "absent/a.prom"))
         self.assert_complains("Host access", "FAILURE.*metrics_file")
@@ -180,6 +187,33 @@ class StatusTest(cloud.Cloud):
         self.assert_complains("Host access", "FAILURE.*/dev is not the host's")
         (self.root / "drivers/nvme").rmdir()
         self.assert_complains("Host access", "FAILURE.*modprobe nvme")
+
+    def test_a_container_that_shares_the_hosts_processes_is_still_one(self):
+        for process, device in ("1", "8:1"), ("self", "0:52"):
+            (self.root / "proc" / process).mkdir(exist_ok=True)
+            (self.root / "proc" / process / "mountinfo").write_text(
+                f"30 1 {device} / / rw - any any rw\n"
+            )
+        self.assert_complains("Host access", "FAILURE.*rules.d is this container's own")
+
+    def test_drives_that_share_an_iommu_group_are_named(self):
+        other = "0000:81:01.0"
+        self.plug_in(other)
+        self.assertNotIn("IOMMU", self.complaints())
+        (self.root / "7").mkdir()
+        for address in (ADDRESS, other):
+            (self.sysfs / address / "iommu_group").rmdir()
+            (self.sysfs / address / "iommu_group").symlink_to(self.root / "7")
+        self.assert_complains("IOMMU", f"WARNING.*shares IOMMU group 7 with {other}")
+
+    def test_uninstalling_removes_the_udev_rule(self):
+        host_udev.RULE.parent.mkdir()
+        host_udev.RULE.touch()
+        self.assert_complains("Udev rule", "FAILURE", status_checks.UninstallChecks)
+        self.patch(privsep.context, "client_mode", False)
+        self.flags(group="pcicare", features=["images"])
+        self.restart()
+        self.assertEqual({}, self.complaints(status_checks.UninstallChecks))
 
     def test_uninstalling_waits_for_an_erase(self):
         self.assertEqual({}, self.complaints(status_checks.UninstallChecks))

@@ -8,60 +8,17 @@ from unittest import mock
 
 import fixtures
 from nova.pci import whitelist
-from oslo_config import cfg
 from oslo_privsep import daemon
 from oslo_rootwrap import wrapper
 import testtools
 
 from nova_pcicare import privsep
 from nova_pcicare.cleaners import base, writer_lock
-from nova_pcicare.cleaners.reset import ResetCleaner
 from nova_pcicare.hardware import disk_users
 from nova_pcicare.privsep import device_spec, disk, entrypoints, pci
-from nova_pcicare.privsep.nvme import operations
-from testbed.simulator import simulated_drives, simulated_nvme
-
-DRIVE, CARD, VIRTUAL = "0000:81:00.0", "0000:0a:00.0", "0000:0a:10.2"
-FUNCTIONS = {
-    DRIVE: ("144d", "a80a", "010802"),
-    CARD: ("8086", "1572", "020000"),
-    VIRTUAL: ("8086", "154c", "020000"),
-}
-
-
-class SysfsTestCase(testtools.TestCase):
-    def setUp(self):
-        super().setUp()
-        self.root = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
-        self.patch(pci, "DEVICES", self.root / "devices")
-        self.patch(disk_users, "host_user", lambda address: None)
-        self.patch(privsep.context, "client_mode", False)
-        for address, (vendor, product, kind) in FUNCTIONS.items():
-            path = pci.DEVICES / address
-            path.mkdir(parents=True)
-            for name, value in ("vendor", vendor), ("device", product), ("class", kind):
-                (path / name).write_text(f"0x{value}\n")
-            (path / "reset").touch()
-            (path / "config").write_bytes(bytes(9) + bytes.fromhex(kind)[::-1])
-        (pci.DEVICES / VIRTUAL / "physfn").symlink_to(pci.DEVICES / CARD)
-        (pci.DEVICES / CARD / "virtfn0").symlink_to(pci.DEVICES / VIRTUAL)
-        self.configure({"address": "*", "one_time_use": "true"})
-
-    def configure(self, *specs, option="device_spec"):
-        lines = "".join(f"{option} = {json.dumps(spec)}\n" for spec in specs)
-        (self.root / "nova.conf").write_text(f"[pci]\n{lines}")
-        conf = cfg.ConfigOpts()
-        conf(["--config-file", str(self.root / "nova.conf")])
-        self.useFixture(fixtures.MockPatchObject(entrypoints, "cfg")).mock.CONF = conf
-        return conf
-
-    def lock(self, address):
-        path = writer_lock.path_for(self.root, "a_host", address)
-        writer_lock.has_writer(path)
-        return path
-
-    def assert_fails(self, kind, words, function, *arguments):
-        self.assertIn(words, str(self.assertRaises(kind, function, *arguments)))
+from nova_pcicare.privsep.nvme import controller_memory, operations
+from testbed.simulator import simulated_nvme
+from tests.unit.privsep.sysfs import CARD, DRIVE, FUNCTIONS, VIRTUAL, SysfsTestCase
 
 
 class DeviceSpecTest(SysfsTestCase):
@@ -191,84 +148,52 @@ class ArgumentTest(SysfsTestCase):
             self.assert_fails(base.CleanFailed, words, run, name, arguments, lock)
 
 
-class ResetTest(SysfsTestCase):
-    def cleaner(self, **options):
-        return ResetCleaner(simulated_drives.configuration(self.root, **options))
+class IommuGroupTest(SysfsTestCase):
+    def test_a_drive_is_left_as_it_is_while_a_guest_has_its_group(self):
+        for address in (DRIVE, CARD):
+            (pci.DEVICES / DRIVE / "iommu_group/devices" / address).mkdir(parents=True)
+        self.bind(DRIVE, "nvme")
+        self.bind(DRIVE, "vfio-pci")
+        self.bind(CARD, "vfio-pci", enabled=True)
+        lock = str(self.lock(DRIVE))
 
-    def reset(self, baseline=None, **options):
-        job = base.Job(base.Device(CARD), self.lock(CARD), baseline=baseline)
-        return self.cleaner(**options).clean(job)
+        fault = self.assertRaises(
+            base.HostFault, entrypoints.nvme, DRIVE, lock, "open", []
+        )
 
-    def install_card(self):
-        # In a plain file, the ROM's switch overwrites the first two bytes.
-        (pci.DEVICES / CARD / "rom").write_bytes(b"0\n a ROM")
-        (pci.DEVICES / CARD / "vpd").write_bytes(b"\x82 a card")
-        return self.cleaner().inspect(base.Device(CARD)).layout
+        self.assertEqual("iommu", fault.cause)
+        self.assertIn(f"A guest has {CARD}", str(fault))
+        self.assertFalse((self.root / "drivers/vfio-pci/unbind").exists())
 
-    def change(self, name, offset):
-        with (pci.DEVICES / CARD / name).open("r+b") as file:
-            file.seek(offset)
-            file.write(b"!")
 
-    def test_a_card_that_is_as_it_was(self):
-        baseline = self.install_card()
-        config = (pci.DEVICES / CARD / "config").read_bytes()
-        report = self.reset(baseline)
-        self.assertEqual((None, baseline), (report.unfit_reason, report.baseline))
-        self.assertIn("IDs, option ROM, vital product data", report.output)
-        self.assertEqual(config, (pci.DEVICES / CARD / "config").read_bytes())
+class LockdownTest(SysfsTestCase):
+    """Under Secure Boot the kernel lets no BAR be mapped."""
 
-    def test_each_change_is_named_at_every_clean(self):
-        for name, offset, words in (
-            ("config", 8, "revision 21"),
-            ("config", 0x2E, "subsystem 0000:0021"),
-            ("vpd", 3, "its vital product data from"),
-            ("rom", 5, "its option ROM from"),
-        ):
-            baseline = self.install_card()
-            self.change(name, offset)
-            report = self.reset(self.reset(baseline).baseline)
-            self.assertIn(words, report.unfit_reason)
-        self.assertIsNone(self.reset(baseline, reset_checks=[" IDs"]).unfit_reason)
+    def clear(self, bars, table=None, io_ports=None):
+        path, config = pci.DEVICES / DRIVE, bytearray(256)
+        config[0x34], config[0x40:0x42] = 0x40, (0x01, 0x70)
+        if table is not None:
+            config[0x70], config[0x74], config[0x78] = 0x11, table, 0x80 | table
+        if io_ports:
+            config[0x10 + 4 * io_ports] = 1
+        (path / "config").write_bytes(config)
+        for bar in (0, *bars):
+            (path / f"resource{bar}").touch()
+        (self.root / "drivers").mkdir(exist_ok=True)
+        with mock.patch("mmap.mmap", side_effect=PermissionError):
+            return controller_memory.clear(pci.Function(DRIVE))
 
-    def test_a_card_from_before_gains_a_baseline_on_trust(self):
-        self.install_card()
-        report = self.reset()
-        self.assertIsNone(report.unfit_reason)
-        self.assertIn("Taken on trust", self.reset(report.baseline).output)
-        self.change("rom", 5)
-        self.assertIn("option ROM", self.reset(report.baseline).unfit_reason)
+    def test_a_bar_for_msi_x_or_io_ports_is_no_memory_of_a_tenants(self):
+        self.assertEqual([], self.clear([4], table=4))
+        self.assertEqual([], self.clear([2, 4], table=4, io_ports=2))
 
-    def test_what_the_host_forbids_is_no_change(self):
-        baseline = self.install_card()
-        self.useFixture(fixtures.MockPatch("os.pwrite", side_effect=PermissionError))
-        report = self.reset(baseline)
-        self.assertEqual((None, baseline), (report.unfit_reason, report.baseline))
-        self.assertIn("does not let us read: option ROM", report.output)
+    def test_any_other_may_be(self):
+        self.assertRaises(base.DeviceUnfit, self.clear, [4], table=0)
+        self.assertRaises(base.DeviceUnfit, self.clear, [2, 4], table=4)
 
-    def test_the_daemon_reads_no_other_file(self):
-        read = entrypoints.read_pci_facts
-        self.assert_fails(base.CleanFailed, "not a check", read, CARD, ["resource0"])
-
-    def test_it_is_recorded_as_a_reset(self):
-        self.assertEqual("reset", self.reset().level)
-        self.assertEqual("1", (pci.DEVICES / CARD / "reset").read_text())
-
-    def test_a_device_that_does_not_come_back(self):
-        self.patch(pci, "RETURN_SECONDS", 0.1)
-        (pci.DEVICES / CARD / "config").write_bytes(b"\xff" * 64)
-        self.assert_fails(base.DeviceUnfit, "did not come back", self.reset)
-
-    def test_a_device_without_a_reset(self):
-        (pci.DEVICES / CARD / "reset").unlink()
-        self.assert_fails(base.DeviceUnfit, "no way to reset", self.reset)
-
-    def test_a_virtual_function_in_a_guest(self):
-        (self.root / "vfio-pci").mkdir()
-        (pci.DEVICES / VIRTUAL / "driver").symlink_to(self.root / "vfio-pci")
-        (pci.DEVICES / VIRTUAL / "enable").write_text("1\n")
-        self.assert_fails(base.DeviceBusy, VIRTUAL, self.reset)
-        self.assertEqual("", (pci.DEVICES / CARD / "reset").read_text())
+    def test_so_may_a_buffer_that_shares_the_bar(self):
+        (pci.DEVICES / DRIVE / "nvme/nvme0/cmb").mkdir(parents=True)
+        self.assertRaises(base.DeviceUnfit, self.clear, [4], table=4)
 
 
 class StartTest(testtools.TestCase):

@@ -6,6 +6,7 @@ import struct
 from nova_pcicare import errors
 from nova_pcicare.cleaners import base
 from nova_pcicare.hardware.nvme import port
+from nova_pcicare.privsep.nvme import retries
 from testbed.simulator import features, tenancies
 from testbed.simulator.lockdown import ADMIN_OPCODES, IN_BAND
 from testbed.simulator.simulated_nvme import V2_0
@@ -95,7 +96,8 @@ class FirmwareTest(TenancyTestCase):
                 command.opcode == 0x84 and erased_by.append(self.drive.firmware.running)
             )
             self.assert_fit("Selected firmware slot 1 again")
-            self.assertEqual(["1.0", "1.0"], [*erased_by, self.drive.firmware.running])
+            self.assertEqual({"1.0"}, set(erased_by))
+            self.assertEqual("1.0", self.drive.firmware.running)
 
     def test_one_that_only_a_power_cycle_undoes(self):
         self.send(0x10, 2 | 3 << 3)
@@ -103,6 +105,42 @@ class FirmwareTest(TenancyTestCase):
         self.assertEqual("unknown", self.assert_unfit("Power-cycle").level)
         self.drive.reset(power_cycle=True)
         self.assert_fit()
+
+    def stage_for_a_power_cycle(self, slot):
+        self.drive.firmware.slots[3] = "2.0"
+        self.relearn()
+        self.drive.firmware.needs_power_cycle = True
+        self.assertRaises(port.CommandFailed, self.send, 0x10, slot | 2 << 3)
+
+    def test_an_activation_that_a_reset_completes_is_followed_by_the_sanitize(self):
+        self.load("2.0", 3, 1)
+        report = self.assert_fit("the allowed '2.0'", allowed_firmware=["2.0"])
+        self.assertEqual(("sanitize-crypto", "2.0"), (report.method, report.firmware))
+
+    def test_one_that_needs_a_power_cycle_is_erased_by_the_next_method(self):
+        for slot in (2, 3):
+            self.install(is_ocp=True)
+            self.stage_for_a_power_cycle(slot)
+            report = self.assert_fit("refuses a sanitize", allowed_firmware=["2.0"])
+            self.assertEqual("format-crypto", report.method)
+
+    def test_if_only_a_sanitize_is_allowed_it_waits_for_the_power_cycle(self):
+        self.stage_for_a_power_cycle(3)
+        options = {"methods": ["sanitize-block"], "allowed_firmware": ["2.0"]}
+        self.assert_fails(
+            base.DeviceBusy, "Power-cycle", baseline=self.baseline, **options
+        )
+        self.drive.reset(power_cycle=True)
+        self.assert_fit(**options)
+
+    def test_a_tenants_staged_image_is_not_started_for_the_sake_of_a_sanitize(self):
+        self.load("EVIL", 3, 1)
+        erased_by = []
+        self.drive.before = lambda command: (
+            command.opcode == 0x80 and erased_by.append(self.drive.firmware.running)
+        )
+        self.assert_unfit("slot 3 has 'EVIL'")
+        self.assertEqual({"1.0"}, set(erased_by))
 
     def test_slots_that_are_no_longer_shown_are_not_taken_for_unchanged(self):
         self.drive.errors["log", 0x03] = 0x109
@@ -138,9 +176,11 @@ class FeatureTest(TenancyTestCase):
         self.drive.errors["admin", 0x09] = 0x10E
         self.assert_fit("The drive itself has changed")
 
-    def test_a_drive_that_is_really_too_hot_is_still_unfit(self):
+    def test_a_drive_that_is_only_hot_is_fit(self):
         self.drive.kelvins = 360
-        self.assert_unfit("temperature is out of range")
+        self.assert_fit("temperature was out of range")
+        self.drive.critical_warning = 0b100
+        self.assertNotIn("temperature", self.assert_unfit("degraded").unfit_reason)
 
     def test_write_protection_is_lifted_if_it_can_be(self):
         self.send(0x09, features.WRITE_PROTECTION, 1, nsid=1)
@@ -280,6 +320,72 @@ class TrustTest(TenancyTestCase):
         damaged = json.loads(json.dumps(self.baseline))
         del damaged["state"]["firmware"]
         self.assert_refuses(base.DeviceUnfit, "device relearn", baseline=damaged)
+
+
+class OcpTest(TenancyTestCase):
+    def set(self, feature, value, data=b""):
+        self.send(0x09, feature, value, 0, 0, self.drive.ocp_index, data=data)
+
+    def misconfigure(self):
+        self.set(features.POWER_CAP | SAVE, 5)
+        self.set(features.END_OF_LIFE | SAVE, 3 << 30)
+        self.set(features.ERROR_INJECTION, 1, data=b"\1\0\3".ljust(4096, b"\0"))
+
+    def test_its_features_go_back_to_the_operators(self):
+        for index in (0, 2):
+            self.install(is_ocp=True, ocp_index=index)
+            self.set(features.POWER_CAP | SAVE, 18)
+            self.relearn()
+            operators = self.drive.features.changed()
+            self.misconfigure()
+            report = self.assert_fit("power cap (0xc7)")
+            self.assertIn("Ended the injection", report.output)
+            self.assertEqual(operators, self.drive.features.changed())
+
+    def test_an_older_baseline_gains_them_but_never_an_injection(self):
+        self.install(is_ocp=True)
+        recorded = self.baseline["state"]["features"]
+        recorded[:] = [one for one in recorded if one[0] not in features.OCP]
+        self.set(features.ERROR_INJECTION, 1, data=b"\1".ljust(4096, b"\0"))
+        self.assert_fit("Taken on trust for its baseline: error injection")
+        self.misconfigure()
+        self.assertNotIn("trust", self.assert_fit().output)
+        self.assertEqual([{}, {}], self.drive.features.changed())
+
+    def test_another_drive_is_never_sent_these_numbers(self):
+        sent = set()
+        self.drive.before = lambda command: (
+            command.opcode in (0x09, 0x0A) and sent.add(command.dwords[0] & 0xFF)
+        )
+        self.relearn()
+        self.assert_fit()
+        self.assertIn(features.TEMPERATURE, sent)
+        self.assertEqual(set(), sent & set(features.OCP))
+
+
+class PassingStatusTest(TenancyTestCase):
+    def setUp(self):
+        super().setUp()
+        self.patch(retries, "PAUSES", (0,) * len(retries.PAUSES))
+
+    def test_any_command_is_sent_again(self):
+        kinds = [("admin", opcode) for opcode in (0x02, 0x06, 0x0A, 0x84)]
+        kinds += [("log", 0x03), ("io", 0x01), ("io", 0x02)]
+        for kind in kinds:
+            self.drive.hiccups[kind] = [0x021, 0x006, 0x082, 0x371]
+            self.assertNotIn("no longer", self.assert_fit().output)
+            self.assertEqual([], self.drive.hiccups[kind])
+
+    def test_one_that_lasts_fails_the_attempt_and_is_not_taken_for_a_refusal(self):
+        self.drive.hiccups["log", 0x03] = [0x021] * 6
+        self.assert_fails(port.NotNow, "command interrupted", baseline=self.baseline)
+        self.assert_fit()
+
+    def test_a_drive_that_never_sets_the_bit_can_still_refuse(self):
+        for status, tries in (0x002, 1), (0x006, 6):
+            self.drive.hiccups["log", 0x03] = [status] * tries
+            self.assertIsNone(self.inspect().layout["state"]["firmware"]["slots"])
+            self.assertEqual([], self.drive.hiccups["log", 0x03])
 
 
 class HealthTest(TenancyTestCase):

@@ -27,10 +27,11 @@ def run(
     home = f"/run/commands/{program}"
     if guest.run(["test", "-p", f"{home}/requests"], check=False).returncode:
         _start_server(guest, home, _slow_imports(program))
-    init = container.Container(guest).init()
+    around = container.in_guest(guest)
+    init = around.init()
     request = {
         "argv": [str(layout.BIN / program), *arguments],
-        "container": init and [init, container.DEVICE_RULES],
+        "container": init and [init, around.cgroup()],
         "without": list(without),
     }
     return guest.run(

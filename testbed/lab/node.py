@@ -9,7 +9,7 @@ import subprocess
 from typing import Any
 
 from testbed.lab import card, commands, layout, settings
-from testbed.lab.container import Container
+from testbed.lab.container import in_guest
 from testbed.lab.guest import Controller, Guest, Namespace
 from testbed.lab.layout import LOGS, STATE
 from testbed.lab.processes import LabError, wait_for
@@ -44,7 +44,7 @@ guest = Guest(
         *card.QEMU_ARGUMENTS,
     ],
 )
-container = Container(guest)
+container = in_guest(guest)
 
 
 def _resource_class(name: str) -> str:
@@ -120,8 +120,9 @@ def start_compute(*extra: settings.Settings) -> None:
     if container.init():
         container.write(NOVA_CONF, _configuration(extra))
         entry = " ".join(container.entry())
-        # To enter a PID namespace, nsenter has to fork.
-        record = f"until pgrep -P $! > {PID_FILE}; do sleep 0.1; done"
+        # It is a child of nsenter's, or of podman's monitor.
+        find = "pgrep --oldest --euid nova --full bin/nova-compute"
+        record = f"until {find} > {PID_FILE}; do sleep 0.1; done"
     guest.run(
         f"setsid {entry} {AS_NOVA} PATH={layout.ENVIRONMENT['PATH']} "
         f"nova-compute --config-file {NOVA_CONF} "

@@ -7,10 +7,11 @@ import subprocess
 import sys
 import tempfile
 
-from testbed.lab import debian, guest_kernel
+from testbed.lab import container, debian, guest_kernel
 from testbed.lab.layout import BIN, CHECKOUT, VENV
 
 DEBIAN_PACKAGES = [
+    *container.PACKAGES,
     *guest_kernel.PACKAGES,
     "e2fsprogs",
     "iproute2",

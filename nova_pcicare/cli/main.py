@@ -59,6 +59,8 @@ class App(app.App):
         # What the service logs, a command prints as its result.
         logging.getLogger("nova_pcicare.devices").setLevel(logging.ERROR)
         if not self.options.debug:
+            # Libraries say at INFO what only a service's log has use for.
+            logging.getLogger().handlers[-1].addFilter(_is_for_the_operator)
             # Importing oslo.messaging prints a screen of deprecation warnings.
             logging.captureWarnings(True)
             for name in ("oslo.messaging", "oslo_messaging", "py.warnings"):
@@ -76,6 +78,10 @@ class App(app.App):
                 f"{text.one_line(error)}. Give nova-compute's configuration with "
                 "--config-file, and run as nova's user or root."
             ) from error
+
+
+def _is_for_the_operator(record: logging.LogRecord) -> bool:
+    return record.levelno > logging.INFO or record.name.startswith("nova_pcicare")
 
 
 def main(argv: list[str] | None = None) -> int:

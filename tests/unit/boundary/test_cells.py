@@ -2,6 +2,7 @@
 
 import io
 import json
+import logging
 import pathlib
 import types
 from unittest import mock
@@ -25,6 +26,7 @@ TOP, OF_CELL = "rabbit://nova:a@127.0.0.1/", "rabbit://nova:b@127.0.0.1/cell1"
 class ControllerCase(testtools.TestCase):
     def setUp(self):
         super().setUp()
+        self.useFixture(fixtures.FakeLogger())
         self.directory = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
         self.db = nova_databases.NovaDatabases(self.url, ("cell0", "cell1"))
         self.addCleanup(self.db.close)
@@ -90,6 +92,17 @@ class SettingsTest(ControllerCase):
         arguments = self.arguments("[DEFAULT]\ntransport_url = rabbit://$nowhere/")
         self.assertEqual(1, main.App(stderr=out).run([*arguments, "host", "list"]))
         self.assertRegex(out.getvalue(), r"^In transport_url.*Write \$\$[^\n]*\n$")
+
+    def test_what_libraries_log_for_a_service_is_not_printed(self):
+        @sa.event.listens_for(sa.engine.Engine, "connect")
+        def say(*_):
+            logging.getLogger("a_plugin").info("Registered")
+            logging.getLogger("a_plugin").warning("Slow")
+
+        self.addCleanup(sa.event.remove, sa.engine.Engine, "connect", say)
+        out, err = io.StringIO(), io.StringIO()
+        main.App(stdout=out, stderr=err).run([*self.arguments(""), "host", "list"])
+        self.assertEqual({"Slow"}, set(err.getvalue().split()))
 
     def test_heartbeats_in_a_cache_are_read_as_nova_wrote_them(self):
         cache = {

@@ -43,7 +43,7 @@ def take(idle=0.2):
         connection._execution_options = shared._execution_options
 
     # Placement checks its own schema on each request. Requests are still validated.
-    jsonschema.Draft202012Validator.check_schema = lambda schema: None
+    jsonschema.validators.validator_for({}).check_schema = lambda schema: None
     # Nova's harness has every idle thread wake 100 times a second.
     _thread.ThreadWorker.__init__ = _waking_every(idle, _thread.ThreadWorker.__init__)
     # Nova 34's harness does not wait for a service to stop. One that is slow about it

@@ -4,6 +4,7 @@ import functools
 import types
 
 import fixtures
+import tenacity
 import testtools
 
 from nova_pcicare.boundary.contract import Call
@@ -25,6 +26,8 @@ class Sending(testtools.TestCase):
         self.now = 0
         self.useFixture(fixtures.MockPatch("time.sleep", self.sleep))
         self.useFixture(fixtures.MockPatch("time.monotonic", lambda: self.now))
+        # The tenacity of nova 27 and RHEL 9 keeps the clock under a name of its own.
+        self.patch(tenacity._utils, "now", lambda: self.now)
         self.sent = []
 
     def sleep(self, seconds):

@@ -94,8 +94,8 @@ def _traits():
 
 def _notifications():
     module = importlib.import_module("nova_pcicare.devices.hooks.notifications")
-    for event in module._PRIORITIES:
-        yield f"notification pcicare.device.{event.value}"
+    for name, _ in module.NOTIFICATIONS.values():
+        yield f"notification pcicare.device.{name}"
 
 
 def _output():

@@ -59,6 +59,14 @@ class Inspection:
 
 
 @dataclasses.dataclass(frozen=True)
+class WriteCounters:
+    """Counts that a drive keeps for life, and that every write raises."""
+
+    commands: int
+    data_units: int
+
+
+@dataclasses.dataclass(frozen=True)
 class Plan:
     """How a device would be cleaned."""
 
@@ -109,6 +117,10 @@ class Report:
     baseline: Json | None = None
     #: Counters for the certificate, such as how much the tenant wrote.
     health: Json | None = None
+    #: As the clean left them. This saves a call of ``Reader.write_counters``.
+    counters: WriteCounters | None = None
+    #: Set with ``unfit_reason`` if the drive may only have feigned its erase.
+    doubtful: bool = False
 
 
 class Reader(abc.ABC):
@@ -136,6 +148,10 @@ class Reader(abc.ABC):
 
     def inspect(self, device: Device) -> Inspection | None:
         """Look at a device that no running guest has, changing no data."""
+        return None
+
+    def write_counters(self, device: Device) -> WriteCounters | None:
+        """Read them from a device that no running guest has, writing nothing."""
         return None
 
     def find_data(self, job: Job) -> str | None:

@@ -62,6 +62,7 @@ class Chain:
             reports[len(self.before)],
             unfit_reason=" ".join(problems) or None,
             baseline=baseline,
+            counters=reports[-1].counters,
         )
         return Outcome(whole, done)
 

@@ -120,6 +120,16 @@ class Registry:
                 return inspection
         return base.Inspection()
 
+    def counts_writes(self, device: base.Device) -> bool:
+        return bool(self._able(device, "write_counters"))
+
+    def write_counters(self, device: base.Device) -> base.WriteCounters | None:
+        for reader in self._able(device, "write_counters"):
+            self._prepare(reader, device)
+            if counters := reader.write_counters(device):
+                return counters
+        return None
+
     def scans(self, device: base.Device) -> bool:
         return bool(self._able(device, "find_data"))
 

@@ -32,7 +32,8 @@ OPTS: list[cfg.Opt] = [
         default=["evacuate:86400"],
         help="Seconds to keep a released device's data, as cause:seconds pairs. "
         "The causes are delete, move, shelve and evacuate. One that is not listed "
-        "has no delay.",
+        "keeps its default: a day for evacuate, and none for the others. If the cause "
+        "cannot be known, the longest delay applies.",
     ),
     cfg.ListOpt(
         "refuse_moves",

@@ -15,7 +15,7 @@ from nova_pcicare.devices import this_host
 from nova_pcicare.devices.ledger.database import Ledger
 from nova_pcicare.devices.nova_host import device_spec
 from nova_pcicare.devices.rules import qualification
-from nova_pcicare.devices.rules.record import Record
+from nova_pcicare.devices.rules.drive import Drive
 from nova_pcicare.devices.rules.settings import Settings
 from nova_pcicare.devices.rules.states import State
 from nova_pcicare.findings import Findings, failure, skipped, warning
@@ -183,20 +183,20 @@ def state_directory() -> Findings:
             f"{', '.join(names)}. If that is this host, as in a new container, set "
             "[DEFAULT] host to that name."
         )
-    _records()
+    _in_ledger()
 
 
 def running_erases() -> Findings:
-    for record in _records():
-        writing = writer_lock.is_held(_settings().lock_path(record.address))
-        if writing or qualification.is_erasing(record):
+    for drive in _in_ledger():
+        writing = writer_lock.is_held(_settings().lock_path(drive.address))
+        if writing or qualification.is_erasing(drive):
             yield failure(
-                f"{record.address} is being erased. Wait for it with "
-                f"'nova-pcicare device clean --wait {record.address}'."
+                f"{drive.address} is being erased. Wait for it with "
+                f"'nova-pcicare device clean --wait {drive.address}'."
             )
-        elif record.present and record.state not in (State.CLEAN, State.UNMANAGED):
+        elif drive.present and drive.state not in (State.CLEAN, State.UNMANAGED):
             yield warning(
-                f"{record.address} is {record.state.value}, and stock nova will "
+                f"{drive.address} is {drive.state.value}, and stock nova will "
                 "neither clean nor unreserve it."
             )
 
@@ -205,10 +205,10 @@ def _settings() -> Settings:
     return Settings.from_conf(CONF, CONF.host)
 
 
-def _records() -> list[Record]:
+def _in_ledger() -> list[Drive]:
     settings = _settings()
     ledger = Ledger(settings.state_dir, settings.host, settings.history_per_device)
     if not ledger.path.exists():
         return []
     with ledger.reading() as tables:
-        return list(tables.records().values())
+        return list(tables.in_slots().values())

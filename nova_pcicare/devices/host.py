@@ -8,6 +8,7 @@ from typing import Protocol
 
 from nova_pcicare import errors
 from nova_pcicare.cleaners.base import Device
+from nova_pcicare.devices.left_requests import LeftRequest
 from nova_pcicare.devices.rules.facts import (
     Claim,
     Domain,
@@ -50,6 +51,12 @@ class Host(Protocol):
 
     def note_claim(self, address: str, claim: Claim) -> None:
         """Keep this with nova's claim, where it outlives the ledger. Needs the lock."""
+
+    def left_requests(self) -> list[LeftRequest]:
+        """Read what controllers have left for this host while it did not answer."""
+
+    def withdraw(self, requests: Iterable[LeftRequest]) -> None:
+        """Remove requests that are now in the ledger."""
 
     def usable_traits(self, names: Iterable[str]) -> frozenset[str]:
         """Return those that placement is known to accept. Never raises."""

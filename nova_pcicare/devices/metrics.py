@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 import os
 import time
 from typing import Any
@@ -13,8 +13,8 @@ import prometheus_client as prometheus
 
 from nova_pcicare import errors
 from nova_pcicare.devices.observer import Observer
-from nova_pcicare.devices.rules import decision, states
-from nova_pcicare.devices.rules.record import Record
+from nova_pcicare.devices.rules import states
+from nova_pcicare.devices.rules.drive import Drive
 from nova_pcicare.devices.rules.settings import Settings
 from nova_pcicare.devices.rules.states import State
 
@@ -77,65 +77,66 @@ class Metrics(Observer):
             **ours,
         )
 
-    def clean_ended(self, record: Record, certificate: Mapping[str, Any]) -> None:
-        self._durations.observe(certificate["duration_seconds"])
+    def clean_ended(self, seconds: float) -> None:
+        self._durations.observe(seconds)
 
-    def clean_failed(self, record: Record, reason: str) -> None:
+    def clean_failed(self) -> None:
         self._failures.inc()
 
     def unreserved_from_outside(self, address: str) -> None:
         self._unreserves.inc()
 
     def surveyed(
-        self, records: Collection[Record] | None, paused: bool, departed: int = 0
+        self, drives: Collection[Drive] | None, paused: bool, departed: int = 0
     ) -> None:
         now, gauges = time.time(), self._gauges
-        gauges["ledger_usable"].set(records is not None)
+        gauges["ledger_usable"].set(drives is not None)
         gauges["last_pass_timestamp_seconds"].set(now)
-        if records is not None:
-            counts = collections.Counter(record.status for record in records)
+        if drives is not None:
+            counts = collections.Counter(drive.status for drive in drives)
             for state in states.SHOWN:
                 gauges["devices"].labels(state).set(counts[state])
             self._waiting = {
-                record.drive_id: self._waiting.get(record.drive_id, now)
-                for record in records
-                if self._is_held_up(record, paused)
+                drive.drive_id: self._waiting.get(drive.drive_id, now)
+                for drive in drives
+                if self._is_held_up(drive, paused)
             }
             for name, starts in {
-                "oldest_dirty_age_seconds": _since(records, State.DIRTY),
-                "longest_clean_seconds": _since(records, State.CLEANING),
+                "oldest_dirty_age_seconds": _since(drives, State.DIRTY),
+                "longest_clean_seconds": _since(drives, State.CLEANING),
                 "oldest_wait_seconds": list(self._waiting.values()),
             }.items():
                 gauges[name].set(max(now - min(starts, default=now), 0))
             gauges["departed_drives"].set(departed)
             gauges["paused"].set(paused)
             gauges["wrong_drive_slots"].set(
-                sum(bool(r.wrong_drive or r.doubt) for r in records)
+                sum(bool(r.slot.wrong_drive or r.sighting.doubt) for r in drives)
             )
-            self._count_host_faults(records)
+            self._count_host_faults(drives)
         prometheus.write_to_textfile(self._path, self._registry)
 
-    def _count_host_faults(self, records: Collection[Record]) -> None:
+    def _count_host_faults(self, drives: Collection[Drive]) -> None:
         gauge = self._gauges["host_fault_devices"]
-        counts = collections.Counter(filter(None, (r.host_fault for r in records)))
+        counts = collections.Counter(
+            filter(None, (r.attempt.host_fault for r in drives))
+        )
         for cause in self._fault_causes - counts.keys():
             gauge.remove(cause)
         self._fault_causes = set(counts)
         for cause, count in counts.items():
             gauge.labels(cause).set(count)
 
-    def _is_held_up(self, record: Record, paused: bool) -> bool:
-        if self._settings.observe_only or not record.present:
+    def _is_held_up(self, drive: Drive, paused: bool) -> bool:
+        if self._settings.observe_only or not drive.present:
             return False
-        if record.state is State.IN_USE:
+        if drive.state is State.IN_USE:
             # A resize may await its confirmation for days.
-            reason = record.waiting_for
-            return bool(reason and not reason.startswith(decision.MIGRATION))
-        if record.state is State.DIRTY:
-            being_read = record.progress is not None and not record.waiting_for
-            return not (paused or being_read or self._settings.delay_left(record))
-        return record.available and not record.offered
+            return bool(drive.waiting_for and not drive.obstacle.migration)
+        if drive.state is State.DIRTY:
+            being_read = drive.attempt.progress is not None and not drive.waiting_for
+            return not (paused or being_read or self._settings.delay_left(drive))
+        return drive.available and not drive.slot.offered
 
 
-def _since(records: Collection[Record], state: State) -> list[float]:
-    return [record.since for record in records if record.status == state.value]
+def _since(drives: Collection[Drive], state: State) -> list[float]:
+    return [drive.since for drive in drives if drive.status == state.value]

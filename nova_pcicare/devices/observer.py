@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, cast
 
 from nova_pcicare.devices.nicety import Nicety
+from nova_pcicare.devices.rules.drive import Drive
 from nova_pcicare.devices.rules.events import Entry
-from nova_pcicare.devices.rules.record import Record
 
 
 class Observer:
@@ -17,22 +17,19 @@ class Observer:
     #: For the log, after "Cannot".
     task = "report on devices"
 
-    def clean_started(self, record: Record) -> None:
+    def clean_ended(self, seconds: float) -> None:
         pass
 
-    def clean_ended(self, record: Record, certificate: Mapping[str, Any]) -> None:
-        pass
-
-    def clean_failed(self, record: Record, reason: str) -> None:
+    def clean_failed(self) -> None:
         pass
 
     def unreserved_from_outside(self, address: str) -> None:
         pass
 
     def surveyed(
-        self, records: Collection[Record] | None, paused: bool, departed: int = 0
+        self, drives: Collection[Drive] | None, paused: bool, departed: int = 0
     ) -> None:
-        """Take the records after a pass, or None if the ledger cannot be used."""
+        """Take the drives after a pass, or None if the ledger cannot be used."""
 
 
 class Listener(abc.ABC):

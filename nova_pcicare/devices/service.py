@@ -14,6 +14,7 @@ from nova_pcicare.cleaners.base import Device
 from nova_pcicare.cleaners.registry import Registry
 from nova_pcicare.devices.host import Host
 from nova_pcicare.devices.ledger.database import Ledger, LedgerError
+from nova_pcicare.devices.nicety import Nicety
 from nova_pcicare.devices.observer import Listener, Observer, as_niceties
 from nova_pcicare.devices.operations.host_ledger import HostLedger
 from nova_pcicare.devices.operations.table import OPERATIONS, refusing
@@ -25,11 +26,13 @@ from nova_pcicare.devices.reconciler.identifier import Identifier
 from nova_pcicare.devices.reconciler.loop import Loop
 from nova_pcicare.devices.reconciler.publisher import Publisher
 from nova_pcicare.devices.reconciler.schedule import Schedule
+from nova_pcicare.devices.reconciler.sealer import Sealer
 from nova_pcicare.devices.reconciler.shield import Shield
 from nova_pcicare.devices.reconciler.start_check import StartCheck
 from nova_pcicare.devices.reconciler.steps import Reconciler
 from nova_pcicare.devices.reconciler.tasks import Task
 from nova_pcicare.devices.reconciler.workers import Reaper, Spawn, Workers, spawn_daemon
+from nova_pcicare.devices.rules.contents import Tenant
 from nova_pcicare.devices.rules.facts import Claim, Listing, Offer, Provider
 from nova_pcicare.devices.rules.settings import Settings
 
@@ -68,6 +71,7 @@ class DeviceService:
             observer,
             schedule,
             identifier,
+            cleaners,
             found,
             self._publisher,
             self._workers,
@@ -78,8 +82,16 @@ class DeviceService:
             Reaper(host, settings, clock, spawn),
         )
         self._claims = ClaimCheck(ledger, identifier, found.checked, self.enforcing)
+        sealer = Sealer(ledger, cleaners, identifier, shield)
         self._start_check = functools.partial(
-            StartCheck, ledger, host, identifier, found, schedule.wake
+            StartCheck,
+            ledger,
+            host,
+            identifier,
+            found,
+            sealer,
+            schedule.wake,
+            self._look_now,
         )
         self._loop = Loop(self._reconciler, ledger, schedule, self._workers)
         self._followers = [Follower(ledger, listener) for listener in listeners]
@@ -146,13 +158,12 @@ class DeviceService:
         managed = list(filter(self._cleaners.name_for, devices))
         if not managed:
             return
-        for drive in self._claims.take(
-            managed, server_uuid, project_id, after_migration, is_build
-        ):
-            claim = Claim(server_uuid, drive.serial, drive.insertion)
+        tenant = Tenant(server_uuid, project_id, after_migration)
+        for drive in self._claims.take(managed, tenant, is_build):
+            claim = Claim(server_uuid, drive.serial, drive.sighting.insertion)
             self._host.note_claim(drive.address, claim)
         addresses = [device.address for device in managed]
-        # Only a dry run can be at work on a device that a server is given.
+        # A dry run, or the check of a seal, may be at work on the device.
         self._workers.stop(_HANDBACK_TIMEOUT, only=addresses)
         owners, unstarted = self._discovery.owners, self._reconciler.unstarted
         unstarted &= set(owners.values()) - {server_uuid}
@@ -175,10 +186,22 @@ class DeviceService:
     def guest_started(self, server_uuid: str) -> None:
         self._reconciler.unstarted.discard(server_uuid)
 
+    def guest_stopped(self, server_uuid: str, claims: Claims) -> None:
+        with Nicety(f"seal the drives of server {server_uuid}"):
+            self._start_check(server_uuid, claims).after_stop()
+
+    def _look_now(self) -> None:
+        if self._discovery.checked:
+            with self._host.locked():
+                self._publisher.survey(self._host.listings())
+
     def guest_undefined(self, server_uuid: str) -> None:
-        for address, owner in self._discovery.owners.copy().items():
-            if owner == server_uuid:
-                self.wake(address)
+        for address in self.slots_of(server_uuid):
+            self.wake(address)
+
+    def slots_of(self, server_uuid: str) -> list[str]:
+        owners = self._discovery.owners.copy()
+        return [address for address, owner in owners.items() if owner == server_uuid]
 
     # Placement
 

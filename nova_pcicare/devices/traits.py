@@ -4,7 +4,9 @@ The fleet's client talks to hosts through them, and a host reads its own back wh
 its ledger is lost or out of date.
 """
 
-from collections.abc import Set
+from __future__ import annotations
+
+from collections.abc import Iterable, Set
 import hashlib
 
 ONE_TIME_USE = "HW_PCI_ONE_TIME_USE"
@@ -19,7 +21,7 @@ HOLD_REQUESTED = "CUSTOM_PCICARE_HOLD_REQUESTED"
 #: The same for a pause of a host that did not answer, and ``PAUSED``.
 PAUSE_REQUESTED = "CUSTOM_PCICARE_PAUSE_REQUESTED"
 REQUESTS = frozenset({HOLD_REQUESTED, PAUSE_REQUESTED})
-#: Its host reads ``PAUSE_REQUESTED``, which earlier releases do not.
+#: Its host reads ``PAUSE_REQUESTED``.
 PAUSABLE = "CUSTOM_PCICARE_PAUSABLE"
 CLEANING = "CUSTOM_PCICARE_CLEANING"
 RETIRED = "CUSTOM_PCICARE_RETIRED"
@@ -35,17 +37,38 @@ NO_LEDGER = "CUSTOM_PCICARE_NO_LEDGER"
 MANAGED = "CUSTOM_PCICARE_MANAGED"
 _FIXED = {HELD, QUARANTINED, HOLD_REQUESTED, PAUSE_REQUESTED, PAUSABLE, CLEANING}
 _FIXED |= {RETIRED, GIVEN_BACK, PRECAUTION, PAUSED, NO_LEDGER, MANAGED}
-KEPT_FOR = "CUSTOM_PCICARE_KEPT_FOR_"
+KEPT_FOR, _KEPT_FROM = "CUSTOM_PCICARE_KEPT_FOR_", "CUSTOM_PCICARE_KEPT_FROM_"
+_HELD_DRIVE = "CUSTOM_PCICARE_HELD_DRIVE_"
+#: The prefixes of traits that name a project, a server or a drive.
+NAMING = (KEPT_FOR, _KEPT_FROM, _HELD_DRIVE)
 
 
 def kept_for(project_id: str) -> str:
-    # A project's id may have characters that a trait may not.
-    return KEPT_FOR + hashlib.sha256(project_id.encode()).hexdigest()[:32].upper()
+    return KEPT_FOR + _hashed(project_id)
 
 
-def of_projects(names: Set[str]) -> frozenset[str]:
-    return frozenset(name for name in names if name.startswith(KEPT_FOR))
+def kept_from(server_uuid: str) -> str:
+    """Marks the drives that are given back together."""
+    return _KEPT_FROM + _hashed(server_uuid)
+
+
+def kept_from_in(names: Iterable[str]) -> str | None:
+    return next((name for name in names if name.startswith(_KEPT_FROM)), None)
+
+
+def held_drive(serial: str) -> str:
+    """Beside ``HELD``: which drive an operator's hold is of."""
+    return _HELD_DRIVE + _hashed(serial)
+
+
+def naming(names: Set[str]) -> frozenset[str]:
+    return frozenset(name for name in names if name.startswith(NAMING))
 
 
 def ours(names: Set[str]) -> frozenset[str]:
-    return of_projects(names) | _FIXED.intersection(names)
+    return naming(names) | _FIXED.intersection(names)
+
+
+def _hashed(name: str) -> str:
+    # It may have characters that a trait may not.
+    return hashlib.sha256(name.encode()).hexdigest()[:32].upper()

@@ -22,6 +22,7 @@ from nova.tests.fixtures import libvirt as fakelibvirt
 from nova.tests.functional import fixtures as functional_fixtures
 from nova.tests.functional.api import client
 from nova.tests.functional.libvirt import base
+from oslo_utils.fixture import uuidsentinel
 import sqlalchemy as sa
 
 from nova_pcicare import conf
@@ -59,6 +60,7 @@ class Cloud(base.ServersTestBase):
     TAGS = {"one_time_use": "true"}
     #: Whether the drives have serial numbers, and contents that can be read.
     READABLE = False
+    READER = drives.FileReader
     #: [pcicare] options.
     OPTIONS = {"clean_new_devices": False}
     #: Whether hosts listen for a controller, which the fake broker has them poll for.
@@ -187,10 +189,13 @@ class Cloud(base.ServersTestBase):
             sysfs = self.judge.sysfs(name)
             hardware.enter_context(mock.patch(f"{_BUS}.DEVICES", sysfs))
             if self.READABLE:
-                reader = drives.FileReader(self.judge, name)
+                reader = self.READER(self.judge, name)
                 hardware.enter_context(mock.patch(_READER, return_value=reader))
             place = {"cell_name": cell} if cell else {}
             self.start_compute(name, connection=self.judge.connections[name], **place)
+        # Nova 34's harness does not wait for a slow stop, and later tests would fail.
+        if devices := getattr(self.computes[name].driver, "pcicare_devices", None):
+            self.addCleanup(devices.service.stop)
         if name in self.down:
             self._force_down(name, False)
 
@@ -215,6 +220,24 @@ class Cloud(base.ServersTestBase):
         self.stop(old)
         self.judge.rename(old, new)
         self.start(new)
+
+    def reinstall(self, name):
+        """A new system disk, after the old service was deleted. The drives stay."""
+        (service,) = self.api.get_services(binary="nova-compute", host=name)
+        self.api.api_delete(f"/os-services/{service['id']}")
+        self.down.discard(name)
+        self.host_mappings.pop(name)
+        self.compute_rp_uuids.pop(name, None)
+        uuidsentinel._sentinels.pop(f"node_{name}")
+        for domain in list(self.judge.connections[name]._vms.values()):
+            _remove(domain)
+        (self.state_dir / f"{name}.sqlite").unlink()
+
+    def carry(self, drive, host, address):
+        """Pull a drive, and put it into another host."""
+        self.arrange({drive: None})
+        drive.host = host
+        self.arrange({drive: address})
 
     def end_partition(self, name):
         """The API refuses this after an evacuation, until the service restarts."""
@@ -466,7 +489,7 @@ class Cloud(base.ServersTestBase):
 
         def snapshot():
             with reconciler.ledger.reading() as tables:
-                return tables.records()
+                return tables.in_slots()
 
         def quiet():
             before = snapshot()

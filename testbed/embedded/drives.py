@@ -32,6 +32,7 @@ class Drive:
         self.kept_for = None
         #: An operator has asked for it to be erased under its slot's stopped server.
         self.is_replacement = False
+        self.writes = 0
         self.path = path
         self.path.write_bytes(bytes(SIZE))
 
@@ -49,6 +50,7 @@ class Drive:
         return len(log.read_text().split()) if log.exists() else 0
 
     def write(self, server_uuid):
+        self.writes += 1
         self.path.write_bytes(server_uuid.encode().ljust(SIZE, b"#"))
 
     def hang(self, hanging=True):
@@ -229,3 +231,11 @@ class FileReader(base.Reader):
         if self._in_a_guest(drive):
             raise base.DeviceBusy("a guest has it open")
         return drive
+
+
+class CountingReader(FileReader):
+    """Reads drives that count their writes, as NVMe drives do."""
+
+    def write_counters(self, device):
+        drive = self._opened(device)
+        return base.WriteCounters(drive.writes + drive.erasures, 0)

@@ -288,7 +288,7 @@ class CustodyEvents:
             return self._request("replace", drive)
         if "device release" in waiting_for:
             # Only a hold that is shown as an operator's is given up on purpose.
-            if record.hold_requested:
+            if record.held_on_request:
                 self.on_hold.discard(drive)
             kind = re.search("held|quarantined|failed migration", waiting_for)[0]
             return self._request("release", drive) and f"release ({kind})"

@@ -60,9 +60,11 @@ class Machine(stateful.RuleBasedStateMachine):
     world = None
 
     @stateful.initialize(
-        twins=st.sampled_from([False, False, True]), vfio=st.booleans()
+        twins=st.sampled_from([False, False, True]),
+        vfio=st.booleans(),
+        counts=st.sampled_from([True, True, False]),
     )
-    def install(self, twins, vfio):
+    def install(self, twins, vfio, counts):
         self.directory = pathlib.Path(tempfile.mkdtemp(dir=_IN_MEMORY))
         self.world = world.World(
             self.directory,
@@ -70,6 +72,8 @@ class Machine(stateful.RuleBasedStateMachine):
             max_clean_attempts=2,
             erase_delay=[f"evacuate:{EVACUATION_DELAY}"],
         )
+        for slot in self.world.slots.values():
+            slot.drive.counts = counts
         self.world.run(rounds=3)
         self.twins, self.vfio = twins, vfio
         self.slots = list(self.world.slots.values())
@@ -79,7 +83,6 @@ class Machine(stateful.RuleBasedStateMachine):
             drive.vfio = vfio
         self.servers = (f"server-{n}" for n in itertools.count())
         self.backup = self.ledger.read_bytes()
-        self.backed_up = {}
         self.forgetful = False
 
     @property
@@ -121,6 +124,11 @@ class Machine(stateful.RuleBasedStateMachine):
     def start_guest(self, slot):
         if slot.claim and slot.domain in (None, slot.claim):
             self.world.define(slot, slot.claim)
+
+    @event(slot=SLOTS)
+    def stop_guest(self, slot):
+        if slot.claim and slot.domain == slot.claim:
+            self.world.stop(slot)
 
     @event(slot=SLOTS, kept=HOLDERS)
     def let_go(self, slot, kept):
@@ -252,15 +260,14 @@ class Machine(stateful.RuleBasedStateMachine):
     def back_up(self):
         if self.ledger.exists() and not self._has_unpublished_release():
             self.backup = self.ledger.read_bytes()
-            self.backed_up = {s: self.world.record(s.address) for s in self.slots}
 
     def _has_unpublished_release(self):
         """Restoring such a backup repeats the release. The manual lists this limit."""
         with self.world.reconciler.ledger.reading() as tables:
             return any(
-                (traits.HELD in record.shown and not record.hold)
-                or (traits.PAUSED in record.shown and not tables.paused)
-                for record in tables.records().values()
+                (traits.HELD in record.slot.shown and not record.hold)
+                or (traits.PAUSED in record.slot.shown and not tables.paused)
+                for record in tables.in_slots().values()
             )
 
     @event(
@@ -297,7 +304,6 @@ class Machine(stateful.RuleBasedStateMachine):
             slot.drive: slot.provider.traits
             for slot in self.slots
             if slot.listed and slot.provider and self._is_on_record(slot)
-            if not (backup and self._shows_what_was_backed_up_for_another(slot))
         }
         for drive in self.drives:
             found = shown.get(drive, set())
@@ -307,11 +313,6 @@ class Machine(stateful.RuleBasedStateMachine):
         self.ledger.unlink(missing_ok=True)
         if backup:
             self.ledger.write_bytes(backup)
-
-    def _shows_what_was_backed_up_for_another(self, slot):
-        old = self.backed_up.get(slot)
-        same_drive = old and old.serial == slot.drive.serial
-        return old and not same_drive and old.generation == slot.provider.generation
 
     def _can_be_followed(self):
         """Between a ledger's loss and the next look, nothing records a change."""
@@ -346,9 +347,10 @@ class Machine(stateful.RuleBasedStateMachine):
         drive = slot.drive
         if any(other.claim and other.expected is drive for other in self.slots):
             return
-        if traits.MANAGED not in self.world.record(slot.address).shown:
+        if traits.MANAGED not in self.world.record(slot.address).slot.shown:
             return
         drive.tenant = server = next(self.servers)
+        drive.writes += 1
         self.world.living[server] = server
         self.world.causes[server] = Cause.EVACUATE
         drive.wanted_until = self.world.now + EVACUATION_DELAY
@@ -363,10 +365,10 @@ class Machine(stateful.RuleBasedStateMachine):
     def _is_on_record(self, slot):
         """Does 'device show' describe the drive that is really in the slot?"""
         record = self.ledger.exists() and self.world.record(slot.address)
-        if not (record and slot.drive and record.present and not record.doubt):
+        if not (record and slot.drive and record.present and not record.sighting.doubt):
             return False
         here = self.world.presence(slot.address).insertion
-        return (record.serial, record.insertion) == (slot.drive.serial, here)
+        return (record.serial, record.sighting.insertion) == (slot.drive.serial, here)
 
     @event(
         slot=SLOTS,
@@ -400,7 +402,7 @@ class Machine(stateful.RuleBasedStateMachine):
         self.world.steps_to_crash = None
         for slot in self.slots if self._can_be_followed() else ():
             record = self._is_on_record(slot) and self.world.record(slot.address)
-            if record and record.state is State.HELD and not record.hold_requested:
+            if record and record.state is State.HELD and not record.held_on_request:
                 self.world.request(slot.address, requests.release)
                 slot.drive.wanted_until = 0
 

@@ -55,12 +55,12 @@ class Machine(model.Machine):
             self.world.steps_to_crash = None
             self.world.request(slot.address, request)
             record, drive = self.world.record(slot.address), slot.drive
-            drive.given_back |= bool(record.kept_for)
+            drive.given_back |= bool(record.give_back)
             if not record.hold:
                 drive.held, drive.wanted_until = False, 0
 
     def _do_what_is_asked(self):
         super()._do_what_is_asked()
         for address in self.world.slots:
-            if self.world.record(address).retired:
+            if self.world.record(address).retirement:
                 self.world.request(address, requests.release)

@@ -51,6 +51,9 @@ class Drive:
     held: bool = False
     #: Its data is wanted until then, unless an operator gives it up.
     wanted_until: float = 0
+    writes: int = 0
+    #: Some drives' counters never move.
+    counts: bool = True
 
 
 @dataclasses.dataclass(eq=False)
@@ -98,6 +101,7 @@ class World(base.Cleaner):
         #: Of servers that name theirs. The others are all of "project".
         self.projects = {}
         self.dead_moves = set()
+        self.requests_left = []
         self.unreachable = set()
         self.cleaner_error = None
         self.paused = False
@@ -184,7 +188,7 @@ class World(base.Cleaner):
     def request(self, address, ask):
         with self.reconciler.ledger.writing() as tables:
             step = ask(tables.get(address))
-            tables.put(step.record, step.note)
+            tables.put(step.drive, step.note)
 
     def pause(self, paused=True):
         with self.reconciler.ledger.writing() as tables:
@@ -225,6 +229,14 @@ class World(base.Cleaner):
         assert drive in (slot.expected, slot.replacement), "never dirty: not its drive"
         slot.domain = drive.tenant = server
         slot.expected, slot.replacement, slot.running = drive, None, True
+        drive.writes += 1
+
+    def stop(self, slot):
+        if slot.running:
+            slot.drive.writes += 1
+        slot.running = False
+        claims = {slot.address: self.claims().get(slot.address)}
+        self.service.guest_stopped(slot.claim, claims)
 
     def boot(self, slot, server):
         self.allocate(slot, server)
@@ -286,6 +298,13 @@ class World(base.Cleaner):
 
     def note_claim(self, address, claim):
         self.slots[address].note = claim
+
+    def left_requests(self):
+        return list(self.requests_left)
+
+    def withdraw(self, requests):
+        self.step("placement")
+        self.requests_left = [r for r in self.requests_left if r not in requests]
 
     def usable_traits(self, names):
         return frozenset(names)
@@ -355,6 +374,10 @@ class World(base.Cleaner):
     def inspect(self, device):
         return base.Inspection(serial=self._opened(device).serial)
 
+    def write_counters(self, device):
+        drive = self._opened(device)
+        return base.WriteCounters(drive.writes * drive.counts, 0)
+
     def find_data(self, job):
         return "data" if self._opened(job.device).tenant else None
 
@@ -377,6 +400,7 @@ class World(base.Cleaner):
         job.save_checkpoint({"started": True})
         drive.tenant, drive.wanted_until, drive.given_back = None, 0, False
         drive.erasures += 1
+        drive.writes += 1
         self.step()
         return base.Report("model", "clear", serial=drive.serial)
 

@@ -105,6 +105,7 @@ class SimulatedDrive:
     media_errors: int = 0
     bytes_read: int = 0
     bytes_written: int = 0
+    write_commands: int = 0
 
     # Faults.
     #: Erases report success and leave this range of media bytes alone.
@@ -450,6 +451,7 @@ class SimulatedDrive:
         struct.pack_into("<BH3B", page, 0, warning, self.kelvins, *levels)
         units = (-(-done // 512_000) for done in (self.bytes_read, self.bytes_written))
         struct.pack_into("<Q8xQ", page, 32, *units)
+        struct.pack_into("<Q", page, 80, self.write_commands)
         struct.pack_into("<Q32xH", page, 160, self.media_errors, self.kelvins)
         return page
 
@@ -673,6 +675,7 @@ class SimulatedDrive:
         size = len(command.data) // len(offsets)
         extra = len(command.metadata) // len(offsets)
         self.bytes_written += len(command.data)
+        self.write_commands += 1
         for index, offset in enumerate([] if self.drops_writes else offsets):
             data = command.data[index * size : (index + 1) * size]
             self.media.write(offset, data + command.metadata[index * extra :][:extra])

@@ -4,6 +4,7 @@ The host is the model's, with the real reconciler and the real metrics.
 """
 
 import collections
+import dataclasses
 import json
 import pathlib
 import re
@@ -16,7 +17,7 @@ import yaml
 
 from nova_pcicare.boundary.placement import Provider
 from nova_pcicare.devices import metrics
-from nova_pcicare.devices.rules import requests
+from nova_pcicare.devices.rules import lifecycle, requests
 from nova_pcicare.devices.rules.states import Cause, State
 from nova_pcicare.pools.backing import Space
 from nova_pcicare.pools.host import metrics as pool_metrics
@@ -150,7 +151,7 @@ class AlertsTest(PrometheusTestCase):
 
     def test_a_long_clean(self):
         record = self.host.record(self.slot.address)
-        cleaning = [record.moved(State.DIRTY).moved(State.CLEANING)]
+        cleaning = [lifecycle.erase_begun(lifecycle.released(record))]
         self.show(340, cleaning)
         self.assert_firing()
         self.show(40, cleaning)
@@ -158,7 +159,11 @@ class AlertsTest(PrometheusTestCase):
 
     def test_faults_of_a_drive_a_host_and_a_pool(self):
         record = self.host.record(self.slot.address)
-        faulty = record.moved(State.QUARANTINED, host_fault="dev", wrong_drive="where")
+        faulty = dataclasses.replace(
+            lifecycle.with_failure(record, "no /dev", "dev"),
+            state=State.QUARANTINED,
+            slot=dataclasses.replace(record.slot, wrong_drive="where"),
+        )
         self.write_pool(has_storage=False, problems=["no mount"])
         self.show(8, [])
         self.metrics.unreserved_from_outside(record.address)
@@ -174,7 +179,7 @@ class AlertsTest(PrometheusTestCase):
 
     def test_a_drive_that_stays_dirty_for_days(self):
         record = self.host.record(self.slot.address)
-        self.show(8, [record.moved(State.DIRTY, since=-26 * 3600)])
+        self.show(8, [dataclasses.replace(record, state=State.DIRTY, since=-26 * 3600)])
         self.assert_firing("DeviceStaysDirty")
 
 
@@ -184,7 +189,9 @@ class DashboardTest(PrometheusTestCase):
         for number in range(3):
             self.host.use_and_leave(self.slot, f"tenant{number}")
             self.scrape(12)
-        faulty = self.host.record(self.slot.address).changed(host_fault="dev")
+        faulty = lifecycle.with_failure(
+            self.host.record(self.slot.address), "no /dev", "dev"
+        )
         self.metrics.surveyed([faulty], False)
         self.scrape(STEP, running=False)
         dashboard = json.loads((ETC / "grafana/nova-pcicare.json").read_text())

@@ -37,7 +37,7 @@ class After(handover.UpgradedCloud):
 
         for drive, server in (staying, stays), (moving, moves), (held, deleted):
             self.assert_kept(drive, server)
-        self.assertEqual("subpoena", self.record(held).hold.rpartition(" ")[2])
+        self.assertEqual("subpoena", self.record(held).hold.reason.rpartition(" ")[2])
         self.assertEqual((0, 0), (self.reserved(clean), clean.erasures))
         self.assertEqual(
             json.loads(before["certificate"]),

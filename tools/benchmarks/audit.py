@@ -27,14 +27,14 @@ SIGNED_RECORDS = 6000
 
 
 def real_tenancy(directory):
-    """Return the claim, release and certificate of one real NVMe erase."""
+    """Return the records of one real tenancy, from its claim to its certificate."""
     with simulated_drives.SimulatedDrives() as bay:
         bay.add("0000:81:00.0", serial="S0", capacity=128 << 10)
         host = nvme_world.NvmeWorld(directory, bay)
         host.run()
         host.tenancy(*host.slots.values())
     with host.reconciler.ledger.reading() as tables:
-        return [json.loads(row.text) for row in tables.journal.after(0, 100)[-3:]]
+        return [json.loads(row.text) for row in tables.journal.after(0, 100)[-4:]]
 
 
 def fill(store, tenancy, count):

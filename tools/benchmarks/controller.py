@@ -29,7 +29,10 @@ from nova_pcicare.boundary import messaging
 from nova_pcicare.devices.ledger.database import Ledger
 from nova_pcicare.devices.operations.host_ledger import HostLedger
 from nova_pcicare.devices.operations.table import OPERATIONS
-from nova_pcicare.devices.rules.record import Record
+from nova_pcicare.devices.rules import lifecycle
+from nova_pcicare.devices.rules.contents import Erased, Tenant
+from nova_pcicare.devices.rules.drive import Drive
+from nova_pcicare.devices.rules.slot import Slot
 from nova_pcicare.devices.rules.states import State
 from testbed.model import world
 
@@ -109,8 +112,10 @@ def make_host(home, name):
     with ledger.writing() as tables:
         for slot in range(DRIVES):
             address = f"0000:81:{slot:02x}.0"
-            record = Record(address, State.CLEAN, serial=f"{name}-{slot}", offered=True)
-            tables.put(record.taken(os.urandom(16).hex()) if slot % 4 else record)
+            place, serial = Slot(address, offered=True), f"{name}-{slot}"
+            drive = Drive(place, State.CLEAN, serial=serial, contents=Erased())
+            tenant = Tenant(os.urandom(16).hex())
+            tables.put(lifecycle.claimed(drive, tenant) if slot % 4 else drive)
     host = HostLedger(settings, ledger, remote=True)
     operations = {key: functools.partial(run, host) for key, run in OPERATIONS.items()}
     return messaging.Endpoint(operations)

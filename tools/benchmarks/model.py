@@ -5,9 +5,10 @@ import itertools
 import logging
 import time
 
-from testbed.model import model
+from testbed.model import model, projects, two_hosts
 
 EXAMPLES_PER_SEED = 100
+MACHINES = (two_hosts.Machine, projects.Machine)
 
 
 def main():
@@ -19,7 +20,8 @@ def main():
     logging.disable()
     started = time.process_time()
     for seed in itertools.count(arguments.first_seed):
-        model.explore(EXAMPLES_PER_SEED, seed, steps=160)
+        machine = MACHINES[seed % len(MACHINES)]
+        model.explore(EXAMPLES_PER_SEED, seed, steps=160, machine=machine)
         steps, spent = model.Machine.steps, time.process_time() - started
         print(f"seed {seed}: {steps} steps so far, {spent:.0f} s of CPU", flush=True)
         if steps >= arguments.steps:

@@ -28,7 +28,7 @@ def release_at_once(count):
 
         def records():
             with reconciler.ledger.reading() as tables:
-                return tables.records().values()
+                return tables.in_slots().values()
 
         running.wait_until(
             lambda: all(r.waiting_for for r in records()), "a pause", 600
@@ -56,7 +56,7 @@ def long_past(cleans):
         model = world.World(pathlib.Path(directory), slots=32)
         model.run()
         with model.reconciler.ledger.writing() as tables:
-            records = list(tables.records().values())
+            records = list(tables.in_slots().values())
             entry = json.dumps(tables.certificates(records[0], 1)[0])
             for table in ("events", "certificates"):
                 tables.connection.executemany(

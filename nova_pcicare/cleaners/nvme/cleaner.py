@@ -19,6 +19,7 @@ from nova_pcicare.cleaners.nvme import (
     baseline,
     binding,
     erasure,
+    health,
     methods,
     qualification,
     refusals,
@@ -72,6 +73,10 @@ class NvmeCleaner(base.Cleaner):
                 layout=layout,
                 fingerprint=drive.fingerprint(),
             )
+
+    def write_counters(self, device: base.Device) -> base.WriteCounters | None:
+        with self._looking_at(device) as drive:
+            return health.write_counters(drive)
 
     def find_data(self, job: base.Job) -> str | None:
         with self._looking_at(job.device) as drive:

@@ -62,6 +62,7 @@ class Erasure:
         counters = self._judge_health(warnings)
         capacity, fingerprint = drive.capacity_bytes(), self._fingerprint_of_noise()
         restored = dataclasses.replace(self._baseline, state=self._state.lock())
+        written = health.write_counters(drive)
         if options.clear_memory:
             self._notes += [f"Zeroed the {name}." for name in drive.do.clear_memory()]
         else:
@@ -81,6 +82,8 @@ class Erasure:
             fingerprint=fingerprint,
             baseline=restored.stored(),
             health=counters,
+            counters=written,
+            doubtful=not self._genuine,
         )
 
     def _restore_firmware(self) -> None:

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import dataclasses
 
 from nova_pcicare.cleaners import base
-from nova_pcicare.cleaners.nvme.drive import Drive
+from nova_pcicare.cleaners.nvme.drive import Drive, optional
 from nova_pcicare.cleaners.nvme.settings import Settings
-from nova_pcicare.hardware.nvme import pages
+from nova_pcicare.hardware.nvme import logs, pages
 from nova_pcicare.hardware.nvme.logs import Health
 
 CHECKPOINT_KEY = "health"
@@ -16,6 +16,11 @@ CHECKPOINT_KEY = "health"
 
 def read(drive: Drive) -> Health:
     return Health.decode(drive.do.health_log())
+
+
+def write_counters(drive: Drive) -> base.WriteCounters | None:
+    counts = optional(lambda: logs.write_counts(drive.do.health_log()))
+    return base.WriteCounters(*counts) if counts else None
 
 
 def on_return(drive: Drive, job: base.Job) -> Health:

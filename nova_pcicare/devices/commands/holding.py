@@ -13,6 +13,7 @@ import time
 from nova_pcicare import errors
 from nova_pcicare.devices.commands.hosts import DEVICE, Answers
 from nova_pcicare.devices.commands.requesting import YES, Request, why
+from nova_pcicare.devices.left_requests import LeftRequest
 from nova_pcicare.devices.rules import requests
 
 STOP_TIMEOUT = 30
@@ -38,11 +39,12 @@ class Hold(Request):
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         reason = "no reason given" if parsed_args.why is None else parsed_args.why
+        origin, reason = self.origin(None), requests.checked_reason(reason)
         request = {
             "verb": self.verb,
             "device": parsed_args.device,
-            "details": {"reason": requests.checked_reason(reason)},
-            "origin": self.origin(None),
+            "details": {"reason": reason},
+            "origin": origin,
         }
         answers = Answers()
         # With no plan first, since an erase may be about to begin.
@@ -51,15 +53,21 @@ class Hold(Request):
             done = self.report(host, answer) if host in answers.results else []
             if any(effect["was_erasing"] for _, effect in done):
                 self.say("Its erase had begun. It is being stopped, but data is gone.")
-        _through_placement(answers, lambda host: self._leave(host, parsed_args.device))
+            if done and answer.get("observe_only"):
+                self.say(
+                    "This hold protects nothing while [pcicare] observe_only is set: "
+                    "nova and your own tools can still erase or hand out the device."
+                )
+        left = LeftRequest(origin["id"], origin["by"], reason, parsed_args.device)
+        _through_placement(answers, lambda host: self._leave(host, left))
         answers.require_result()
         self.conclude(answers, parsed_args)
 
-    def _leave(self, host: str, name: str) -> bool:
+    def _leave(self, host: str, request: LeftRequest) -> bool:
         assert self.others
-        devices = self.others.devices_in_placement(host, name)
+        devices = self.others.devices_in_placement(host, request.device)
+        caveat = devices and self.others.placement.hold(devices, request)
         for device in devices:
-            caveat = self.others.placement.hold(device)
             self.say(
                 f"{host} did not answer, so the hold of {device.address} is in "
                 f"placement, which it reads before any erase. {caveat}".strip()
@@ -76,9 +84,11 @@ class Pause(Request):
         return True
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        answers = self.ask("pause", paused=True, origin=self.origin(parsed_args.why))
+        origin = self.origin(parsed_args.why)
+        answers = self.ask("pause", paused=True, origin=origin)
         stopping = list(answers.results)
-        _through_placement(answers, self._leave)
+        left = LeftRequest(origin["id"], origin["by"], origin["why"] or "")
+        _through_placement(answers, lambda host: self._leave(host, left))
         answers.require_result()
         deadline = time.monotonic() + STOP_TIMEOUT
         # Erases that were decided before the pause may still be running.
@@ -100,21 +110,16 @@ class Pause(Request):
             )
         self.conclude(answers, parsed_args)
 
-    def _leave(self, host: str) -> bool:
+    def _leave(self, host: str, request: LeftRequest) -> bool:
         assert self.others
         devices = self.others.devices_in_placement(host)
-        if devices and self.others.placement.pause(devices):
-            self.say(
-                f"{host} did not answer, so the pause is in placement, which it reads "
-                "before any erase. One that is under way there goes on."
-            )
-        elif devices:
-            self.say(
-                f"{host} did not answer and cannot be paused from here, so each of its "
-                "devices is held in placement instead, until 'device release'. Only "
-                "an earlier nova-pcicare heeds that; stock nova erases nothing."
-            )
-        return bool(devices)
+        if not self.others.placement.pause(devices, request):
+            return False
+        self.say(
+            f"{host} did not answer, so the pause is in placement, which it reads "
+            "before any erase. One that is under way there goes on."
+        )
+        return True
 
 
 class Resume(Request):

@@ -2,6 +2,7 @@
 
 import argparse
 from typing import Any
+import uuid
 
 from cliff import lister
 
@@ -9,6 +10,7 @@ from nova_pcicare import commands
 from nova_pcicare.boundary import placement
 from nova_pcicare.commands import Command, argument, state_filter
 from nova_pcicare.devices.commands import placement_view
+from nova_pcicare.devices.left_requests import LeftRequest
 
 # The names by which the client takes in a plugin.
 API_NAME = "pcicare"
@@ -68,7 +70,9 @@ class Hold(_FleetCommand):
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         device = self.client.find(parsed_args.device, parsed_args.host)
-        if warning := self.client.hold(device):
+        reason = "by 'openstack pcicare device hold'"
+        request = LeftRequest(uuid.uuid4().hex, "an admin", reason, device.address)
+        if warning := self.client.hold([device], request):
             self.warn(warning)
         self.say(
             f"{device.host} will start no erase of {device.address}. To end the hold, "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+import copy
 import functools
 import json
 from typing import Any
@@ -18,7 +19,7 @@ _TIME_FOR_A_CHANGE = 15
 class OtherHosts:
     def __init__(self, conf: Any, names: list[str], timeout: float) -> None:
         """No ``names`` means all."""
-        self._conf, self._timeout, self._named = conf, timeout, bool(names)
+        self._conf, self._timeout, self.named = conf, timeout, bool(names)
         self._cells = cells.Cells(conf)
         computes = [s for s in self._cells.services if s.binary == cells.COMPUTE]
         chosen = [_called(name, computes) for name in names] or computes
@@ -35,8 +36,28 @@ class OtherHosts:
         for service, answer in self._remote.ask(operation, asked, timeout):
             unheard = isinstance(answer, errors.Unheard)
             # A host that never had a PCI device has nothing to answer for.
-            if self._named or service.has_devices or not unheard:
+            if self.named or service.has_devices or not unheard:
                 yield service.host, answer
+
+    def everyone(self) -> OtherHosts:
+        """Return all compute hosts, whichever the command was for."""
+        hosts = copy.copy(self)
+        computes = (s for s in self._cells.services if s.binary == cells.COMPUTE)
+        hosts.services, hosts.named = {s.host: s for s in computes}, False
+        return hosts
+
+    def wanted_without_asking(self, host: str, serials: list[str]) -> dict[str, str]:
+        """Answer for a silent host as its ``wanted`` would, as far as others know."""
+        wanted = {
+            serial: "placement shows a hold on it"
+            for serial in serials
+            if self.placement.holds(serial, self.services[host].nodes or (host,))
+        }
+        for row in self._cells.pci_rows(self.services[host]):
+            server, serial = _last_claim(row)
+            if serial in serials and server == row.server_uuid:
+                wanted[serial] = f"server {server} has it there"
+        return wanted
 
     @functools.cached_property
     def placement(self) -> Any:
@@ -55,14 +76,19 @@ class OtherHosts:
             return devices
         typed, addresses = name.strip().casefold(), {pci_address.parse(name)}
         for row in self._cells.pci_rows(service):
-            # The claim's note has the last server, and its drive's serial number.
-            note = json.loads(row.extra_info or "{}").get("pcicare_claim", "[]")
-            known = filter(None, (row.server_uuid, *json.loads(note)[:2]))
+            known = filter(None, (row.server_uuid, *_last_claim(row)))
             if typed in (each.strip().casefold() for each in known):
                 addresses.add(row.address)
         return [
             d for d in devices if d.address in addresses or d.provider_uuid == typed
         ]
+
+
+def _last_claim(row: cells.PciRow) -> tuple[Any, Any]:
+    """Return the slot's last server, and its drive's serial number, by our note."""
+    note = json.loads(row.extra_info or "{}").get("pcicare_claim", "[null, null]")
+    server, serial, *_ = json.loads(note)
+    return server, serial
 
 
 def _called(name: str, computes: list[cells.Service]) -> cells.Service:

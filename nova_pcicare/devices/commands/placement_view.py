@@ -10,6 +10,7 @@ from typing import Any
 from nova_pcicare import errors, text
 from nova_pcicare.boundary import placement
 from nova_pcicare.devices import traits
+from nova_pcicare.devices.left_requests import LeftRequest
 from nova_pcicare.devices.rules import states
 from nova_pcicare.devices.rules.states import State
 from nova_pcicare.hardware import pci_address
@@ -38,6 +39,7 @@ class Device:
 class Fleet:
     def __init__(self, client: placement.AdapterClient) -> None:
         self._placement = placement.Placement(client)
+        self._showing_hold: dict[str, list[placement.Provider]] = {}
 
     def devices(self, host: str | None = None) -> list[Device]:
         found = []
@@ -52,8 +54,7 @@ class Fleet:
         having = self._having
         unknown = {device.provider_uuid for device in devices}
         on_hold = having(traits.HELD) | having(traits.HOLD_REQUESTED)
-        # The first release marked only its holds and quarantines.
-        managed = having(traits.MANAGED) | having(traits.HELD)
+        managed = having(traits.MANAGED)
         state_of = dict.fromkeys(unknown - managed, states.UNPROTECTED)
         for trait, state in _BY_TRAIT.items():
             state_of |= dict.fromkeys(having(trait), state)
@@ -90,40 +91,54 @@ class Fleet:
             )
         return matches[0]
 
-    def hold(self, device: Device) -> str:
-        """Ask the host for a hold, and keep the scheduler away until it has heard.
+    def hold(self, devices: list[Device], request: LeftRequest) -> str:
+        """Ask one host for a hold, and keep the scheduler away until it has heard.
 
         Return a warning, if there is one.
         """
-        uuid = device.provider_uuid
-        self._add_trait([device], traits.HOLD_REQUESTED)
-        self._placement.change(
-            uuid, "inventories", lambda found: placement.reserving(found, True)
-        )
-        if traits.MANAGED in self._placement.part(uuid, "traits"):
-            return ""
-        return (
-            "It shows as unprotected: stock nova and observe_only ignore a hold, and "
-            "only the first release of nova-pcicare heeds it."
-        )
-
-    def pause(self, devices: list[Device]) -> bool:
-        """Ask one host for a pause. If it would not read that, hold all of these."""
-        found = (self._placement.part(d.provider_uuid, "traits") for d in devices)
-        pausable = [d for d, has in zip(devices, found) if traits.PAUSABLE in has]
-        if pausable:
-            self._add_trait(pausable, traits.PAUSE_REQUESTED)
-        else:
-            # Not reserved as well: the host may be stock, and never unreserve them.
-            self._add_trait(devices, traits.HOLD_REQUESTED)
-        return bool(pausable)
-
-    def _add_trait(self, devices: list[Device], trait: str) -> None:
-        self._placement.send("put", f"/traits/{trait}", None)
+        self._leave(request, devices, traits.HOLD_REQUESTED)
         for device in devices:
             self._placement.change(
-                device.provider_uuid, "traits", lambda found: sorted({*found, trait})
+                device.provider_uuid,
+                "inventories",
+                lambda found: placement.reserving(found, True),
             )
+        if self._with_trait(devices, traits.MANAGED) == devices:
+            return ""
+        return (
+            "It shows as unprotected, so this hold protects nothing until the plugin "
+            "is enforcing there: stock nova and observe_only ignore it."
+        )
+
+    def pause(self, devices: list[Device], request: LeftRequest) -> bool:
+        """Ask one host for a pause. Return whether it is one that would read that."""
+        if pausable := self._with_trait(devices, traits.PAUSABLE):
+            self._leave(request, pausable, traits.PAUSE_REQUESTED)
+        return bool(pausable)
+
+    def holds(self, serial: str, nodes: Collection[str]) -> bool:
+        """Say if one of these nodes last showed an operator's hold on that drive."""
+        if serial not in self._showing_hold:
+            self._showing_hold[serial] = self._providers(traits.held_drive(serial))
+        hosts = (each.name.rpartition("_")[0] for each in self._showing_hold[serial])
+        return any(_is_called(host, node) for host in hosts for node in nodes)
+
+    def _with_trait(self, devices: list[Device], trait: str) -> list[Device]:
+        read = self._placement.part
+        return [d for d in devices if trait in read(d.provider_uuid, "traits")]
+
+    def _leave(self, request: LeftRequest, devices: list[Device], sign: str) -> None:
+        """The sign on each device has a running host look for the request."""
+        uuids = [device.provider_uuid for device in devices]
+        found = self._placement.send("get", f"/resource_providers/{uuids[0]}")
+        self._add_traits([found["root_provider_uuid"]], request.as_traits())
+        self._add_traits(uuids, [sign])
+
+    def _add_traits(self, providers: list[str], names: list[str]) -> None:
+        for name in names:
+            self._placement.send("put", f"/traits/{name}", None)
+        for uuid in providers:
+            self._placement.change(uuid, "traits", lambda has: sorted({*has, *names}))
 
     def _states(self, uuids: set[str]) -> dict[str, State]:
         stocks = self._summaries() if len(uuids) > _PARALLEL_REQUESTS else {}

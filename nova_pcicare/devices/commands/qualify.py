@@ -16,10 +16,10 @@ from nova_pcicare.conf.choices import plain
 from nova_pcicare.devices.commands.hosts import DEVICE
 from nova_pcicare.devices.commands.requesting import Request, progress_bar, why
 from nova_pcicare.devices.operations.host_ledger import NOT_RUNNING
-from nova_pcicare.devices.rules import qualification
+from nova_pcicare.devices.rules.drive import Stage
 
 _POLL_INTERVAL = 0.2
-_PENDING = (qualification.WAITING, qualification.RUNNING)
+_PENDING = (Stage.WAITING.value, Stage.RUNNING.value)
 
 
 def _method(typed: str) -> str:

@@ -16,6 +16,7 @@ import uuid
 
 from nova_pcicare import errors
 from nova_pcicare.commands import Argument, flag
+from nova_pcicare.devices.commands import cross_check
 from nova_pcicare.devices.commands.hosts import Answers, HostCommand
 from nova_pcicare.devices.operations.host_ledger import NOT_RUNNING
 from nova_pcicare.devices.rules import requests
@@ -67,6 +68,7 @@ class Request(HostCommand):
         """Return what was done, and the failures for ``conclude``."""
         origin = self.origin(arguments.why)
         plans = self.plan(arguments.device, **details)
+        self._spare_other_hosts_drives(plans, named=bool(arguments.device))
         self._confirm_plans(plans, getattr(arguments, "yes", True))
         request = {"verb": self.verb, "device": arguments.device, "details": details}
         planned = {
@@ -106,6 +108,17 @@ class Request(HostCommand):
                 self.warn(f"Not searched: {line}")
         elif lines:
             raise errors.PciCareError("Not done on " + "\nNot done on ".join(lines))
+
+    def _spare_other_hosts_drives(self, plans: Answers, named: bool) -> None:
+        if not self.others:
+            return
+        for host, effect, why in list(
+            cross_check.objections(plans, self.others.everyone, self.warn)
+        ):
+            if named:
+                raise errors.PciCareError(f"Nothing was done. {why}")
+            plans.results[host]["effects"].remove(effect)
+            plans.results[host]["kept"].append(why)
 
     def _confirm_plans(self, plans: Answers, yes: bool) -> None:
         erased = [

@@ -19,7 +19,7 @@ from nova_pcicare.devices import metrics
 from nova_pcicare.devices.hooks import healing, reserved_moves
 from nova_pcicare.devices.hooks.claims import ClaimHooks
 from nova_pcicare.devices.hooks.guests import GuestHooks
-from nova_pcicare.devices.hooks.notifications import CustodyNotifications, Notifications
+from nova_pcicare.devices.hooks.notifications import Notifications
 from nova_pcicare.devices.hooks.pci_tracker import PciTrackerHooks
 from nova_pcicare.devices.hooks.updates import UpdateHooks
 from nova_pcicare.devices.nova_host import device_spec
@@ -49,12 +49,11 @@ class Devices:
             _check_state_dir(settings.state_dir)
 
         context = nova.context.get_admin_context()
-        self._notifications = Notifications(manager.host, context)
-        observers = [self._notifications, *metrics.from_conf(CONF, settings)]
+        observers = metrics.from_conf(CONF, settings)
         host = NovaHost(manager, LibvirtView(driver), context, addresses)
         tells_tenants = CONF.pcicare.server_events and not settings.observe_only
         listeners = [
-            CustodyNotifications(manager.host, context),
+            Notifications(manager.host, context),
             ServerEvents(context, enabled=tells_tenants),
         ]
         self.service = service = DeviceService(
@@ -72,7 +71,6 @@ class Devices:
 
     def stop(self) -> None:
         self.service.stop()
-        self._notifications.close()
 
 
 def _summary(settings: Settings, cleaners: Registry, devices: int) -> str:

@@ -41,6 +41,16 @@ class GuestHooks:
         call()
         self.service.guest_started(call.instance.uuid)
 
+    @hook(
+        f"{LIBVIRT}.power_off(instance, ...)", f"{LIBVIRT}.suspend(context, instance)"
+    )
+    def _stop(self, call: Call) -> None:
+        # Under nova's lock on the server, so that no start can come between.
+        call()
+        claims = self._claims(self.service.slots_of(call.instance.uuid), call.instance)
+        if claims:
+            self.service.guest_stopped(call.instance.uuid, claims)
+
     @hook(f"{LIBVIRT}.resume(context, instance, ...)")
     def _resume(self, call: Call) -> None:
         # Before the guest's memory is restored, so that it can stay suspended.
@@ -68,7 +78,10 @@ class GuestHooks:
             changed = self.service.drives_may_have_changed(call.instance.uuid, claims)
         except errors.PciCareError:
             return False
-        return not changed and bool(call())
+        # It is shut off for a moment, in which no drive may be borrowed.
+        domain = Domain(call.instance.name, call.instance.uuid)
+        with self.host.libvirt.defining(domain, set(claims)):
+            return not changed and bool(call())
 
     @hook(f"{LIBVIRT}._undefine_domain(instance, ...)")
     def _undefine(self, call: Call) -> None:

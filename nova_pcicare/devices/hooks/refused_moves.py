@@ -1,5 +1,7 @@
 """Has the API refuse the moves that would leave a drive's data behind."""
 
+from collections.abc import Iterator
+import itertools
 from typing import Any
 
 from nova import exception
@@ -53,7 +55,14 @@ def _may_have_one_time_use_device(call: Call) -> bool:
         held = placement.send("get", f"/allocations/{call.instance.uuid}")
         return any(
             not traits.OF_ONE_TIME_USE.isdisjoint(placement.part(uuid, "traits"))
-            for uuid in held["allocations"]
+            for uuid in itertools.chain(held["allocations"], _claimed(placement, call))
         )
     except PlacementError:
         return True
+
+
+def _claimed(placement: Placement, call: Call) -> Iterator[str]:
+    """A server from before PCI devices were in placement has no allocation for them."""
+    for row in call.instance.pci_devices or ():
+        name = f"{call.instance.node}_{row.address.upper()}"
+        yield from (provider.uuid for provider in placement.providers(name=name))

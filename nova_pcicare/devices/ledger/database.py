@@ -22,7 +22,7 @@ from nova_pcicare.devices.ledger.tables import (
     Tables,
     Unreadable,
 )
-from nova_pcicare.devices.rules.record import Record
+from nova_pcicare.devices.rules.drive import Drive
 from nova_pcicare.devices.rules.states import State
 from nova_pcicare.hardware import writer_lock
 
@@ -46,7 +46,7 @@ class Ledger:
         #: Held while the reconciler runs, so that commands can tell.
         self.service_lock = writer_lock.path_for(state_dir, host, "service")
         self._on_replaced: Callable[[], None] | None = None
-        self._seal: int | None = None
+        self._stamp: int | None = None
         # SQLite waits for its own lock in C, which would stall every green thread.
         self._lock = threading.Lock()
 
@@ -81,18 +81,18 @@ class Ledger:
             yield tables
         for watcher in self.watchers:
             watcher.set()
-        for record, note in tables.notes:
-            stuck = record.state in (State.HELD, State.QUARANTINED, State.UNMANAGED)
+        for drive, note in tables.notes:
+            stuck = drive.state in (State.HELD, State.QUARANTINED, State.UNMANAGED)
             LOG.log(
-                logging.WARNING if stuck or record.failure else logging.INFO,
+                logging.WARNING if stuck or drive.attempt.failure else logging.INFO,
                 "Device %s is %s: %s",
-                record.address,
-                record.state.value,
+                drive.address,
+                drive.state.value,
                 note,
             )
 
-    def swap(self, old: Record, new: Record, note: str | None = None) -> bool:
-        """Store ``new`` unless someone has changed the record since ``old``."""
+    def swap(self, old: Drive, new: Drive, note: str | None = None) -> bool:
+        """Store ``new`` unless someone has changed the drive since ``old``."""
         with self.writing() as tables:
             if tables.get(old.address) != old:
                 return False
@@ -111,14 +111,14 @@ class Ledger:
                 with self._in_our_format(connection, kind) as current:
                     journal = Journal(current, self._host, self.key)
                     tables = Tables(current, self._retention, journal)
-                    if self._on_replaced and tables.seal != self._seal:
-                        self._seal = tables.seal
+                    if self._on_replaced and tables.stamp != self._stamp:
+                        self._stamp = tables.stamp
                         self._on_replaced()
                     yield tables
                     wrote = self._on_replaced and connection.total_changes
-                    seal = tables.reseal() if wrote else self._seal
+                    stamp = tables.restamp() if wrote else self._stamp
                 connection.execute("COMMIT")
-                self._seal = seal
+                self._stamp = stamp
         except (OSError, sqlite3.Error) as error:
             raise self._explain(error) from error
 

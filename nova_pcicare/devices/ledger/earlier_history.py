@@ -14,12 +14,13 @@ import sqlite3
 from nova_pcicare.devices.ledger import serialiser
 from nova_pcicare.devices.ledger.journal import Journal
 from nova_pcicare.devices.rules import certificate, events
+from nova_pcicare.devices.rules.drive import Drive
 from nova_pcicare.devices.rules.events import Entry, Event
-from nova_pcicare.devices.rules.record import Record
 from nova_pcicare.devices.rules.states import State
 
 # How formats 1 and 2 worded these in the history.
 _CLEANED, _TRUSTED = "cleaned by ", "trusted without a clean: "
+_NOT_IMPORTED = (Event.IDENTIFIED, Event.TRUSTED, Event.ERASE_BEGUN)
 
 
 def import_into(journal: Journal) -> None:
@@ -29,14 +30,14 @@ def import_into(journal: Journal) -> None:
     rows = connection.execute(
         "SELECT record FROM departed UNION ALL SELECT record FROM devices"
     )
-    records = {r.drive_id: r for r in (serialiser.loads(text) for (text,) in rows)}
-    for drive_id in sorted({*history, *proofs, *records}):
-        record = records.get(drive_id)
+    drives = {r.drive_id: r for r in (serialiser.loads(text) for (text,) in rows)}
+    for drive_id in sorted({*history, *proofs, *drives}):
+        drive = drives.get(drive_id)
         past = list(_past(history[drive_id], proofs[drive_id]))
-        found = [*past, *_present(record, past)] if record else past
+        found = [*past, *_present(drive, past)] if drive else past
         projects = {e["server_uuid"]: e["project_id"] for e in found if e["project_id"]}
-        if record and record.project_id:
-            projects[record.server_uuid] = record.project_id
+        if drive and drive.project_id:
+            projects[drive.server_uuid] = drive.project_id
         for entry in found:
             entry |= {"drive_id": drive_id, "imported": True}
             entry["project_id"] = projects.get(entry["server_uuid"])
@@ -87,17 +88,17 @@ def _erased(proof: Entry) -> Entry:
     return proof | {"event": Event.ERASED.value, "time": proof["finished_at"]}
 
 
-def _present(record: Record, past: list[Entry]) -> Iterator[Entry]:
+def _present(drive: Drive, past: list[Entry]) -> Iterator[Entry]:
     """State what the record shows, in case its history was pruned."""
     last = past[-1] if past else {}
-    told = last.get("server_uuid") == record.server_uuid
-    in_use = record.state is State.IN_USE
-    now = list(events.between(None, record))
-    if record.cause and not (in_use or told):
-        released = events.describe(Event.RELEASED, record, None)
-        now.insert(0, released | {"cause": record.cause.value})
+    told = last.get("server_uuid") == drive.server_uuid
+    in_use = drive.state is State.IN_USE
+    now = list(events.between(None, drive))
+    if drive.cause and not (in_use or told):
+        released = events.describe(Event.RELEASED, drive, None)
+        now.insert(0, released | {"cause": drive.cause.value})
     for entry in now:
         event = entry["event"]
         repeated = told and event == last.get("event")
-        if not (repeated or event in (Event.IDENTIFIED, Event.TRUSTED)):
-            yield entry | {"time": certificate.timestamp(record.since)}
+        if not (repeated or event in _NOT_IMPORTED):
+            yield entry | {"time": certificate.timestamp(drive.since)}

@@ -29,6 +29,7 @@ _BRIEF = (
     *("id", "chain", "drive_id", "event", "time", "host", "address", "serial"),
     *("previous_state", "state", "server_uuid", "project_id", "public_key"),
     *("cause", "reason", "fate", "written_off", "method", "level", "imported"),
+    *("unfit_reason", "contents"),
 )
 
 

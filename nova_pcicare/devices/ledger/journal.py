@@ -18,8 +18,8 @@ SCHEMA = (
     "CREATE INDEX journal_by_span ON journal "
     "(drive, erased_by, server, project, serial, erased_at, time)",
 )
-#: A claim, a release and an erase.
-ENTRIES_PER_TENANCY = 3
+#: A claim, a release, and the start and end of an erase.
+ENTRIES_PER_TENANCY = 4
 
 
 class Link(NamedTuple):

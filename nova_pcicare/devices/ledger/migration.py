@@ -1,12 +1,13 @@
 """Brings an older ledger to the current format, inside the caller's transaction."""
 
 import collections
+import contextlib
 import json
 import sqlite3
 from typing import Any
 
 from nova_pcicare.devices import traits
-from nova_pcicare.devices.ledger import earlier_history
+from nova_pcicare.devices.ledger import earlier_history, flat_records, serialiser
 from nova_pcicare.devices.ledger.journal import Journal
 from nova_pcicare.devices.ledger.tables import ADDED_IN_3, Unreadable
 
@@ -17,10 +18,36 @@ def upgrade(connection: sqlite3.Connection, version: int, host: str) -> None:
     try:
         if version == 1:
             _from_format_1(connection)
-        _from_format_2(connection)
-        earlier_history.import_into(Journal(connection, host, key=None))
+        if version <= 2:
+            _from_format_2(connection)
+        _from_format_3(connection)
+        if version <= 2:
+            earlier_history.import_into(Journal(connection, host, key=None))
     except (ValueError, TypeError, KeyError) as error:
         raise Unreadable(f"a device's record is damaged: {error!r}") from error
+
+
+def _from_format_3(connection: sqlite3.Connection) -> None:
+    for table in ("devices", "departed"):
+        rows = connection.execute(f"SELECT rowid, record FROM {table}").fetchall()
+        for row, text in rows:
+            flat = {"intact": False} | json.loads(text)
+            drive = flat_records.drive_of(flat, _last_proof(connection, flat))
+            connection.execute(
+                f"UPDATE {table} SET record = ? WHERE rowid = ?",
+                (serialiser.dumps(drive), row),
+            )
+    connection.execute("PRAGMA user_version = 4")
+
+
+def _last_proof(connection: sqlite3.Connection, flat: dict[str, Any]) -> Any:
+    rows = connection.execute(
+        "SELECT entry FROM certificates WHERE drive = ? ORDER BY id DESC LIMIT 1",
+        (flat["drive_id"],),
+    )
+    # A damaged certificate must not keep the whole ledger from opening.
+    with contextlib.suppress(ValueError, TypeError):
+        return next((dict(json.loads(text)) for (text,) in rows), None)
 
 
 def _from_format_2(connection: sqlite3.Connection) -> None:
@@ -34,7 +61,6 @@ def _from_format_2(connection: sqlite3.Connection) -> None:
         connection.execute(
             "UPDATE devices SET record = ? WHERE rowid = ?", (json.dumps(drive), row)
         )
-    connection.execute("PRAGMA user_version = 3")
 
 
 def _from_format_1(connection: sqlite3.Connection) -> None:

@@ -1,34 +1,90 @@
-"""A record as the ledger stores it. The keys and values here are the format."""
+"""A drive as the ledger stores it: JSON with the names of its fields.
 
+Renaming a field of ``Drive`` or of one of its parts therefore needs a migration.
+"""
+
+from __future__ import annotations
+
+import dataclasses
 import json
 from typing import Any
 
-from nova_pcicare.devices.rules.record import Inspect, Record
+from nova_pcicare.cleaners.base import WriteCounters
+from nova_pcicare.devices.rules.contents import (
+    Contents,
+    Erased,
+    Exposure,
+    Gap,
+    Seal,
+    ServerData,
+    Tenant,
+    Unknown,
+)
+from nova_pcicare.devices.rules.drive import (
+    Attempt,
+    Drive,
+    GiveBack,
+    Hold,
+    Inspect,
+    Obstacle,
+    Orders,
+    Qualification,
+    Retirement,
+    Sighting,
+    Stage,
+)
+from nova_pcicare.devices.rules.slot import Slot
 from nova_pcicare.devices.rules.states import Cause, State
 
-_KEYS = """
-    address state since present cleaner waiting_for failed_migration forecast
-    drive_id serial identified insertion doubt doubted_insertion fingerprint baseline
-    traits pristine look provider_uuid generation offered shown claimants other_claim
-    wrong_drive server_uuid project_id claimed_at after_migration cause delay_served
-    attempts failure host_fault checkpoint progress hold trust hold_requested
-    skip_delay drop_claim replacing qualification resource_class intact given_back
-    retired written_off
-"""
-#: For each key, its field in ``Record``. To rename a field, add it at the end.
-FIELDS = {key: key for key in _KEYS.split()} | {"look": "inspect"}
-_TYPES: dict[str, Any] = {"state": State, "cause": Cause, "look": Inspect}
-_TYPES |= dict.fromkeys(("traits", "shown", "claimants"), tuple)
+_KINDS = {kind.kind: kind for kind in (Erased, ServerData, Unknown)}
 
 
-def dumps(record: Record) -> str:
-    return json.dumps({key: getattr(record, field) for key, field in FIELDS.items()})
+def dumps(drive: Drive) -> str:
+    return json.dumps(drive, default=_fields)
 
 
-def loads(text: str) -> Record:
-    """A key that an earlier release did not write takes its field's default."""
-    stored = dict(json.loads(text))
-    for key, kind in _TYPES.items():
-        if stored[key] is not None or kind is State:
-            stored[key] = kind(stored[key])
-    return Record(**{FIELDS[key]: value for key, value in stored.items()})
+def loads(text: str) -> Drive:
+    drive: Drive = _DRIVE(json.loads(text))
+    return drive
+
+
+def _fields(part: Any) -> dict[str, Any]:
+    if not dataclasses.is_dataclass(part):
+        raise TypeError(f"{part!r} cannot be stored")
+    kind = getattr(part, "kind", None)
+    return vars(part) | {"kind": kind} if kind else vars(part)
+
+
+def _reader(make: Any, **readers: Any) -> Any:
+    def read(stored: Any) -> Any:
+        fields = dict(stored)
+        for name, reader in readers.items():
+            fields[name] = None if fields[name] is None else reader(fields[name])
+        return make(**fields)
+
+    return read
+
+
+def _contents(kind: str, **fields: Any) -> Contents:
+    contents: Contents = _KINDS[kind](**fields)
+    return contents
+
+
+_DRIVE = _reader(
+    Drive,
+    slot=_reader(Slot, shown=tuple, claimants=tuple),
+    state=State,
+    obstacle=_reader(Obstacle),
+    sighting=_reader(Sighting),
+    traits=tuple,
+    contents=_reader(_contents, tenant=_reader(Tenant, cause=Cause)),
+    seal=_reader(Seal, counters=_reader(WriteCounters)),
+    gap=_reader(Gap, exposure=Exposure),
+    inspect=Inspect,
+    attempt=_reader(Attempt),
+    orders=_reader(Orders),
+    hold=_reader(Hold),
+    give_back=_reader(GiveBack),
+    retirement=_reader(Retirement),
+    qualification=_reader(Qualification, methods=tuple, stage=Stage),
+)

@@ -16,9 +16,10 @@ from nova_pcicare import text
 from nova_pcicare.devices.ledger import journal, serialiser
 from nova_pcicare.devices.ledger.journal import Link
 from nova_pcicare.devices.rules import events
-from nova_pcicare.devices.rules.record import Drives, Record
+from nova_pcicare.devices.rules.contents import Erased
+from nova_pcicare.devices.rules.drive import Drive, Drives
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 #: What format 3 added, one statement each.
 ADDED_IN_3 = (
     "CREATE TABLE requests (id TEXT PRIMARY KEY, answer TEXT NOT NULL)",
@@ -52,33 +53,37 @@ class Tables:
     retention: int
     journal: journal.Journal
     #: What to log once the transaction is on disk.
-    notes: list[tuple[Record, str]] = dataclasses.field(default_factory=list)
+    notes: list[tuple[Drive, str]] = dataclasses.field(default_factory=list)
 
-    def records(self) -> dict[str, Record]:
+    def in_slots(self) -> dict[str, Drive]:
         rows = self.connection.execute("SELECT record FROM devices ORDER BY address")
-        return {record.address: record for record in map(_record, rows)}
+        return {drive.address: drive for drive in map(_drive, rows)}
 
-    def get(self, address: str) -> Record | None:
+    def get(self, address: str) -> Drive | None:
         rows = self.connection.execute(
             "SELECT record FROM devices WHERE address = ?", (address,)
         )
-        return next(map(_record, rows), None)
+        return next(map(_drive, rows), None)
 
-    def departed(self) -> list[Record]:
+    def departed(self) -> list[Drive]:
         rows = self.connection.execute("SELECT record FROM departed")
-        return list(map(_record, rows))
+        return list(map(_drive, rows))
 
-    def put(self, record: Record, note: str | None = None) -> None:
-        """Store a record. With a note, the change also enters its history."""
-        self._put(record, note)
+    def put(self, drive: Drive, note: str | None = None) -> None:
+        """Store a drive. With a note, the change also enters its history."""
+        self._put(drive, note)
 
     def certify(
-        self, record: Record, note: str, certificate: dict[str, Any]
+        self, drive: Drive, note: str, certificate: dict[str, Any]
     ) -> dict[str, Any]:
-        """Store the record of a drive that was erased. Return its proof, signed."""
-        written = self._put(record, note, certificate)
+        """Store a drive that was erased. Return its proof, signed."""
+        written = self._put(drive, note, certificate)
         (signed,) = (e for e in written if e["event"] == events.Event.ERASED)
-        self._append("certificates", record, signed)
+        self._append("certificates", drive, signed)
+        if isinstance(drive.contents, Erased):
+            proven = dataclasses.replace(drive.contents, certificate=signed["id"])
+            erased = dataclasses.replace(drive, contents=proven)
+            self._store("devices", drive.address, erased)
         (slots,) = self.connection.execute("SELECT count(*) FROM devices").fetchone()
         kept = self.retention * slots * journal.ENTRIES_PER_TENANCY
         if self.journal.prune(last := signed["sequence"] - kept):
@@ -86,79 +91,80 @@ class Tables:
         return signed
 
     def _put(
-        self, record: Record, note: str | None, proof: dict[str, Any] | None = None
+        self, drive: Drive, note: str | None, proof: dict[str, Any] | None = None
     ) -> list[events.Entry]:
-        before = self.get(record.address)
-        self._store("devices", record.address, record)
+        before = self.get(drive.address)
+        self._store("devices", drive.address, drive)
         if note:
-            self._note(record, note)
-        same_drive = before and before.drive_id == record.drive_id
-        return self._enter(before if same_drive else None, record, note, proof)
+            self._note(drive, note)
+        same_drive = before and before.drive_id == drive.drive_id
+        return self._enter(before if same_drive else None, drive, note, proof)
 
     def _enter(
         self,
-        before: Record | None,
-        after: Record,
+        before: Drive | None,
+        after: Drive,
         note: str | None,
         proof: dict[str, Any] | None = None,
     ) -> list[events.Entry]:
-        """Every change of a record comes through here, so none misses the journal."""
+        """Every change of a drive comes through here, so none misses the journal."""
         said = {"note": text.one_line(note) if note else None}
+        said["contents"] = after.contents.kind
         found = events.between(before, after, proof)
         return [self.journal.append(facts | said) for facts in found]
 
     def drives(self) -> Drives:
-        departed = {record.drive_id: record for record in self.departed()}
-        return Drives(self.records(), departed, self.paused)
+        departed = {drive.drive_id: drive for drive in self.departed()}
+        return Drives(self.in_slots(), departed, self.paused)
 
     @contextlib.contextmanager
     def changing(self) -> Iterator[Drives]:
-        """Yield all records, and then store those that were changed."""
+        """Yield all drives, and then store those that were changed."""
         drives = self.drives()
         tables = [
             ("devices", "address", drives.in_slots.copy(), drives.in_slots),
             ("departed", "drive", drives.departed.copy(), drives.departed),
         ]
-        known = {record.drive_id: record for record in drives.all()}
+        known = {drive.drive_id: drive for drive in drives.all()}
         yield drives
         for table, column, before, after in tables:
             for key in before.keys() - after.keys():
                 self.connection.execute(
                     f"DELETE FROM {table} WHERE {column} = ?", [key]
                 )
-            for key, record in after.items():
-                if record is not before.get(key) and record != before.get(key):
-                    self._store(table, key, record)
-                    drive = record.drive_id
-                    notes = (note for r, note in drives.notes if r.drive_id == drive)
-                    self._enter(known.get(drive), record, "; ".join(notes))
-        for record, note in drives.notes:
-            self._note(record, note)
+            for key, drive in after.items():
+                if drive is not before.get(key) and drive != before.get(key):
+                    self._store(table, key, drive)
+                    own = drive.drive_id
+                    notes = (note for d, note in drives.notes if d.drive_id == own)
+                    self._enter(known.get(own), drive, "; ".join(notes))
+        for drive, note in drives.notes:
+            self._note(drive, note)
         if drives.paused != self.paused:
             self.paused = drives.paused
 
-    def _store(self, table: str, key: str, record: Record) -> None:
+    def _store(self, table: str, key: str, drive: Drive) -> None:
         self.connection.execute(
-            f"REPLACE INTO {table} VALUES (?, ?)", (key, serialiser.dumps(record))
+            f"REPLACE INTO {table} VALUES (?, ?)", (key, serialiser.dumps(drive))
         )
 
-    def _note(self, record: Record, note: str) -> None:
+    def _note(self, drive: Drive, note: str) -> None:
         note = text.one_line(note)
-        self.notes.append((record, note))
+        self.notes.append((drive, note))
         event = {
             "time": time.time(),
-            "address": record.address,
-            "state": record.state.value,
-            "server_uuid": record.server_uuid,
+            "address": drive.address,
+            "state": drive.state.value,
+            "server_uuid": drive.server_uuid,
             "note": note,
         }
-        self._append("events", record, event)
+        self._append("events", drive, event)
 
-    def events(self, record: Record, limit: int) -> list[dict[str, Any]]:
-        return self._latest("events", record, limit)
+    def events(self, drive: Drive, limit: int) -> list[dict[str, Any]]:
+        return self._latest("events", drive, limit)
 
-    def certificates(self, record: Record, limit: int) -> list[dict[str, Any]]:
-        return self._latest("certificates", record, limit)
+    def certificates(self, drive: Drive, limit: int) -> list[dict[str, Any]]:
+        return self._latest("certificates", drive, limit)
 
     def certificates_at(self, address: str, limit: int) -> list[dict[str, Any]]:
         """Return a slot's, newest first, whichever drives they were of."""
@@ -210,13 +216,13 @@ class Tables:
             self._set(f"told {follower}", to.sequence)
 
     @property
-    def seal(self) -> int:
+    def stamp(self) -> int:
         """A number that changes with each of the service's writes."""
         return self._value("seal")
 
-    def reseal(self) -> int:
+    def restamp(self) -> int:
         self._set("seal", secrets.randbits(62))
-        return self.seal
+        return self.stamp
 
     def _value(self, name: str) -> int:
         rows = self.connection.execute("SELECT value FROM host WHERE name = ?", (name,))
@@ -225,21 +231,21 @@ class Tables:
     def _set(self, name: str, value: int) -> None:
         self.connection.execute("REPLACE INTO host VALUES (?, ?)", (name, value))
 
-    def _append(self, table: str, record: Record, entry: dict[str, Any]) -> None:
+    def _append(self, table: str, drive: Drive, entry: dict[str, Any]) -> None:
         self.connection.execute(
             f"INSERT INTO {table} (address, serial, entry, drive) VALUES (?, ?, ?, ?)",
-            (record.address, record.serial, json.dumps(entry), record.drive_id),
+            (drive.address, drive.serial, json.dumps(entry), drive.drive_id),
         )
         self.connection.execute(
             f"DELETE FROM {table} WHERE address = :address AND id <= ("
             f"SELECT id FROM {table} WHERE address = :address "
             "ORDER BY id DESC LIMIT 1 OFFSET :keep)",
-            {"address": record.address, "keep": self.retention},
+            {"address": drive.address, "keep": self.retention},
         )
 
-    def _latest(self, table: str, record: Record, limit: int) -> list[dict[str, Any]]:
+    def _latest(self, table: str, drive: Drive, limit: int) -> list[dict[str, Any]]:
         """Newest first. A drive's entries follow it, and leave with it."""
-        return self._select(table, "drive", record.drive_id, limit)
+        return self._select(table, "drive", drive.drive_id, limit)
 
     def _select(
         self, table: str, column: str, value: str, limit: int
@@ -256,7 +262,7 @@ class Tables:
 
 # A pass reads the same rows several times, and most are as in the last pass.
 @functools.lru_cache(maxsize=2048)
-def _record(row: tuple[str]) -> Record:
+def _drive(row: tuple[str]) -> Drive:
     try:
         return serialiser.loads(row[0])
     except (ValueError, TypeError, KeyError) as error:

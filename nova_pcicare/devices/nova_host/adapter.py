@@ -15,6 +15,7 @@ from nova_pcicare.boundary import releases, tracker
 from nova_pcicare.boundary.contract import MANAGER, PCI_TRACKER, TRACKER
 from nova_pcicare.cleaners.base import Device
 from nova_pcicare.devices.host import Unreachable
+from nova_pcicare.devices.left_requests import LeftRequest, among
 from nova_pcicare.devices.nova_host import (
     claim_notes,
     device_spec,
@@ -180,6 +181,13 @@ class NovaHost:
 
     def note_claim(self, address: str, claim: Claim) -> None:
         claim_notes.write(self.pci_devices()[address], claim)
+
+    def left_requests(self) -> list[LeftRequest]:
+        return among(self._providers.traits_of(self.node.uuid))
+
+    def withdraw(self, requests: Iterable[LeftRequest]) -> None:
+        names = {name for request in requests for name in request.as_traits()}
+        self._providers.delete_traits(self.node.uuid, names)
 
     def addresses(self) -> Collection[str]:
         return self._addresses

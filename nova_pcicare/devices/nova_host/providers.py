@@ -6,7 +6,7 @@ read it back. All that touches the cache needs the resource tracker's lock.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 import contextlib
 from typing import Any
 
@@ -97,6 +97,20 @@ class Providers:
                 raise
         else:
             self._store(uuid, body)
+
+    def traits_of(self, uuid: str) -> list[str]:
+        with outage.of_placement():
+            return list(self._placement.part(uuid, "traits"))
+
+    def delete_traits(self, uuid: str, names: Set[str]) -> None:
+        """Take traits off the only provider that has them, and out of placement."""
+        with outage.of_placement():
+            found = self._placement.read(uuid, "traits")
+            rest = sorted(set(found["traits"]) - names)
+            self._placement.replace(uuid, "traits", rest, found[placement.GENERATION])
+            tracker.expire(self._client, uuid)
+            for name in names:
+                self._placement.send("delete", f"/traits/{name}")
 
     def consumers(self, provider_uuid: str) -> list[str]:
         with self._asking_for(provider_uuid):

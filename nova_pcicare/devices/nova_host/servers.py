@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from nova import exception, objects
-from nova.compute import vm_states
+from nova.compute import instance_actions, vm_states
 import nova.conf
 
 from nova_pcicare.boundary.contract import MANAGER
-from nova_pcicare.devices.nova_host import outage
+from nova_pcicare.devices.nova_host import departures, outage
 from nova_pcicare.devices.rules.facts import Server
 from nova_pcicare.devices.rules.states import Cause
 
 CONF = nova.conf.CONF
 USES = (f"{MANAGER}._deleted_old_enough(instance, timeout)",)
 
-_FAILED = {"error", "failed", "cancelled"}
-_OVER = _FAILED | {"confirmed", "reverted", "completed", "done"}
+_OVER = departures.FAILED | {"confirmed", "reverted", "completed", "done"}
 _UNDER_WAY = {"pre-migrating", "migrating", "post-migrating", "preparing", "running"}
 _SHELVED = (vm_states.SHELVED, vm_states.SHELVED_OFFLOADED)
 
@@ -44,7 +44,7 @@ def describe(
                 expected_attrs=[],
             )
         except (exception.InstanceNotFound, exception.InvalidUUID):
-            return Server(gone=True)
+            return Server(gone=True, vanished=True)
         if instance.deleted or instance.vm_state == vm_states.DELETED:
             return Server(
                 gone=True,
@@ -54,7 +54,7 @@ def describe(
                 and _reaper_would_act(manager, instance),
             )
         migrations = _migrations(context, uuid)
-        return _living(manager.host, instance, migrations, after_migration)
+        return _living(context, manager.host, instance, migrations, after_migration)
 
 
 def _migrations(context: Any, uuid: str) -> list[Any]:
@@ -71,7 +71,7 @@ def _reaper_would_act(manager: Any, instance: Any) -> bool:
 
 
 def _living(
-    host: str, instance: Any, migrations: list[Any], after: int | None
+    context: Any, host: str, instance: Any, migrations: list[Any], after: int | None
 ) -> Server:
     ours = [m for m in migrations if host in (m.source_compute, m.dest_compute)]
     left_by = ours[-1] if ours and ours[-1].source_compute == host else None
@@ -81,7 +81,7 @@ def _living(
     broke = left_by and (left_by.status == "error" or (died and left_by is moving))
     failed = left_by if broke else None
     return Server(
-        cause=_cause(instance, ours, host, after),
+        cause=_cause(context, host, instance, migrations, after),
         project_id=instance.project_id,
         lives_here=instance.host == host,
         launched=bool(instance.launched_at),
@@ -93,24 +93,25 @@ def _living(
 
 
 def _cause(
-    instance: Any, ours: list[Any], host: str, after_migration: int | None
+    context: Any, host: str, instance: Any, migrations: list[Any], after: int | None
 ) -> Cause:
-    """Go by the first move away since it got the drive, whatever it did later."""
-    after = after_migration or 0
-    departures = [
-        move
-        for move in ours
-        if move.id > after
-        and move.source_compute == host
-        and move.status not in {*_FAILED, "reverted"}
-    ]
-    # Where we do not know when it got the drive, any of them may be the one.
-    candidates = departures if after_migration is None else departures[:1]
-    if any(move.migration_type == "evacuation" for move in candidates):
-        return Cause.EVACUATE
-    if not departures and instance.vm_state in _SHELVED:
-        return Cause.SHELVE
-    return Cause.MOVE if any(move.id >= after for move in ours) else Cause.DELETE
+    @functools.cache
+    def is_this_host(name: str) -> bool:
+        # Migrations keep the name that a host had at the time.
+        return name == host or bool(name and not has_compute_service(context, name))
+
+    def was_shelved() -> bool:
+        if instance.vm_state in _SHELVED or not instance.launched_at:
+            return bool(instance.launched_at)
+        actions = objects.InstanceActionList.get_by_instance_uuid(
+            context, instance.uuid
+        )
+        return any(each.action == instance_actions.SHELVE for each in actions)
+
+    built_elsewhere = not instance.launched_at or not is_this_host(instance.host)
+    return departures.cause(
+        migrations, after, is_this_host, was_shelved, built_elsewhere
+    )
 
 
 def _never_reached(instance: Any, failed: Any) -> frozenset[str]:

@@ -25,14 +25,14 @@ _WELL_FORMED = re.compile(r"[A-Z0-9_]{1,255}")
 
 
 def delete_unused(client: Any, dropped: Set[str]) -> None:
-    """Keep each project's trait out of placement's list once no provider has it."""
-    if not traits.of_projects(dropped):
-        return
+    """Keep a trait that names something out of placement once no provider has it."""
     placement = Placement(client)
-    with contextlib.suppress(PlacementError):
-        unused = f"/traits?associated=false&name=startswith:{traits.KEPT_FOR}"
-        for name in placement.send("get", unused)["traits"]:
-            placement.send("delete", f"/traits/{name}")
+    for prefix in traits.NAMING:
+        if any(name.startswith(prefix) for name in dropped):
+            with contextlib.suppress(PlacementError):
+                unused = f"/traits?associated=false&name=startswith:{prefix}"
+                for name in placement.send("get", unused)["traits"]:
+                    placement.send("delete", f"/traits/{name}")
 
 
 class TraitNames:
@@ -44,7 +44,7 @@ class TraitNames:
     def usable(self, names: Iterable[str]) -> frozenset[str]:
         wanted, now = frozenset(names), time.monotonic()
         # Any host may have deleted these since we last asked.
-        self._accepted -= traits.of_projects(self._accepted)
+        self._accepted -= traits.naming(self._accepted)
         for name in sorted(wanted - self._accepted):
             if now - self._refused_at.get(name, -math.inf) <= RETRY_INTERVAL:
                 continue

@@ -9,7 +9,7 @@ from typing import Any
 from nova_pcicare.devices.ledger.tables import Tables
 from nova_pcicare.devices.operations.host_ledger import HostLedger
 from nova_pcicare.devices.rules import states
-from nova_pcicare.devices.rules.record import Record
+from nova_pcicare.devices.rules.drive import Drive
 from nova_pcicare.devices.rules.states import State
 
 
@@ -20,33 +20,40 @@ def count(host: HostLedger) -> dict[str, Any]:
     )
     with host.ledger.reading() as tables:
         drives = tables.drives().all()
-        for record in drives:
-            if not (record.present or record.unaccounted):
+        for drive in drives:
+            if not (drive.present or drive.unaccounted):
                 continue
-            entry = classes[record.resource_class or "unknown"]
-            if not record.present:
+            entry = classes[drive.slot.resource_class or "unknown"]
+            if not drive.present:
                 entry["states"][states.DEPARTED] += 1
-            elif host.settings.observe_only or record.state is State.UNMANAGED:
+            elif host.settings.observe_only or drive.state is State.UNMANAGED:
                 entry["states"][states.UNPROTECTED] += 1
             else:
-                entry["states"][record.status] += 1
-                if record.state in (State.DIRTY, State.CLEANING) and not record.retired:
-                    entry["back_in"].append(_back_in(host, tables, record, drives))
+                entry["states"][drive.status] += 1
+                if (
+                    drive.state in (State.DIRTY, State.CLEANING)
+                    and not drive.retirement
+                ):
+                    entry["back_in"].append(_back_in(host, tables, drive, drives))
     return dict(classes)
 
 
 def _back_in(
-    host: HostLedger, tables: Tables, record: Record, drives: list[Record]
+    host: HostLedger, tables: Tables, drive: Drive, drives: list[Drive]
 ) -> float | None:
     if tables.paused or not host.service_runs:
         return None
-    alike = [other for other in drives if other.resource_class == record.resource_class]
-    proofs = (p for drive in (record, *alike) for p in tables.certificates(drive, 1))
+    alike = [
+        other
+        for other in drives
+        if other.slot.resource_class == drive.slot.resource_class
+    ]
+    proofs = (p for each in (drive, *alike) for p in tables.certificates(each, 1))
     usual = next((float(proof["duration_seconds"]) for proof in proofs), None)
-    if record.state is State.DIRTY:
-        delay = host.settings.delay_left(record)
+    if drive.state is State.DIRTY:
+        delay = host.settings.delay_left(drive)
         return delay + (usual or 0) if delay else None
-    spent = max(time.time() - record.since, 0)
-    if record.progress:
-        return spent * (1 - record.progress) / record.progress
+    spent = max(time.time() - drive.since, 0)
+    if drive.attempt.progress:
+        return spent * (1 - drive.attempt.progress) / drive.attempt.progress
     return usual - spent if usual and usual > spent else None

@@ -14,9 +14,10 @@ from nova_pcicare.devices.ledger.tables import Tables
 from nova_pcicare.devices.operations.host_ledger import NOT_RUNNING, HostLedger, select
 from nova_pcicare.devices.operations.reads import last_clean
 from nova_pcicare.devices.rules import qualification, requests
-from nova_pcicare.devices.rules.decision import Become
-from nova_pcicare.devices.rules.record import Record
+from nova_pcicare.devices.rules.contents import Unknown
+from nova_pcicare.devices.rules.drive import Become, Drive
 from nova_pcicare.devices.rules.states import State
+from nova_pcicare.hardware import pci_address
 
 _RULES: dict[str, Callable[..., Become]] = {
     "clean": requests.clean,
@@ -29,6 +30,7 @@ _RULES: dict[str, Callable[..., Become]] = {
     "replace": requests.replace,
     "retire": requests.retire,
 }
+_ALSO_FOR_DEPARTED = ("hold", "release", "retire")
 _MAX_NAME = 200
 
 Details = Mapping[str, Any]
@@ -41,11 +43,11 @@ def plan(
 ) -> dict[str, Any]:
     """Say what a request would do. No ``device`` means each precautionary hold."""
     with host.ledger.reading() as tables:
-        records, kept = _targets(tables, verb, device)
-    effects = [_effect(host, r, _step(host, verb, r, details)) for r in records]
+        drives, kept = _targets(tables, verb, device)
+    effects = [_effect(host, r, _step(host, verb, r, details)) for r in drives]
     stay = [
-        f"{record.address} must be released by name: {record.hold or record.failure}."
-        for record in kept
+        f"{drive.address} must be released by name: {_why_kept(drive)}."
+        for drive in kept
     ]
     return {"effects": effects, "kept": stay}
 
@@ -53,22 +55,22 @@ def plan(
 def rehearse_clean(host: HostLedger, device: str) -> list[str]:
     """Say what ``device clean`` would do, and what would block it."""
     with host.ledger.reading() as tables:
-        records, paused = select(tables, device), tables.paused
+        drives, paused = select(tables, device), tables.paused
     lines, blockers = [], []
-    for record in records:
+    for drive in drives:
         try:
-            requests.clean(record)
+            requests.clean(drive)
         except requests.RequestRefused as refusal:
             blockers.append(str(refusal))
-        if record.waiting_for and record.state in (State.DIRTY, State.IN_USE):
-            blockers.append(f"It now waits for {record.waiting_for}.")
-        if not record.present:
+        if drive.waiting_for and drive.state in (State.DIRTY, State.IN_USE):
+            blockers.append(f"It now waits for {drive.waiting_for}.")
+        if not drive.present:
             blockers.append("Its slot is empty, or is no longer one_time_use.")
-        if record.cleaner:
+        if drive.slot.cleaner:
             lines.append(
-                f"Cleaner {record.cleaner} would erase {record.address}, with no "
+                f"Cleaner {drive.slot.cleaner} would erase {drive.address}, with no "
                 "erase_delay or retry wait, and it would then be "
-                f"{'retired' if record.retired else 'unreserved'}."
+                f"{'retired' if drive.retirement else 'unreserved'}."
             )
     if paused:
         blockers.append("Erasing is paused; see 'nova-pcicare resume'.")
@@ -90,22 +92,26 @@ def change(
     """``planned`` has each drive's ``stamp`` in the plan, by its id."""
 
     def write(tables: Tables, signature: str) -> Any:
-        records, _ = _targets(tables, verb, device)
+        drives, _ = _targets(tables, verb, device)
         if planned is not None:
-            records = [record for record in records if record.drive_id in planned]
-            if planned != {record.drive_id: _stamp(record) for record in records}:
+            drives = [drive for drive in drives if drive.drive_id in planned]
+            if planned != {drive.drive_id: _stamp(drive) for drive in drives}:
                 raise errors.PciCareError(
                     "A device has changed since this request was planned, so nothing "
                     "was done. Look at it again, and repeat the command."
                 )
         effects = []
-        with tables.changing() as drives:
-            for record in records:
-                step = _step(host, verb, record, details)
-                drives.update(step.record, f"{step.note} {signature}")
-                cleaned = {"cleaned": last_clean(tables, record)}
-                effects.append(_effect(host, record, step) | cleaned)
-        return {"effects": effects, "service_running": host.service_runs}
+        with tables.changing() as ledger:
+            for drive in drives:
+                step = _step(host, verb, drive, details)
+                ledger.update(step.drive, f"{step.note} {signature}")
+                cleaned = {"cleaned": last_clean(tables, drive)}
+                effects.append(_effect(host, drive, step) | cleaned)
+        return {
+            "effects": effects,
+            "service_running": host.service_runs,
+            "observe_only": host.settings.observe_only,
+        }
 
     return _once(host, origin, write)
 
@@ -113,8 +119,8 @@ def change(
 def pause(host: HostLedger, paused: bool, origin: Origin) -> Any:
     def write(tables: Tables, signature: str) -> Any:
         note = f"erasing was {'paused' if paused else 'resumed'} {signature}"
-        for record in tables.records().values() if paused != tables.paused else ():
-            tables.put(record, note)
+        for drive in tables.in_slots().values() if paused != tables.paused else ():
+            tables.put(drive, note)
         tables.paused = paused
         return {"paused": paused}
 
@@ -123,8 +129,8 @@ def pause(host: HostLedger, paused: bool, origin: Origin) -> Any:
 
 def held_up_by_pause(host: HostLedger) -> list[str]:
     with host.ledger.reading() as tables:
-        records = tables.records().values() if tables.paused else ()
-    return [r.address for r in records if r.present and _is_due(host, r)]
+        drives = tables.in_slots().values() if tables.paused else ()
+    return [r.address for r in drives if r.present and _is_due(host, r)]
 
 
 def _once(host: HostLedger, origin: Origin, write: Callable[[Tables, str], Any]) -> Any:
@@ -142,17 +148,30 @@ def _once(host: HostLedger, origin: Origin, write: Callable[[Tables, str], Any])
 
 def _targets(
     tables: Tables, verb: str, device: str | None
-) -> tuple[list[Record], list[Record]]:
+) -> tuple[list[Drive], list[Drive]]:
     """Return the drives to act on, and those that ``release --all`` leaves."""
     if device is not None:
-        return select(tables, device, departed_too=verb == "retire"), []
-    records = tables.records().values()
-    kept = [r for r in records if r.hold_requested or r.state is State.QUARANTINED]
-    held = [r for r in records if r.state is State.HELD and r.present and r not in kept]
+        drives = select(tables, device, departed_too=verb in _ALSO_FOR_DEPARTED)
+        if verb == "retire" and pci_address.parse(device):
+            _require_one_meaning(tables, *drives)
+        return drives, []
+    drives = list(tables.in_slots().values())
+    kept = [r for r in drives if r.held_on_request or r.state is State.QUARANTINED]
+    held = [r for r in drives if r.state is State.HELD and r.present and r not in kept]
     return held, kept
 
 
-def _step(host: HostLedger, verb: str, record: Record, details: Details) -> Become:
+def _require_one_meaning(tables: Tables, in_slot: Drive) -> None:
+    """An address may be meant for the drive that was pulled from it."""
+    for gone in tables.departed() if in_slot.present else ():
+        if gone.unaccounted and gone.address == in_slot.address:
+            raise errors.PciCareError(
+                f"{in_slot.address} has {in_slot.name} in it, and {gone.name} has left "
+                "it with data. Give the serial number of the one that you mean."
+            )
+
+
+def _step(host: HostLedger, verb: str, drive: Drive, details: Details) -> Become:
     if verb not in _RULES:
         raise errors.Unsupported(
             f"Its nova-pcicare has no '{text.one_line(verb)}'. Upgrade it."
@@ -164,32 +183,40 @@ def _step(host: HostLedger, verb: str, record: Record, details: Details) -> Beco
             f"'device {verb}' does nothing while [pcicare] observe_only is set. "
             "Switch it off."
         )
-    return _RULES[verb](record, **details)
+    return _RULES[verb](drive, **details)
 
 
-def _stamp(record: Record) -> list[Any]:
-    return [record.status, record.server_uuid, record.hold]
+def _stamp(drive: Drive) -> list[Any]:
+    return [drive.status, drive.server_uuid, drive.hold and drive.hold.reason]
 
 
-def _is_due(host: HostLedger, record: Record) -> bool:
-    dirty = record.state is State.DIRTY and not record.trust
-    waits = host.settings.delay_left(record)
-    return qualification.is_pending(record) or (dirty and not waits)
+def _why_kept(drive: Drive) -> str | None:
+    return drive.hold.reason if drive.hold else drive.attempt.failure
 
 
-def _effect(host: HostLedger, before: Record, step: Become) -> dict[str, Any]:
-    after = step.record
-    dropped = after.drop_claim and not before.drop_claim
+def _is_due(host: HostLedger, drive: Drive) -> bool:
+    dirty = drive.state is State.DIRTY and not drive.orders.trust
+    waits = host.settings.delay_left(drive)
+    return qualification.is_pending(drive) or (dirty and not waits)
+
+
+def _effect(host: HostLedger, before: Drive, step: Become) -> dict[str, Any]:
+    after = step.drive
+    dropped = after.orders.drop_claim and not before.orders.drop_claim
     erases = after.present and (dropped or _is_due(host, after))
+    unknown = isinstance(before.contents, Unknown) or before.exposed
+    on_its_way = after.state is State.DIRTY and before.state is not State.CLEAN
     return {
         "drive_id": before.drive_id,
         "stamp": _stamp(before),
         "address": after.address,
         "present": after.present,
-        "server_uuid": None if before.state is State.CLEAN else before.server_uuid,
+        "server_uuid": before.server_uuid if before.contents.has_data else None,
+        "serial": before.serial or None,
         "state": after.status,
         "note": step.note,
         "erases": erases,
+        "gives_up_unknown": unknown and after.present and (erases or on_its_way),
         "delay_cut": int(host.settings.delay_left(before)) if erases else 0,
         "was_erasing": qualification.is_erasing(before),
     }

@@ -8,78 +8,104 @@ from nova_pcicare import errors
 from nova_pcicare.devices.ledger.tables import Tables
 from nova_pcicare.devices.operations.host_ledger import HostLedger, find
 from nova_pcicare.devices.rules import certificate, qualification, states
-from nova_pcicare.devices.rules.record import Record
+from nova_pcicare.devices.rules.contents import Erased, Unknown
+from nova_pcicare.devices.rules.drive import Drive
 from nova_pcicare.devices.rules.states import State
 from nova_pcicare.hardware import writer_lock
 
 MOST_ENTRIES = 100_000
 
 
-def summarise(record: Record) -> dict[str, Any]:
+def summarise(drive: Drive) -> dict[str, Any]:
     return {
-        "address": record.address,
-        "state": record.status,
-        "since": certificate.timestamp(record.since),
-        "waiting_for": _waiting_for(record),
-        "present": record.present,
-        "serial": record.serial or None,
-        "server_uuid": record.server_uuid,
-        "unaccounted": record.unaccounted,
+        "address": drive.address,
+        "state": drive.status,
+        "since": certificate.timestamp(drive.since),
+        "waiting_for": _waiting_for(drive),
+        "present": drive.present,
+        "serial": drive.serial or None,
+        "server_uuid": drive.server_uuid,
+        "unaccounted": drive.unaccounted,
     }
 
 
-def describe(record: Record) -> dict[str, Any]:
-    summary = summarise(record)
+def describe(drive: Drive) -> dict[str, Any]:
+    summary = summarise(drive)
     server_uuid, unaccounted = summary.pop("server_uuid"), summary.pop("unaccounted")
+    stage = qualification.stage(drive)
     return summary | {
-        "provider_uuid": record.provider_uuid,
-        "cleaner": record.cleaner,
+        "provider_uuid": drive.slot.provider_uuid,
+        "cleaner": drive.slot.cleaner,
         "server_uuid": server_uuid,
-        "project_id": record.project_id,
-        "claimed_at": record.claimed_at,
-        "cause": record.cause.value if record.cause else None,
-        "delay_served": int(record.delay_served),
-        "hold": record.hold,
-        "hold_requested": record.hold_requested,
-        "attempts": record.attempts,
-        "failure": record.failure,
-        "host_fault": record.host_fault,
-        "failed_migration": record.failed_migration,
-        "progress": record.progress,
-        "traits": list(record.traits),
-        "baseline": record.baseline,
-        "qualification": qualification.stage(record),
-        "resource_class": record.resource_class,
-        "retired": record.retired,
+        "project_id": drive.project_id,
+        "claimed_at": drive.claimed_at,
+        "cause": drive.cause.value if drive.cause else None,
+        "delay_served": int(drive.delay_served),
+        "hold": drive.hold.reason if drive.hold else None,
+        "hold_requested": drive.held_on_request,
+        "attempts": drive.attempt.failures,
+        "failure": drive.attempt.failure,
+        "host_fault": drive.attempt.host_fault,
+        "failed_migration": drive.obstacle.failed_migration,
+        "progress": drive.attempt.progress,
+        "traits": list(drive.traits),
+        "baseline": drive.baseline,
+        "qualification": stage.value if stage else None,
+        "resource_class": drive.slot.resource_class,
+        "retired": drive.retirement.fate if drive.retirement else None,
         "unaccounted": unaccounted,
+        "contents": Unknown.kind if drive.exposed else drive.contents.kind,
+        "contents_detail": _about_contents(drive),
+        "sealed": drive.seal.can_tell and drive.seal.proven,
     }
 
 
-def _waiting_for(record: Record) -> str | None:
+def _about_contents(drive: Drive) -> str | None:
+    contents = drive.contents
+    if drive.gap and drive.exposed:
+        return f"{drive.gap.why}, and it has yet to be checked"
+    if isinstance(contents, Unknown):
+        return contents.why + ("" if contents.has_data else "; no data was found")
+    if isinstance(contents, Erased) and contents.trusted:
+        return f"trusted without an erase: {contents.trusted}"
+    if isinstance(contents, Erased):
+        return contents.certificate and f"certificate {contents.certificate}"
+    return "an erase has begun" if drive.attempt.began else None
+
+
+def _request(drive: Drive) -> dict[str, Any] | None:
+    if drive.qualification is None:
+        return None
+    fields = vars(drive.qualification) | {"stage": drive.qualification.stage.value}
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _waiting_for(drive: Drive) -> str | None:
     """Fill in what the service has not noted, as when it is down."""
-    if record.status == states.RETIRED and not record.present:
+    if drive.status == states.RETIRED and not drive.present:
         return None
-    if record.unaccounted:
-        why = record.wrong_drive or "it to be back on this host"
+    if drive.unaccounted:
+        why = drive.slot.wrong_drive or "it to be back on this host"
         return f"{why}. It has left with data: if for good, run 'device retire'"
-    if record.waiting_for:
-        return record.waiting_for
-    if record.available and record.offered:
+    if drive.waiting_for:
+        return drive.waiting_for
+    if drive.available and drive.slot.offered:
         return None
-    if qualification.is_pending(record):
+    if qualification.is_pending(drive):
         return "its qualification to end"
+    if drive.hold and drive.state is State.HELD:
+        return f"'nova-pcicare device release'; it is held: {drive.hold.reason}"
     return {
         State.IN_USE: "its server to leave",
         State.CLEANING: "its clean to end",
-        State.HELD: f"'nova-pcicare device release'; it is held: {record.hold}",
-    }.get(record.state, "nova-compute to process it")
+    }.get(drive.state, "nova-compute to process it")
 
 
 def list_devices(host: HostLedger) -> dict[str, Any]:
     with host.ledger.reading() as tables:
-        records = [*tables.records().values()]
-        records += [record for record in tables.departed() if record.unaccounted]
-    rows = list(map(summarise, records))
+        drives = [*tables.in_slots().values()]
+        drives += [drive for drive in tables.departed() if drive.unaccounted]
+    rows = list(map(summarise, drives))
     return {"devices": rows, "observe_only": host.settings.observe_only}
 
 
@@ -91,40 +117,40 @@ def show(host: HostLedger, device: str) -> dict[str, Any]:
 
 def history(host: HostLedger, device: str, limit: int) -> dict[str, Any]:
     with host.ledger.reading() as tables:
-        record = find(tables, device)
-        events = tables.events(record, min(limit, MOST_ENTRIES))
+        drive = find(tables, device)
+        events = tables.events(drive, min(limit, MOST_ENTRIES))
     rows = [
         event | {"time": certificate.timestamp(event["time"])}
         for event in reversed(events)
     ]
-    return {"present": record.present, "events": rows}
+    return {"present": drive.present, "events": rows}
 
 
 def certificates(host: HostLedger, device: str, server: str | None) -> dict[str, Any]:
     """Return a drive's latest certificate, or the one after that server."""
     with host.ledger.reading() as tables:
-        record = find(tables, device)
-        found = tables.certificates(record, MOST_ENTRIES if server else 1)
+        drive = find(tables, device)
+        found = tables.certificates(drive, MOST_ENTRIES if server else 1)
     proof = next((p for p in found if server in (None, p["server_uuid"])), None)
-    return {"present": record.present, "address": record.address, "certificate": proof}
+    return {"present": drive.present, "address": drive.address, "certificate": proof}
 
 
-def last_clean(tables: Tables, record: Record) -> list[Any]:
+def last_clean(tables: Tables, drive: Drive) -> list[Any]:
     """Return what tells a drive's latest clean from the next."""
-    found = tables.certificates(record, 1)
+    found = tables.certificates(drive, 1)
     return [proof[key] for proof in found for key in ("started_at", "duration_seconds")]
 
 
 def progress(host: HostLedger, drive_id: str) -> dict[str, Any]:
     """Say how far the work on a drive is, in whichever slot it now is."""
     with host.ledger.reading() as tables:
-        for record in tables.drives().all():
-            if record.drive_id == drive_id:
-                return describe(record) | {
-                    "noted_wait": record.waiting_for,
-                    "offered": record.offered and record.available,
-                    "cleaned": last_clean(tables, record),
-                    "request": qualification.stage(record) and record.qualification,
+        for drive in tables.drives().all():
+            if drive.drive_id == drive_id:
+                return describe(drive) | {
+                    "noted_wait": drive.waiting_for,
+                    "offered": drive.slot.offered and drive.available,
+                    "cleaned": last_clean(tables, drive),
+                    "request": _request(drive),
                     "service_running": host.service_runs,
                 }
     raise errors.PciCareError("The ledger no longer has that drive.")
@@ -132,14 +158,14 @@ def progress(host: HostLedger, drive_id: str) -> dict[str, Any]:
 
 def locate(host: HostLedger, device: str) -> dict[str, Any]:
     with host.ledger.reading() as tables:
-        record = find(tables, device)
-    return {"present": record.present, "drive_id": record.drive_id}
+        drive = find(tables, device)
+    return {"present": drive.present, "drive_id": drive.drive_id}
 
 
 def erasing(host: HostLedger) -> list[str]:
     with host.ledger.reading() as tables:
-        records = tables.records().values()
-    found = [record.address for record in records if qualification.is_erasing(record)]
+        drives = tables.in_slots().values()
+    found = [drive.address for drive in drives if qualification.is_erasing(drive)]
     if host.service_runs:
         return found
     # The record is left from a kill, which the cleaner may have outlived.

@@ -9,7 +9,13 @@ from collections.abc import Callable
 from typing import Any
 
 from nova_pcicare import errors
-from nova_pcicare.devices.operations import capacity, changes, journal, reads
+from nova_pcicare.devices.operations import (
+    capacity,
+    changes,
+    journal,
+    other_ledgers,
+    reads,
+)
 
 OPERATIONS: dict[str, Callable[..., Any]] = {
     "capacity": capacity.count,
@@ -29,6 +35,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "rehearse_clean": changes.rehearse_clean,
     "show": reads.show,
     "spans": journal.spans,
+    "wanted": other_ledgers.wanted,
 }
 
 

@@ -9,9 +9,11 @@ from nova_pcicare.cleaners.base import Device
 from nova_pcicare.devices.host import Refused
 from nova_pcicare.devices.ledger.database import Ledger, LedgerError
 from nova_pcicare.devices.reconciler.identifier import Identifier
-from nova_pcicare.devices.rules import assignment
+from nova_pcicare.devices.rules import assignment, give_back, lifecycle
+from nova_pcicare.devices.rules.contents import Tenant
+from nova_pcicare.devices.rules.drive import Drive
 from nova_pcicare.devices.rules.identity import Match, Reading
-from nova_pcicare.devices.rules.record import Record
+from nova_pcicare.devices.rules.slot import Slot
 from nova_pcicare.devices.rules.states import State
 
 
@@ -19,7 +21,7 @@ from nova_pcicare.devices.rules.states import State
 class ClaimCheck:
     ledger: Ledger
     identifier: Identifier
-    #: The slots whose records have been compared with placement.
+    #: The slots whose drives have been compared with placement.
     checked: Set[str]
     enforcing: bool
 
@@ -42,55 +44,56 @@ class ClaimCheck:
     def take(
         self,
         devices: Iterable[Device],
-        server_uuid: str,
-        project_id: str | None,
-        after_migration: int | None,
+        tenant: Tenant,
         is_build: bool,
-    ) -> list[Record]:
+    ) -> list[Drive]:
         """Mark all of the devices in use, on disk, or none of them."""
         readings = {device.address: self.identifier.read(device) for device in devices}
-        taken, builder = [], project_id if is_build else None
+        taken, builder = [], tenant.project_id if is_build else None
         try:
             with self.ledger.writing() as tables, tables.changing() as drives:
                 for address, reading in readings.items():
-                    record = drives.in_slots.get(address)
-                    why = self._objection(record, builder, reading)
+                    drive = drives.in_slots.get(address)
+                    why = self._objection(drive, builder, reading)
                     if why and self.enforcing:
                         raise Refused(f"device {address} {why}")
-                    if record:
-                        note = f"claimed by server {server_uuid}"
+                    if drive:
+                        note = f"claimed by server {tenant.server_uuid}"
                         if why:
                             note += f"; we would have refused, as it {why}"
-                        elif record.kept_for:
+                        elif drive.give_back:
                             note += ", with the data that was given back"
-                        record = record.claimed_by(server_uuid).taken(
-                            server_uuid,
-                            project_id,
-                            after_migration=after_migration,
-                            given_back=None if why else record.given_back,
+                        drive = dataclasses.replace(
+                            lifecycle.claimed(drive, tenant),
+                            slot=_claimed(drive.slot, tenant),
+                            give_back=None if why else drive.give_back,
                         )
-                        assignment.give(drives, record, note)
-                        taken.append(record)
+                        assignment.give(drives, drive, note)
+                        taken.append(drive)
         except LedgerError as error:
             if self.enforcing:
                 raise Refused("the claim cannot be written to the ledger") from error
         return taken
 
     def _objection(
-        self, record: Record | None, builder: str | None, reading: Reading | None = None
+        self, drive: Drive | None, builder: str | None, reading: Reading | None = None
     ) -> str | None:
-        if record is None or record.address not in self.checked:
+        if drive is None or drive.address not in self.checked:
             return "has not been checked yet"
-        if not record.present:
+        if not drive.present:
             return "is not in its slot"
-        theirs = builder is not None and builder == record.kept_for
-        if record.status != State.CLEAN.value and not theirs:
-            return f"is {record.status}"
-        if not record.verified:
+        theirs = builder is not None and builder == give_back.kept_for(drive)
+        if drive.status != State.CLEAN.value and not theirs:
+            return f"is {drive.status}"
+        if not (drive.available or (theirs and drive.verified)):
             return "is being inspected"
         if reading and (
-            reading.match(record) is Match.OTHER
-            or reading.insertion != record.insertion
+            reading.match(drive) is Match.OTHER
+            or reading.insertion != drive.sighting.insertion
         ):
             return "may not be the drive that was cleaned"
         return None
+
+
+def _claimed(slot: Slot, tenant: Tenant) -> Slot:
+    return dataclasses.replace(slot.claimed_by(tenant.server_uuid), offered=False)

@@ -16,18 +16,21 @@ from nova_pcicare.cleaners.registry import Registry
 from nova_pcicare.devices import traits
 from nova_pcicare.devices.host import Host, Unreachable
 from nova_pcicare.devices.ledger.database import Ledger, LedgerError
+from nova_pcicare.devices.nicety import Nicety
 from nova_pcicare.devices.reconciler import renamed_host
 from nova_pcicare.devices.reconciler.identifier import Identifier
 from nova_pcicare.devices.rules import reservations
-from nova_pcicare.devices.rules.decision import Become
+from nova_pcicare.devices.rules.drive import Become, Drive
 from nova_pcicare.devices.rules.facts import Claim, Domain, Listing
 from nova_pcicare.devices.rules.identity import Reading
-from nova_pcicare.devices.rules.record import Record
 from nova_pcicare.devices.rules.review import Review
 from nova_pcicare.devices.rules.settings import Settings
 from nova_pcicare.devices.rules.states import State
 
 LOG = logging.getLogger(__name__)
+
+#: The answer to a request that was left in placement, should it be sent again.
+_ENTERED = {"effects": [], "service_running": True}
 
 
 @dataclasses.dataclass
@@ -40,7 +43,7 @@ class Discovery:
     wake: Callable[[str], None]
 
     def __post_init__(self) -> None:
-        #: Slots whose records in this ledger file have been compared with placement.
+        #: Slots whose drives in this ledger file have been compared with placement.
         self.checked: set[str] = set()
         #: What was last recorded of each listed slot.
         self.recorded: dict[str, tuple[Listing, Reading]] = {}
@@ -58,27 +61,24 @@ class Discovery:
         for address in self.recorded:
             self.wake(address)
 
-    def update_one(self, listing: Listing) -> Record:
+    def update_one(self, listing: Listing) -> Drive:
         """Record one slot afresh, and all of them if its drive may be another."""
         address = listing.device.address
         reading = self.identifier.read(listing.device)
-        pausing = listing.provider and traits.PAUSE_REQUESTED in listing.provider.traits
         with self.ledger.writing() as tables:
             # Inside, because opening the file is what notices that it was replaced.
-            if address in self.checked and (record := tables.get(address)):
+            if address in self.checked and (drive := tables.get(address)):
                 earlier, read_earlier = self.recorded[address]
-                if (earlier.claim, read_earlier) == (
-                    listing.claim,
-                    reading,
-                ) and not pausing:
-                    step = self._with_listing(record, listing)
-                    if step.record != record:
-                        tables.put(step.record, step.note)
-                    return step.record
+                same = (earlier.claim, read_earlier) == (listing.claim, reading)
+                if same and not _shows_request(listing):
+                    step = self._with_listing(drive, listing)
+                    if step.drive != drive:
+                        tables.put(step.drive, step.note)
+                    return step.drive
         others = [s for s in self.host.listings() if s.device.address != address]
         return self.update([*others, listing])[address]
 
-    def update(self, listings: list[Listing]) -> dict[str, Record]:
+    def update(self, listings: list[Listing]) -> dict[str, Drive]:
         """Read the facts of all slots, apply the rules, and write the result."""
         seen = {listing.device.address: listing for listing in listings}
         readings = {at: self.identifier.read(seen[at].device) for at in seen}
@@ -88,7 +88,7 @@ class Discovery:
             renamed_host.take_over(self.ledger, self.settings, self.host, readings)
             self.ledger.create_if_missing()
         with self.ledger.reading() as tables:
-            before, was_paused = tables.records(), tables.paused
+            before, was_paused = tables.in_slots(), tables.paused
         # These are slow and may yield, so they are read outside the transaction.
         unchecked = seen.keys() - self.checked
         domains = self._domains() if unchecked else None
@@ -96,16 +96,24 @@ class Discovery:
             # A first judgement must not rest on a cache that is minutes old.
             if seen[address].provider and self.cleaners.name_for(seen[address].device):
                 seen[address] = self.host.refresh(address)
+        asked = unchecked or any(map(_shows_request, seen.values()))
+        left = self.host.left_requests() if asked else []
         facts = seen, readings, self.host.claims(), unchecked, domains
 
         with self.ledger.writing() as tables, tables.changing() as drives:
             if seen.keys() - self.checked != unchecked:
                 raise LedgerError(f"The ledger {self.ledger.path} was just replaced.")
-            Review(drives, self.cleaners, self.settings, *facts).run()
+            new = [request for request in left if not tables.answer_to(request.id)]
+            for request in new:
+                tables.keep_answer(request.id, _ENTERED)
+            Review(drives, self.cleaners, self.settings, *facts, new).run()
             for address, listing in seen.items():
                 step = self._with_listing(drives.in_slots[address], listing)
-                drives.put(step.record, step.note)
+                drives.put(step.drive, step.note)
 
+        if left:
+            with Nicety("remove requests from placement"):
+                self.host.withdraw(left)
         if pausing := drives.paused and not was_paused:
             LOG.warning("Placement shows a pause, so erasing stops. 'resume' ends it.")
         self.paused = drives.paused
@@ -114,21 +122,23 @@ class Discovery:
         self.checked.intersection_update(seen)
         self.reserved_without_ledger.difference_update(seen)
         self.recorded = {at: (seen[at], readings[at]) for at in seen}
-        records = {address: drives.in_slots[address] for address in seen}
-        for address, record in records.items():
-            self._remember(record, seen[address].claim)
+        listed = {address: drives.in_slots[address] for address in seen}
+        for address, drive in listed.items():
+            self._remember(drive, seen[address].claim)
             anew = pausing or address in unchecked
-            if anew or _outline(record) != _outline(before[address]):
+            if anew or _outline(drive) != _outline(before[address]):
                 self.wake(address)
-        return records
+        return listed
 
-    def _remember(self, record: Record, claim: str | None) -> None:
-        address = record.address
+    def _remember(self, drive: Drive, claim: str | None) -> None:
+        address = drive.address
         self.identifier.recorded(address)
-        in_use = record.state is State.IN_USE
-        self.owners[address] = record.server_uuid if in_use else None
-        if claim and record.belongs_to(claim, address):
-            self.host.note_claim(address, Claim(claim, record.serial, record.insertion))
+        in_use = drive.state is State.IN_USE
+        self.owners[address] = drive.server_uuid if in_use else None
+        if claim and drive.belongs_to(claim, address):
+            self.host.note_claim(
+                address, Claim(claim, drive.serial, drive.sighting.insertion)
+            )
 
     def _domains(self) -> Mapping[str, Domain] | None:
         try:
@@ -136,13 +146,19 @@ class Discovery:
         except Unreachable:
             return None
 
-    def _with_listing(self, record: Record, listing: Listing) -> Become:
-        if record.address in self.reserved_without_ledger:
-            record = record.changed(offered=False)
-        return reservations.with_listing(record, listing, self.settings)
+    def _with_listing(self, drive: Drive, listing: Listing) -> Become:
+        if drive.address in self.reserved_without_ledger:
+            slot = dataclasses.replace(drive.slot, offered=False)
+            drive = dataclasses.replace(drive, slot=slot)
+        return reservations.with_listing(drive, listing, self.settings)
 
 
-def _outline(record: Record) -> tuple[object, ...]:
+def _shows_request(listing: Listing) -> bool:
+    return bool(listing.provider and listing.provider.traits & traits.REQUESTS)
+
+
+def _outline(drive: Drive) -> tuple[object, ...]:
     """Return the fields in which a change calls for a new decision."""
-    drive = (record.drive_id, record.present, record.doubt, record.inspect, record.hold)
-    return (*drive, record.state, record.claimed_at, record.wrong_drive)
+    place = drive.drive_id, drive.present, drive.sighting.doubt, drive.slot.wrong_drive
+    custody = drive.contents, drive.gap, drive.inspect, drive.hold, drive.claimed_at
+    return (*place, *custody, drive.state)

@@ -11,8 +11,8 @@ from nova_pcicare.cleaners.base import Device, HostFault
 from nova_pcicare.cleaners.registry import Registry
 from nova_pcicare.devices.host import Host, Unreachable
 from nova_pcicare.devices.reconciler.shield import Shield
+from nova_pcicare.devices.rules.drive import Drive
 from nova_pcicare.devices.rules.identity import Reading
-from nova_pcicare.devices.rules.record import Record
 
 
 class Identifier:
@@ -39,11 +39,18 @@ class Identifier:
         final = serial is not None or not self._cleaners.probes(device)
         return Reading(True, presence.insertion, serial, True, final)
 
-    def establish(self, device: Device, expected: Record | None = None) -> Reading:
+    def turn(self, address: str) -> contextlib.AbstractContextManager[object]:
+        """Exclude other probes of a slot, and so the start of a guest on it."""
+        return self._turns[address]
+
+    def establish(
+        self, device: Device, expected: Drive | None = None, if_idle: bool = False
+    ) -> Reading:
         """Probe if that is needed. No guest may have the device open.
 
         A probe borrows a drive from vfio-pci, so none is made while the hardware
-        cannot have changed. It raises what a cleaner does.
+        cannot have changed. It raises what a cleaner does. ``if_idle`` is for a
+        caller that a guest's start may have overtaken.
         """
         with self._turns[device.address]:
             self.recorded(device.address)
@@ -54,6 +61,9 @@ class Identifier:
                     self._host.poll()
                 reading = self.read(device)
             if reading.final or (expected and reading.pins(expected)):
+                return reading
+            domain = self._host.domains().get(device.address) if if_idle else None
+            if domain and domain.running:
                 return reading
             try:
                 with self._shield.working(device):

@@ -15,8 +15,8 @@ from nova_pcicare.devices.nicety import Nicety
 from nova_pcicare.devices.observer import Observer
 from nova_pcicare.devices.reconciler.discovery import Discovery
 from nova_pcicare.devices.rules import reservations
+from nova_pcicare.devices.rules.drive import Drive
 from nova_pcicare.devices.rules.facts import Listing, Offer, Provider
-from nova_pcicare.devices.rules.record import Record
 from nova_pcicare.devices.rules.settings import Settings
 
 LOG = logging.getLogger(__name__)
@@ -39,21 +39,21 @@ class Publisher:
         self._seen_reserved: set[str] = set()
         self._new_traits = Nicety("look up traits")
 
-    def survey(self, listings: list[Listing]) -> dict[str, Record]:
+    def survey(self, listings: list[Listing]) -> dict[str, Drive]:
         """Record all slots, and notice those that someone else unreserved."""
-        records = self.discovery.update(listings)
-        for address, record in records.items():
-            self._watch(record, self.discovery.recorded[address][0].provider)
-        return records
+        drives = self.discovery.update(listings)
+        for address, drive in drives.items():
+            self._watch(drive, self.discovery.recorded[address][0].provider)
+        return drives
 
     def offers(self, listings: list[Listing]) -> dict[str, Offer]:
         """Say what a resource update should write, with or without a ledger."""
         try:
-            records = self.survey(listings)
+            drives = self.survey(listings)
         except LedgerError:
             return self._reserve_all(listings)
         providers = {each.device.address: each.provider for each in listings}
-        offers = {at: self._offer(records[at], providers[at]) for at in providers}
+        offers = {at: self._offer(drives[at], providers[at]) for at in providers}
         return {address: offer for address, offer in offers.items() if offer}
 
     def reserve_without_ledger(self, listings: list[Listing]) -> None:
@@ -62,48 +62,48 @@ class Publisher:
             fresh = self.host.refresh(address)
             self.host.publish(address, self._reserve_all([fresh])[address])
 
-    def if_out_of_date(self, record: Record, provider: Provider | None) -> Record:
-        offer = self._offer(record, provider)
-        if offer and (record.address in self.stale or _differs(offer, provider)):
-            return self.synchronise(record.address)
-        return record
+    def if_out_of_date(self, drive: Drive, provider: Provider | None) -> Drive:
+        offer = self._offer(drive, provider)
+        if offer and (drive.address in self.stale or _differs(offer, provider)):
+            return self.synchronise(drive.address)
+        return drive
 
-    def synchronise(self, address: str) -> Record:
+    def synchronise(self, address: str) -> Drive:
         """Read a device's provider afresh, and write it if it differs."""
         with self.host.locked():
             listing = self.host.refresh(address)
             self.stale.discard(address)
-            record = self.discovery.update_one(listing)
-            self._watch(record, listing.provider)
-            offer = self._offer(record, listing.provider)
+            drive = self.discovery.update_one(listing)
+            self._watch(drive, listing.provider)
+            offer = self._offer(drive, listing.provider)
             if offer is None or not _differs(offer, listing.provider):
-                return record
+                return drive
             provider = self.host.publish(address, offer)
-            record = self.published({address: provider}).get(address, record)
-        if record.offered and listing.provider and listing.provider.reserved:
+            drive = self.published({address: provider}).get(address, drive)
+        if drive.slot.offered and listing.provider and listing.provider.reserved:
             LOG.info("Device %s is unreserved, and can be scheduled.", address)
-        return record
+        return drive
 
-    def published(self, providers: Mapping[str, Provider]) -> dict[str, Record]:
+    def published(self, providers: Mapping[str, Provider]) -> dict[str, Drive]:
         """Note the providers as a write to placement left them."""
-        records = {}
+        drives = {}
         with self.ledger.writing() as tables:
             for address, provider in providers.items():
-                record = tables.get(address)
-                if record and address in self.discovery.checked:
-                    noted = reservations.with_provider(record, provider, self.settings)
-                    if noted != record:
+                drive = tables.get(address)
+                if drive and address in self.discovery.checked:
+                    noted = reservations.with_provider(drive, provider, self.settings)
+                    if noted != drive:
                         tables.put(noted)
-                    records[address] = noted
+                    drives[address] = noted
                 if provider.reserved:
                     self._seen_reserved.add(address)
                 else:
                     self._seen_reserved.discard(address)
-        return records
+        return drives
 
-    def _offer(self, record: Record, provider: Provider | None) -> Offer | None:
+    def _offer(self, drive: Drive, provider: Provider | None) -> Offer | None:
         paused = self.discovery.paused
-        offer = reservations.offer_for(record, provider, self.settings, paused)
+        offer = reservations.offer_for(drive, provider, self.settings, paused)
         return offer and self._usable(offer, provider)
 
     def _reserve_all(self, listings: list[Listing]) -> dict[str, Offer]:
@@ -132,9 +132,9 @@ class Publisher:
             usable |= self.host.usable_traits(offer.traits - there)
         return Offer(offer.reserved, usable)
 
-    def _watch(self, record: Record, provider: Provider | None) -> None:
-        address = record.address
-        offer = reservations.offer_for(record, provider, self.settings, paused=False)
+    def _watch(self, drive: Drive, provider: Provider | None) -> None:
+        address = drive.address
+        offer = reservations.offer_for(drive, provider, self.settings, paused=False)
         if not (offer and offer.reserved):
             self.reserved.discard(address)
             self._seen_reserved.discard(address)
@@ -149,7 +149,7 @@ class Publisher:
                 "Device %s is %s, but someone unreserved it in placement. No guest "
                 "can get it, and it is being reserved again.",
                 address,
-                record.state.value,
+                drive.state.value,
             )
 
 

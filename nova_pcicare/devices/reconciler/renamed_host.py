@@ -48,15 +48,15 @@ def _was_ours(path: pathlib.Path, host: Host, readings: Mapping[str, Reading]) -
         return False
     try:
         with Ledger(path.parent, name, retention=0).reading() as tables:
-            records = tables.records()
+            drives = tables.in_slots()
     except LedgerError:
         return False
     serials = {reading.serial for reading in readings.values() if reading.serial}
-    same_drive = any(record.serial in serials for record in records.values())
-    same_slot = not readings.keys().isdisjoint(records)
+    same_drive = any(drive.serial in serials for drive in drives.values())
+    same_slot = not readings.keys().isdisjoint(drives)
     if not (same_drive or (same_slot and not host.has_service(name))):
         return False
-    locks = (writer_lock.path_for(path.parent, name, address) for address in records)
+    locks = (writer_lock.path_for(path.parent, name, address) for address in drives)
     if any(map(writer_lock.is_held, locks)):
         raise Unreachable(f"a clean that began under the host name {name} to end")
     return True

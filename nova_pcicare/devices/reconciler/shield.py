@@ -20,7 +20,7 @@ from nova_pcicare.cleaners.base import Device
 from nova_pcicare.cleaners.registry import Registry
 from nova_pcicare.devices.host import Host, Refused
 from nova_pcicare.devices.ledger.database import Ledger
-from nova_pcicare.devices.rules.record import Record
+from nova_pcicare.devices.rules.drive import Drive
 from nova_pcicare.devices.rules.states import State
 from nova_pcicare.hardware import disk_users, host_udev
 from nova_pcicare.privsep import entrypoints, pci
@@ -130,7 +130,7 @@ class Shield:
         if function.binding()[0] not in ("", pci.VFIO):
             record = self._records().get(address)
             # It shows its serial number only until it is parked.
-            if not (record and record.insertion == insertion):
+            if not (record and record.sighting.insertion == insertion):
                 return
             if record.server_uuid:
                 self.take(drive)
@@ -146,9 +146,9 @@ class Shield:
         if on_nvme and function.can_use_vfio() and not self._users[drive.address]:
             self._cleaners.park(drive)
 
-    def _records(self) -> dict[str, Record]:
+    def _records(self) -> dict[str, Drive]:
         with self._ledger.reading() as tables:
-            return tables.records()
+            return tables.in_slots()
 
     @contextlib.contextmanager
     def _reporting(self, subject: str) -> Iterator[None]:
@@ -173,7 +173,7 @@ def _take(drive: Device, tenants_slots: Iterable[str]) -> None:
     disks.ask(entrypoints.take_from_host, drive.address, on_the_host)
 
 
-def _goes_with(record: Record, tenant: str | None) -> bool:
+def _goes_with(record: Drive, tenant: str | None) -> bool:
     """Drives of no known tenant go together once all of them are to be erased."""
     to_be_erased = record.state in (State.DIRTY, State.CLEANING) and not record.inspect
     same = record.present and record.server_uuid == tenant

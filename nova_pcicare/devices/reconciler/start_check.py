@@ -12,10 +12,12 @@ from nova_pcicare.devices.host import Host, Refused, Unreachable
 from nova_pcicare.devices.ledger.database import Ledger, LedgerError
 from nova_pcicare.devices.reconciler.discovery import Discovery
 from nova_pcicare.devices.reconciler.identifier import Identifier
+from nova_pcicare.devices.reconciler.sealer import Sealer
 from nova_pcicare.devices.rules import identity
+from nova_pcicare.devices.rules.drive import Drive, Drives, Sighting
 from nova_pcicare.devices.rules.facts import Claim
 from nova_pcicare.devices.rules.identity import Match, Reading
-from nova_pcicare.devices.rules.record import Drives, Record
+from nova_pcicare.devices.rules.slot import Slot
 from nova_pcicare.devices.rules.states import State
 
 
@@ -27,35 +29,64 @@ class StartCheck:
     host: Host
     identifier: Identifier
     discovery: Discovery
+    sealer: Sealer
     wake: Callable[[str], None]
+    #: Has the ledger record all slots, before it returns.
+    look_now: Callable[[], None]
     server_uuid: str
     #: Each of the guest's slots, with nova's claim on it if there is one.
     claims: Mapping[str, Claim | None]
-    _drives: list[Record] = dataclasses.field(default_factory=list)
+    _drives: list[Drive] = dataclasses.field(default_factory=list)
 
     def require(self) -> None:
         """Raise ``Refused`` unless the guest may start. It must not be running."""
         expected = self._expected()
         readings = {at: self._establish(at, expected[at]) for at in expected}
         wrong = [at for at in expected if not self._is_it(expected[at], readings[at])]
-        if not wrong:
-            return
-        for address in expected:
-            self.wake(address)
-        if not self._exchange({at: expected[at] for at in wrong}, readings):
-            first = wrong[0]
-            raise Refused(self._explain(first, expected[first], readings[first]))
+        if wrong:
+            for address in expected:
+                self.wake(address)
+            if not self._exchange({at: expected[at] for at in wrong}, readings):
+                first = wrong[0]
+                raise Refused(self._explain(first, expected[first], readings[first]))
+            expected = self._expected()
+        for address, drive in expected.items():
+            device = self.device_at(address)
+            if drive.belongs_to(self.server_uuid, address):
+                self.sealer.before_start(
+                    drive, device, readings[address], self._is_rearranged()
+                )
+            self._name(device, drive)
+
+    def after_stop(self) -> None:
+        """Learn what cannot be read of its drives while the guest runs."""
+        for address, drive in self._expected().items():
+            device = self.device_at(address)
+            self._name(device, drive)
+            self.sealer.after_stop(self.server_uuid, device)
+
+    def _name(self, device: Device, drive: Drive) -> None:
+        """A drive that was in use when we first saw it has yet to give its serial."""
+        if drive.serial is None:
+            with contextlib.suppress(errors.PciCareError):
+                if self.identifier.establish(device).serial is not None:
+                    self.look_now()
+
+    def _is_rearranged(self) -> bool:
+        """The review finds this out too, but at boot a guest can start before it."""
+        last_seen = {drive.address for drive in self._drives if drive.present}
+        return not self.discovery.checked and last_seen != set(self.host.addresses())
 
     def sees_a_change(self) -> bool:
         """Say, without disturbing a running guest, if a drive may be another."""
-        for address, record in self._expected().items():
+        for address, drive in self._expected().items():
             reading = self.identifier.read(self.device_at(address))
-            replugged = record.insertion not in (None, reading.insertion)
-            if reading.match(record) is Match.OTHER or replugged:
+            replugged = drive.sighting.insertion not in (None, reading.insertion)
+            if reading.match(drive) is Match.OTHER or replugged:
                 return True
         return False
 
-    def _expected(self) -> dict[str, Record]:
+    def _expected(self) -> dict[str, Drive]:
         if not self.claims:
             return {}
         try:
@@ -66,9 +97,9 @@ class StartCheck:
         except LedgerError:
             # No claim succeeds without a ledger, so nova's are all older.
             found = {at: self._by_novas_row(at, None) for at in self.claims}
-        return {address: record for address, record in found.items() if record}
+        return {address: drive for address, drive in found.items() if drive}
 
-    def _expected_at(self, drives: Drives, address: str) -> Record | None:
+    def _expected_at(self, drives: Drives, address: str) -> Drive | None:
         if drive := drives.of_server(self.server_uuid, address):
             return drive
         in_slot = drives.in_slots.get(address)
@@ -76,11 +107,12 @@ class StartCheck:
             return None
         if in_slot and address in self.discovery.checked:
             raise Refused(
-                in_slot.wrong_drive or f"device {address} was not given to this server"
+                in_slot.slot.wrong_drive
+                or f"device {address} was not given to this server"
             )
         return self._by_novas_row(address, in_slot)
 
-    def _by_novas_row(self, address: str, in_slot: Record | None) -> Record | None:
+    def _by_novas_row(self, address: str, in_slot: Drive | None) -> Drive | None:
         """Expect what the ledger will, once it has adopted the claim."""
         claim = self.claims[address]
         if claim is None or claim.server_uuid != self.server_uuid:
@@ -88,9 +120,8 @@ class StartCheck:
                 raise Refused(f"device {address} is not this server's")
             return None
         if claim.serial is not None:
-            return Record(
-                address, State.IN_USE, serial=claim.serial, insertion=claim.insertion
-            )
+            seen = Sighting(claim.insertion)
+            return Drive(Slot(address), serial=claim.serial, sighting=seen)
         if in_slot and in_slot.displaced:
             raise Refused(identity.misplaced(address, None, None))
         return in_slot if in_slot and in_slot.present else None
@@ -99,7 +130,7 @@ class StartCheck:
         listed = self.discovery.recorded.get(address)
         return listed[0].device if listed else self.host.device_at(address)
 
-    def _establish(self, address: str, expected: Record) -> Reading:
+    def _establish(self, address: str, expected: Drive) -> Reading:
         try:
             device = self.device_at(address)
             return self.identifier.establish(device, expected)
@@ -110,7 +141,7 @@ class StartCheck:
                 f"cannot be read: {error}"
             ) from error
 
-    def _is_it(self, expected: Record, reading: Reading) -> bool:
+    def _is_it(self, expected: Drive, reading: Reading) -> bool:
         if not reading.present:
             return False
         others = [
@@ -121,13 +152,13 @@ class StartCheck:
         namesakes = [d for d in others if d.serial == reading.serial is not None]
         if expected.serial is None:
             return reading.final and not namesakes
-        replugged = expected.insertion is not None or expected.doubt
+        replugged = expected.sighting.insertion is not None or expected.sighting.doubt
         if namesakes and replugged and reading.insertion:
             return False
         return reading.match(expected) is Match.SAME
 
     def _exchange(
-        self, wrong: Mapping[str, Record], readings: Mapping[str, Reading]
+        self, wrong: Mapping[str, Drive], readings: Mapping[str, Reading]
     ) -> bool:
         """Accept the server's own drives in another order."""
         slot_of = {readings[address].serial: address for address in wrong}
@@ -147,11 +178,11 @@ class StartCheck:
                 if drive.serial in slot_of and drive.server_uuid == self.server_uuid:
                     address = slot_of[drive.serial]
                     note = f"its server now has it in {address}"
-                    drives.update(drive.changed(claimed_at=address), note)
+                    drives.update(dataclasses.replace(drive, claimed_at=address), note)
             return True
         return False
 
-    def _explain(self, address: str, expected: Record, reading: Reading) -> str:
+    def _explain(self, address: str, expected: Drive, reading: Reading) -> str:
         match = reading.match(expected)
         if match is Match.SAME and reading.identifiable:
             return identity.in_doubt(expected, "several drives have its serial number")
@@ -160,7 +191,7 @@ class StartCheck:
         others = set(self.host.addresses()) - {address}
         return identity.misplaced(address, expected, self._find(expected, others))
 
-    def _find(self, expected: Record, addresses: Collection[str]) -> str | None:
+    def _find(self, expected: Drive, addresses: Collection[str]) -> str | None:
         try:
             domains = self.host.domains()
         except Unreachable:

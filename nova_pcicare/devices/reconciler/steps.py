@@ -12,6 +12,7 @@ from oslo_log import log as logging
 
 from nova_pcicare import text
 from nova_pcicare.cleaners.base import Device, HostFault
+from nova_pcicare.cleaners.registry import Registry
 from nova_pcicare.devices.host import Host, Unreachable
 from nova_pcicare.devices.ledger.database import Ledger, LedgerError
 from nova_pcicare.devices.observer import Observer
@@ -22,18 +23,16 @@ from nova_pcicare.devices.reconciler.publisher import Publisher
 from nova_pcicare.devices.reconciler.schedule import Schedule
 from nova_pcicare.devices.reconciler.tasks import Task
 from nova_pcicare.devices.reconciler.workers import Reaper, Workers
-from nova_pcicare.devices.rules import qualification
+from nova_pcicare.devices.rules import lifecycle, qualification
 from nova_pcicare.devices.rules.decision import (
     Act,
     Action,
-    Become,
-    Step,
     Wait,
     attribute,
     decide,
 )
+from nova_pcicare.devices.rules.drive import Become, Drive, Stage
 from nova_pcicare.devices.rules.facts import Domain, Listing, Server
-from nova_pcicare.devices.rules.record import Record
 from nova_pcicare.devices.rules.settings import Settings
 from nova_pcicare.devices.rules.states import State
 from nova_pcicare.hardware import writer_lock
@@ -46,6 +45,7 @@ _FOR_A_WORKER = (
     Action.ERASE,
     Action.INSPECT,
     Action.IDENTIFY,
+    Action.SEAL,
     Action.REHEARSE,
     Action.QUALIFY,
 )
@@ -80,6 +80,8 @@ class LiveFacts:
     lock_path: pathlib.Path
     unidentified: bool
     probe_fault: HostFault | None
+    counts_writes: bool
+    guest_never_ran: bool
     paused: bool
     delay_served: float
     retry_in: float
@@ -116,10 +118,11 @@ class Reconciler:
     observer: Observer
     schedule: Schedule
     identifier: Identifier
+    cleaners: Registry
     discovery: Discovery
     publisher: Publisher
     workers: Workers
-    new_task: Callable[[Action, Device, Record], Task]
+    new_task: Callable[[Action, Device, Drive], Task]
     delays: Delays
     reaper: Reaper
     #: Servers whose builds this process began, and has not seen start a guest.
@@ -143,33 +146,31 @@ class Reconciler:
         # Read first: a worker that ends after this is seen in the next pass.
         busy = self.workers.busy()
         try:
-            listings, records = self._survey(due)
+            listings, drives = self._survey(due)
         except BaseException:
             self.schedule.defer(due)
             raise
         paused, domains = self.discovery.paused, DomainListing(self.host)
-        self.observer.surveyed(records.values(), paused, self.discovery.unaccounted)
+        self.observer.surveyed(drives.values(), paused, self.discovery.unaccounted)
         for address, task in busy.items():
-            if _must_stop(task.record, records.get(address), paused):
+            if _must_stop(task.drive, drives.get(address), paused):
                 task.stopping.set()
         for address in sorted(due):
-            record = records.get(address)
+            drive = drives.get(address)
             wait = Wait(None, settled=True)
             try:
-                if record and record.cleaner and address not in busy:
-                    facts = self._facts(record, listings[address], domains, paused)
-                    wait = self._step(record, facts)
-                elif record and qualification.is_erasing(record):
+                if drive and drive.slot.cleaner and address not in busy:
+                    facts = self._facts(drive, listings[address], domains, paused)
+                    wait = self._step(drive, facts)
+                elif drive and qualification.is_erasing(drive):
                     with contextlib.suppress(Unreachable):
-                        self.publisher.if_out_of_date(
-                            record, listings[address].provider
-                        )
+                        self.publisher.if_out_of_date(drive, listings[address].provider)
             except Exception:
                 LOG.exception("Device %s is unchanged, and will be retried.", address)
                 wait = Wait(None, at_most=self.settings.retry_interval, settled=True)
             self.schedule.defer([address], wait.settled, wait.at_most)
 
-    def _survey(self, due: set[str]) -> tuple[dict[str, Listing], dict[str, Record]]:
+    def _survey(self, due: set[str]) -> tuple[dict[str, Listing], dict[str, Drive]]:
         with self.host.locked():
             try:
                 listings = self.host.listings()
@@ -177,125 +178,125 @@ class Reconciler:
                 self._explain_outage(due, error)
                 raise
             try:
-                records = self.publisher.survey(listings)
+                drives = self.publisher.survey(listings)
             except LedgerError:
                 self.observer.surveyed(None, False)
                 self.publisher.reserve_without_ledger(listings)
                 raise
-        return {listing.device.address: listing for listing in listings}, records
+        return {listing.device.address: listing for listing in listings}, drives
 
     def _explain_outage(self, due: set[str], error: Unreachable) -> None:
         with self.ledger.reading() as tables:
-            records = [record for address in due if (record := tables.get(address))]
-        for record in records:
-            if record.state is State.DIRTY or (record.available and not record.offered):
-                self._wait(record, Wait(str(error)))
+            drives = [drive for address in due if (drive := tables.get(address))]
+        for drive in drives:
+            if drive.state is State.DIRTY or (
+                drive.available and not drive.slot.offered
+            ):
+                self._wait(drive, Wait(str(error)))
 
     def _facts(
-        self, record: Record, listing: Listing, domains: DomainListing, paused: bool
+        self, drive: Drive, listing: Listing, domains: DomainListing, paused: bool
     ) -> LiveFacts:
-        _, reading = self.discovery.recorded[record.address]
-        known = reading.pins(record) and record.serial is not None
+        _, reading = self.discovery.recorded[drive.address]
+        tenant = drive.contents.tenant
+        known = reading.pins(drive) and drive.serial is not None
         unidentified = bool(reading.insertion) and not (reading.final or known)
-        if record.failure is None and not unidentified:
-            self.workers.forget_failures(record.address)
+        if drive.attempt.failure is None and not unidentified:
+            self.workers.forget_failures(drive.address)
         return LiveFacts(
             host=self.host,
             listing=listing,
             domains=domains,
-            lock_path=self.settings.lock_path(record.address),
+            lock_path=self.settings.lock_path(drive.address),
             unidentified=unidentified,
-            probe_fault=self.identifier.faults.get(record.address),
+            probe_fault=self.identifier.faults.get(drive.address),
+            counts_writes=self.cleaners.counts_writes(listing.device),
+            guest_never_ran=drive.server_uuid in self.unstarted,
             paused=paused,
-            delay_served=self.delays.served(record),
-            retry_in=self.workers.retry_in(record.address),
-            after_migration=record.after_migration,
+            delay_served=self.delays.served(drive),
+            retry_in=self.workers.retry_in(drive.address),
+            after_migration=tenant.after_migration if tenant else None,
         )
 
-    def _step(self, record: Record, facts: LiveFacts) -> Wait:
+    def _step(self, drive: Drive, facts: LiveFacts) -> Wait:
         try:
-            step = decide(record, facts, self.settings)
+            step = decide(drive, facts, self.settings)
             if isinstance(step, Become):
-                return self._become(record, step)
-            if _worker_action(step):
-                return self._start_worker(record, facts)
-            record = self.publisher.if_out_of_date(record, facts.listing.provider)
-            wait = step if isinstance(step, Wait) else self._tidy(record, step, facts)
-            if wait.reason is None and (attributed := attribute(record, facts)):
-                return self._become(record, attributed)
+                return self._become(drive, step)
+            if isinstance(step, Act) and step.action in _FOR_A_WORKER:
+                return self._start_worker(drive, step.action, facts)
+            drive = self.publisher.if_out_of_date(drive, facts.listing.provider)
+            wait = step if isinstance(step, Wait) else self._tidy(drive, step, facts)
+            if wait.reason is None and (attributed := attribute(drive, facts)):
+                return self._become(drive, attributed)
         except Unreachable as error:
             wait = Wait(str(error))
-        return self._wait(record, wait)
+        return self._wait(drive, wait)
 
-    def _become(self, before: Record, step: Become) -> Wait:
-        after = step.record
-        released = before.state is State.IN_USE and after.state is State.DIRTY
-        if released and before.server_uuid in self.unstarted:
-            # A build whose guest never ran left no data to wait for.
-            after = after.changed(skip_delay=True)
-        self.ledger.swap(before, after, step.note)
+    def _become(self, before: Drive, step: Become) -> Wait:
+        self.ledger.swap(before, step.drive, step.note)
         self.schedule.wake(before.address)
         return Wait(None)
 
-    def _start_worker(self, record: Record, facts: LiveFacts) -> Wait:
-        address, again = record.address, Wait(None, at_most=0)
-        if not self.workers.has_room_for(address):
-            record = self.publisher.if_out_of_date(record, facts.listing.provider)
-            self._wait(record, Wait("a free worker: [pcicare] max_concurrent_cleans"))
+    def _start_worker(self, decided: Drive, action: Action, facts: LiveFacts) -> Wait:
+        address, again = decided.address, Wait(None, at_most=0)
+        if not self.workers.has_room_for(address, action):
+            drive = self.publisher.if_out_of_date(decided, facts.listing.provider)
+            self._wait(drive, Wait("a free worker: [pcicare] max_concurrent_cleans"))
             return Wait(None, at_most=self.settings.retry_interval, settled=True)
         # This reserves the device, and brings in a hold that was set in placement.
-        decided_for, record = record.drive_id, self.publisher.synchronise(address)
-        if record.drive_id != decided_for:
-            return again
-        action = _worker_action(decide(record, facts, self.settings))
-        if action is None:
+        drive = self.publisher.synchronise(address)
+        same = dataclasses.replace(drive, slot=decided.slot) == decided
+        if not (same and drive.slot.other_claim == decided.slot.other_claim):
             return again
         if action in (Action.ERASE, Action.QUALIFY):
             if action is Action.ERASE:
-                erasing = self.delays.saved(record).moved(State.CLEANING)
-                note = f"by cleaner {record.cleaner}"
+                erasing = lifecycle.erase_begun(self.delays.saved(drive))
+                note = f"by cleaner {drive.slot.cleaner}"
             else:
-                erasing = qualification.at(record, qualification.RUNNING)
+                erasing = qualification.at(drive, Stage.RUNNING)
                 note = "its qualification runs"
             with self.ledger.writing() as tables:
                 # In one transaction with 'pause', which waits for what has begun.
-                if tables.paused or tables.get(address) != record:
+                if tables.paused or tables.get(address) != drive:
                     return again
                 tables.put(erasing, note)
-            record = erasing
-        self.workers.start(self.new_task(action, facts.listing.device, record))
+            drive = erasing
+        self.workers.start(self.new_task(action, facts.listing.device, drive))
         return Wait(None, settled=True, at_most=_SHOW_ERASE_AFTER)
 
-    def _tidy(self, record: Record, step: Act, facts: LiveFacts) -> Wait:
+    def _tidy(self, drive: Drive, step: Act, facts: LiveFacts) -> Wait:
         if step.action is Action.REAP:
-            self.reaper.call_for(record)
+            self.reaper.call_for(drive)
         elif facts.claim:
             with self.host.locked():
                 # A server that is moving back here may have overtaken the facts.
                 del facts.consumers
-                if decide(record, facts, self.settings) == step:
-                    self.host.drop_claim(record.address, facts.claim)
+                if decide(drive, facts, self.settings) == step:
+                    self.host.drop_claim(drive.address, facts.claim)
         return Wait(step.reason)
 
-    def _wait(self, record: Record, wait: Wait) -> Wait:
+    def _wait(self, drive: Drive, wait: Wait) -> Wait:
         reason = wait.reason and text.one_line(wait.reason)
-        noted = self.delays.saved(record).changed(
-            waiting_for=reason, failed_migration=wait.failed_migration
+        obstacle = dataclasses.replace(
+            drive.obstacle,
+            migration=wait.migration,
+            failed_migration=wait.failed_migration,
         )
-        written = noted != record and self.ledger.swap(record, noted)
-        if written and reason and reason != record.waiting_for:
-            LOG.info("Device %s waits for %s.", record.address, reason)
+        noted = dataclasses.replace(
+            self.delays.saved(drive), waiting_for=reason, obstacle=obstacle
+        )
+        written = noted != drive and self.ledger.swap(drive, noted)
+        if written and reason and reason != drive.waiting_for:
+            LOG.info("Device %s waits for %s.", drive.address, reason)
         return wait
 
 
-def _worker_action(step: Step) -> Action | None:
-    action = step.action if isinstance(step, Act) else None
-    return action if action in _FOR_A_WORKER else None
-
-
-def _must_stop(began: Record, now: Record | None, paused: bool) -> bool:
+def _must_stop(began: Drive, now: Drive | None, paused: bool) -> bool:
     if now is None or not now.present or now.drive_id != began.drive_id:
         return True
-    if qualification.stage(began) == qualification.RUNNING:
+    if qualification.stage(began) is Stage.RUNNING:
         return paused or not qualification.is_same(began, now)
-    return bool(now.hold) or (paused and began.state is State.CLEANING)
+    return bool(now.hold and not began.hold) or (
+        paused and began.state is State.CLEANING
+    )

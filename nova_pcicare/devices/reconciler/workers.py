@@ -13,7 +13,8 @@ from nova_pcicare.devices.host import Host, Unreachable
 from nova_pcicare.devices.ledger.database import LedgerError
 from nova_pcicare.devices.reconciler.schedule import Schedule
 from nova_pcicare.devices.reconciler.tasks import Task
-from nova_pcicare.devices.rules.record import Record
+from nova_pcicare.devices.rules.decision import Action
+from nova_pcicare.devices.rules.drive import Drive
 from nova_pcicare.devices.rules.settings import LONGEST_WAIT_FOR_HOST, Settings
 
 LOG = logging.getLogger(__name__)
@@ -39,15 +40,19 @@ class Workers:
         self._working: dict[str, Task] = {}
         self._queued: set[str] = set()
         # Kept in memory only: after a restart, a failed clean is tried at once.
-        self._setbacks: dict[str, tuple[int, float]] = {}
+        self._retries: dict[str, tuple[int, float]] = {}
 
     def busy(self) -> dict[str, Task]:
         return self._working.copy()
 
-    def has_room_for(self, address: str) -> bool:
-        """If there is none, the device is woken when there may be."""
+    def has_room_for(self, address: str, action: Action) -> bool:
+        """If there is none, the device is woken when there may be.
+
+        Reading a seal takes a moment, and must not wait for hours of erasing.
+        """
         self._queued.add(address)
-        if len(self._working) >= self.settings.max_concurrent_cleans:
+        slow = sum(task.action is not Action.SEAL for task in self.busy().values())
+        if action is not Action.SEAL and slow >= self.settings.max_concurrent_cleans:
             return False
         self._queued.discard(address)
         return True
@@ -61,11 +66,11 @@ class Workers:
             raise
 
     def retry_in(self, address: str) -> float:
-        _, at = self._setbacks.get(address, (0, 0))
+        _, at = self._retries.get(address, (0, 0))
         return at - self.clock()
 
     def forget_failures(self, address: str) -> None:
-        self._setbacks.pop(address, None)
+        self._retries.pop(address, None)
 
     def stop(self, timeout: float, only: Collection[str] | None = None) -> None:
         """Interrupt the work on all devices or on some, and wait for it to end."""
@@ -77,9 +82,9 @@ class Workers:
             task.ended.wait(max(deadline - time.monotonic(), 0))
 
     def _run(self, task: Task) -> None:
-        address, setback = task.device.address, True
+        address, failed = task.device.address, True
         try:
-            setback = task.run()
+            failed = task.run()
         except LedgerError as error:
             LOG.error(
                 "Device %s stays reserved, and will be retried. %s", address, error
@@ -87,12 +92,12 @@ class Workers:
         except Exception:
             LOG.exception("Device %s stays reserved, and will be retried.", address)
         finally:
-            if setback:
-                count = self._setbacks.get(address, (0, 0))[0] + 1
+            if failed:
+                count = self._retries.get(address, (0, 0))[0] + 1
                 wait = self.settings.retry_wait(count)
                 if task.host_at_fault:
                     wait = min(wait, LONGEST_WAIT_FOR_HOST)
-                self._setbacks[address] = (count, self.clock() + wait)
+                self._retries[address] = (count, self.clock() + wait)
             else:
                 self.forget_failures(address)
             del self._working[address]
@@ -121,19 +126,19 @@ class Reaper:
     _calls: dict[str, _Calls] = dataclasses.field(default_factory=dict)
     _running: bool = False
 
-    def call_for(self, record: Record) -> None:
+    def call_for(self, drive: Drive) -> None:
         """Nova hides a failure to reap, so a guest that stays gets further calls."""
-        calls = self._calls.get(record.address)
-        if calls is None or calls.server_uuid != record.server_uuid:
-            calls = self._calls[record.address] = _Calls(record.server_uuid)
+        calls = self._calls.get(drive.address)
+        if calls is None or calls.server_uuid != drive.server_uuid:
+            calls = self._calls[drive.address] = _Calls(drive.server_uuid)
         if self._running or self.clock() < calls.next_at:
             return
         calls.count += 1
         calls.next_at = self.clock() + self.settings.retry_wait(calls.count)
         LOG.info(
             "Device %s is in the guest of deleted server %s. Running nova's clean-up.",
-            record.address,
-            record.server_uuid,
+            drive.address,
+            drive.server_uuid,
         )
         self._running = True
         self.spawn(self._reap)

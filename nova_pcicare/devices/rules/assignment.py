@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 
-from nova_pcicare.devices.rules import identity
+from nova_pcicare.devices.rules import identity, lifecycle
+from nova_pcicare.devices.rules.contents import Tenant
+from nova_pcicare.devices.rules.drive import Drive, Drives, Hold, Inspect
 from nova_pcicare.devices.rules.facts import Claim
-from nova_pcicare.devices.rules.record import Drives, Inspect, Record
-from nova_pcicare.devices.rules.states import State
+from nova_pcicare.devices.rules.slot import Slot
+from nova_pcicare.devices.rules.states import Cause, State
 
 
 def adopt(drives: Drives, address: str, claim: Claim) -> None:
@@ -17,7 +20,7 @@ def adopt(drives: Drives, address: str, claim: Claim) -> None:
     the slot. What is in the slot now says nothing.
     """
     server, in_slot = claim.server_uuid, drives.in_slots.get(address)
-    if in_slot and in_slot.other_claim == server:
+    if in_slot and in_slot.slot.other_claim == server:
         return
     if drives.of_server(server, address):
         return
@@ -26,72 +29,78 @@ def adopt(drives: Drives, address: str, claim: Claim) -> None:
         named = [known for known in drives.all() if known.serial == claim.serial]
         if len(named) == 1:
             drive = named[0]
-        elif in_slot and in_slot.anonymous:
-            drive = in_slot.changed(serial=claim.serial)
+        elif in_slot and identity.is_anonymous(in_slot):
+            drive = replace(in_slot, serial=claim.serial)
         else:
-            drive = Record(address, State.UNMANAGED, serial=claim.serial)
+            drive = Drive(Slot(address), serial=claim.serial)
     elif drive is None or drive.displaced:
         return
-    adopted = drive.taken(
-        server, claimed_at=address, insertion=claim.insertion or drive.insertion
-    )
+    insertion = claim.insertion or drive.sighting.insertion
+    drive = replace(drive, sighting=replace(drive.sighting, insertion=insertion))
+    adopted = lifecycle.claimed(drive, Tenant(server), address)
     give(drives, adopted, f"found in use by server {server}")
 
 
-def give(drives: Drives, drive: Record, note: str) -> None:
-    """Store a drive that was just taken, as the only one of its claimed slot."""
+def give(drives: Drives, drive: Drive, note: str) -> None:
+    """Store a drive that was just claimed, as the only one of its claimed slot."""
     for other in drives.all():
         if other.claimed_at == drive.claimed_at and other.drive_id != drive.drive_id:
-            drives.update(other.changed(claimed_at=None))
+            drives.update(replace(other, claimed_at=None))
     drives.update(drive, note)
 
 
 def compare(drives: Drives, claims: Mapping[str, Claim]) -> None:
     """Note the slots that lack their server's drive, after drives are followed."""
-    for address, record in drives.in_slots.copy().items():
-        if record.replacing:
-            _replace(drives, record, claims.get(address))
+    for address, drive in drives.in_slots.copy().items():
+        if drive.orders.replacing:
+            _replace(drives, drive, claims.get(address))
     in_slots = drives.in_slots.copy()
     for drive in drives.all():
         claim = claims.get(drive.claimed_at or "")
-        at_home = in_slots.get(drive.claimed_at or "") == drive
+        at_home = in_slots.get(drive.claimed_at or "") is drive
         over = not (claim and claim.server_uuid == drive.server_uuid)
         if drive.claimed_at and over and not at_home:
-            drives.update(drive.changed(claimed_at=None))
-    for address, record in drives.in_slots.copy().items():
-        if record.state is not State.UNMANAGED:
-            _mark(drives, record, claims.get(address))
+            drives.update(replace(drive, claimed_at=None))
+    for address, drive in drives.in_slots.copy().items():
+        if drive.state is not State.UNMANAGED:
+            _mark(drives, drive, claims.get(address))
 
 
-def _replace(drives: Drives, record: Record, claim: Claim | None) -> None:
-    if claim is None or claim.server_uuid != record.replacing:
-        drives.put(record.changed(replacing=None, trust=None))
-    elif record.state is State.CLEAN or record.trust:
+def without_replacing(drive: Drive) -> Drive:
+    return replace(drive, orders=replace(drive.orders, replacing=None, trust=None))
+
+
+def _replace(drives: Drives, drive: Drive, claim: Claim | None) -> None:
+    if claim is None or claim.server_uuid != drive.orders.replacing:
+        drives.put(without_replacing(drive))
+    elif drive.orders.trust or (drive.state is State.CLEAN and not drive.exposed):
         server = claim.server_uuid
-        old = drives.of_server(server, record.address)
-        if old:
+        tenant, old = Tenant(server), drives.of_server(server, drive.address)
+        if old and old.contents.tenant:
+            tenant = replace(old.contents.tenant, cause=None)
             why = f"it was replaced while it had the data of server {server}"
-            drives.update(old.changed(hold=old.hold or why), why)
-        new = record.taken(
-            server,
-            old.project_id if old else None,
-            after_migration=old.after_migration if old else None,
-        )
+            kept = lifecycle.held(old, old.hold or Hold(why))
+            drives.update(lifecycle.with_cause(kept, Cause.REPLACE), why)
+        new = lifecycle.claimed(drive, tenant)
         give(drives, new, f"given to server {server} as a replacement")
 
 
-def _mark(drives: Drives, record: Record, claim: Claim | None) -> None:
-    address, other, message = record.address, None, None
-    if claim and not record.belongs_to(claim.server_uuid, address):
+def _mark(drives: Drives, drive: Drive, claim: Claim | None) -> None:
+    slot, address, other, message = drive.slot, drive.address, None, None
+    if claim and not drive.belongs_to(claim.server_uuid, address):
         other = claim.server_uuid
         expected = drives.of_server(other, address)
         now_at = expected.address if expected and expected.present else None
         message = identity.misplaced(address, expected, now_at)
-    elif claim and not record.present:
-        message = identity.misplaced(address, record, None)
-    marked = record.changed(other_claim=other, wrong_drive=message)
-    if other and record.state is State.CLEAN:
+    elif claim and not drive.present:
+        message = identity.misplaced(address, drive, None)
+    marked = drive
+    if (other, message) != (slot.other_claim, slot.wrong_drive):
+        slot = replace(slot, other_claim=other, wrong_drive=message)
+        marked = replace(drive, slot=slot)
+    if other and drive.state is State.CLEAN:
         # Without our guard, the server may have run on it.
-        marked = marked.moved(State.DIRTY, inspect=Inspect.FIRST)
-    if marked != record:
-        drives.put(marked, message if message != record.wrong_drive else None)
+        why = f"it was in the slot of server {other}"
+        marked = replace(lifecycle.distrusted(marked, why), inspect=Inspect.FIRST)
+    if marked is not drive:
+        drives.put(marked, message if message != drive.slot.wrong_drive else None)

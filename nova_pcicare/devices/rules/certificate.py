@@ -8,7 +8,7 @@ from typing import Any
 
 from nova_pcicare.cleaners.base import Device
 from nova_pcicare.cleaners.chain import Outcome
-from nova_pcicare.devices.rules.record import Record
+from nova_pcicare.devices.rules.drive import Drive
 from nova_pcicare.devices.rules.settings import Settings
 from nova_pcicare.hardware import pci_vendors
 
@@ -35,13 +35,13 @@ def issue(
     settings: Settings,
     device: Device,
     kind: str | None,
-    record: Record,
+    drive: Drive,
     outcome: Outcome,
     duration: float,
 ) -> dict[str, Any]:
-    """Describe the clean that took ``record`` out of the cleaning state."""
-    report, server = outcome.report, record.server_uuid
-    serial = report.serial or record.serial
+    """Describe the clean that took ``drive`` out of the cleaning state."""
+    report, server = outcome.report, drive.server_uuid
+    serial = report.serial or drive.serial
     return {
         "host": settings.host,
         "address": device.address,
@@ -52,17 +52,17 @@ def issue(
         "serial": serial or None,
         "firmware": report.firmware,
         "capacity_bytes": report.capacity_bytes,
-        "cleaner": record.cleaner,
+        "cleaner": drive.slot.cleaner,
         "method": report.method,
         "level": report.level,
         "verification": report.verification,
-        "started_at": timestamp(record.since),
-        "finished_at": timestamp(record.since + duration),
+        "started_at": timestamp(drive.since),
+        "finished_at": timestamp(drive.since + duration),
         "duration_seconds": round(duration, 3),
-        "attempt": record.attempts + 1,
+        "attempt": drive.attempt.failures + 1,
         "server_uuid": server,
-        "project_id": record.project_id,
-        "cause": record.cause.value if record.cause else None,
+        "project_id": drive.project_id,
+        "cause": drive.cause.value if drive.cause else None,
         "unfit_reason": report.unfit_reason,
         "output": report.output,
         "resource_class": device.resource_class or None,

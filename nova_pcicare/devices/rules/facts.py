@@ -76,6 +76,8 @@ class Server:
     project_id: str | None = None
     #: Deleted, or unknown to nova.
     gone: bool = False
+    #: This cell has no row of it: it was archived, or has moved to another cell.
+    vanished: bool = False
     lives_here: bool = False
     #: Its build succeeded, on whichever host.
     launched: bool = False
@@ -98,6 +100,10 @@ class Facts(Protocol):
     unidentified: bool
     #: Why the last such probe failed, if the host was at fault.
     probe_fault: HostFault | None
+    #: Some reader can give the device's write counters.
+    counts_writes: bool
+    #: Its server's build ended before a guest could write anything.
+    guest_never_ran: bool
     paused: bool
     delay_served: float
     retry_in: float

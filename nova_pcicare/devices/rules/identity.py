@@ -5,9 +5,12 @@ from __future__ import annotations
 import collections
 from collections.abc import Mapping
 import dataclasses
+from dataclasses import replace
 import enum
+import time
 
-from nova_pcicare.devices.rules.record import Drives, Record
+from nova_pcicare.devices.rules import lifecycle
+from nova_pcicare.devices.rules.drive import Drive, Drives, Sighting
 from nova_pcicare.devices.rules.states import State
 
 
@@ -29,18 +32,18 @@ class Reading:
     #: A probe could tell no more.
     final: bool = True
 
-    def pins(self, record: Record) -> bool:
+    def pins(self, drive: Drive) -> bool:
         """Has the hardware stayed as it was when that drive was identified?"""
-        return self.insertion is not None and self.insertion == record.insertion
+        return self.insertion is not None and self.insertion == drive.sighting.insertion
 
-    def match(self, record: Record) -> Match:
+    def match(self, drive: Drive) -> Match:
         if not self.present:
             return Match.OTHER
-        if self.serial is not None and record.serial is not None:
-            return Match.SAME if self.serial == record.serial else Match.OTHER
-        if self.pins(record) or not (self.identifiable or record.identified):
+        if self.serial is not None and drive.serial is not None:
+            return Match.SAME if self.serial == drive.serial else Match.OTHER
+        if self.pins(drive) or not (self.identifiable or drive.sighting.identified):
             return Match.SAME
-        nothing_to_compare = self.final and self.serial == record.serial
+        nothing_to_compare = self.final and self.serial == drive.serial
         return Match.SAME if nothing_to_compare else Match.UNKNOWN
 
 
@@ -53,24 +56,24 @@ class Changes:
 
 
 def follow(drives: Drives, readings: Mapping[str, Reading]) -> Changes:
-    """Put each drive's record at the address where it was read.
+    """Put each drive at the address where it was read.
 
-    ``readings`` has every slot that nova lists, and each of those has a record.
+    ``readings`` has every slot that nova lists, and each of those has a drive.
     """
     changes = Changes()
-    records = drives.in_slots.copy()
+    in_slots = drives.in_slots.copy()
     surprises = {
         address: reading.serial
         for address, reading in readings.items()
-        if reading.serial not in (None, records[address].serial)
+        if reading.serial not in (None, in_slots[address].serial)
     }
-    for record in records.values():
-        reading = readings.get(record.address, Reading(present=False))
-        replaced = record.address in surprises and record.serial is not None
-        elsewhere = record.serial is not None and record.serial in surprises.values()
-        if replaced or (elsewhere and reading.match(record) is not Match.SAME):
-            _depart(drives, record, keep_slot=record.address in readings)
-            changes.vacated.add(record.address)
+    for address, drive in in_slots.items() if surprises else ():
+        reading = readings.get(address, Reading(present=False))
+        replaced = address in surprises and drive.serial is not None
+        elsewhere = drive.serial is not None and drive.serial in surprises.values()
+        if replaced or (elsewhere and reading.match(drive) is not Match.SAME):
+            _depart(drives, drive, keep_slot=address in readings)
+            changes.vacated.add(address)
     for address in sorted(surprises):
         if _arrive(drives, address, readings[address]):
             changes.vacated.discard(address)
@@ -79,13 +82,19 @@ def follow(drives: Drives, readings: Mapping[str, Reading]) -> Changes:
     return changes
 
 
-def _depart(drives: Drives, record: Record, keep_slot: bool) -> None:
+def is_anonymous(drive: Drive) -> bool:
+    """Is nothing known of the drive itself?"""
+    return drive.serial is None and drive.server_uuid is None
+
+
+def _depart(drives: Drives, drive: Drive, keep_slot: bool) -> None:
     if keep_slot:
-        drives.put(record.without_drive())
+        drives.put(Drive(drive.slot, since=time.time(), present=drive.present))
     else:
-        del drives.in_slots[record.address]
-    gone = record.changed(other_claim=None, wrong_drive=None, waiting_for=None)
-    drives.update(gone, f"{record.name} has left this address")
+        del drives.in_slots[drive.address]
+    slot = replace(drive.slot, other_claim=None, wrong_drive=None)
+    gone = replace(drive, slot=slot, waiting_for=None)
+    drives.update(gone, f"{drive.name} has left this address")
 
 
 def _arrive(drives: Drives, address: str, reading: Reading) -> bool:
@@ -96,15 +105,21 @@ def _arrive(drives: Drives, address: str, reading: Reading) -> bool:
         # One that left this slot before its serial number could be read.
         known = [d for d in away if d.serial is None and d.address == address]
     if not known or (reading.pins(in_slot) and in_slot.state is State.IN_USE):
-        drives.put(in_slot.changed(serial=reading.serial))
+        drives.put(replace(in_slot, serial=reading.serial))
         return False
     drive = min(known, key=lambda d: address not in (d.address, d.claimed_at))
-    if not in_slot.anonymous:
+    if not is_anonymous(in_slot):
         _depart(drives, in_slot, keep_slot=True)
     note = f"drive {reading.serial}, last seen at {drive.address}, is now here"
-    drive = drive.in_slot_of(in_slot).changed(serial=reading.serial, replacing=None)
-    if in_slot.hold_requested and not drive.hold_requested:
-        drive = drive.moved(drive.state, hold=in_slot.hold, hold_requested=True)
+    drive = replace(
+        drive,
+        slot=in_slot.slot,
+        present=in_slot.present,
+        serial=reading.serial,
+        orders=replace(drive.orders, replacing=None),
+    )
+    if in_slot.hold and in_slot.hold.requested and not drive.held_on_request:
+        drive = lifecycle.held(drive, in_slot.hold)
     del drives.departed[drive.drive_id]
     drives.put(drive, note)
     return True
@@ -114,30 +129,32 @@ def _pin_or_doubt(
     drives: Drives, readings: Mapping[str, Reading], changes: Changes
 ) -> None:
     confusable = _confusable_serials(drives, readings, changes)
-    for address, record in drives.in_slots.copy().items():
-        reading = readings.get(address)
+    for address, drive in drives.in_slots.copy().items():
+        reading, old = readings.get(address), drive.sighting
         if reading is None or not reading.present:
             continue
-        match, doubt = reading.match(record), None
-        if record.serial in confusable and not reading.pins(record):
+        match, doubt = reading.match(drive), None
+        if drive.serial in confusable and not reading.pins(drive):
             doubt = "several drives have its serial number"
-        elif match is Match.UNKNOWN and record.state is not State.UNMANAGED:
+        elif match is Match.UNKNOWN and not _is_first_sight(drive):
             doubt = "its serial number cannot be read"
         if doubt is None:
-            new = record.changed(
-                insertion=reading.insertion,
-                identified=reading.identifiable and record.serial is not None,
-                doubt=None,
-                doubted_insertion=None,
-            )
+            identified = reading.identifiable and drive.serial is not None
+            new = Sighting(reading.insertion, identified, settled_in=old.settled_in)
         elif reading.final:
-            new = record.changed(
-                doubt=in_doubt(record, doubt), doubted_insertion=reading.insertion
-            )
+            doubt = in_doubt(drive, doubt)
+            new = replace(old, doubt=doubt, doubted_in=reading.insertion)
         else:
             continue
-        if new != record:
-            drives.put(new, new.doubt if new.doubt != record.doubt else None)
+        if new != old:
+            note = new.doubt if new.doubt != old.doubt else None
+            drives.put(replace(drive, sighting=new), note)
+
+
+def _is_first_sight(drive: Drive) -> bool:
+    """One that is found under a guest cannot be read, but a change of it must show."""
+    unseen = drive.serial is None and drive.sighting.insertion is None
+    return drive.state is State.UNMANAGED or (unseen and drive.state is State.IN_USE)
 
 
 def _confusable_serials(
@@ -147,10 +164,10 @@ def _confusable_serials(
     unsure = collections.defaultdict(list)
     in_slots = drives.in_slots.copy()
     for drive in drives.all():
-        in_slot = in_slots.get(drive.address) == drive
+        in_slot = in_slots.get(drive.address) is drive
         reading = readings.get(drive.address) if in_slot else None
         if reading and reading.present:
-            first_read = drive.insertion is None and not drive.doubt
+            first_read = drive.sighting.insertion is None and not drive.sighting.doubt
             new_here = (
                 drive.state is State.UNMANAGED or drive.address in changes.arrived
             )
@@ -167,15 +184,15 @@ def _confusable_serials(
     }
 
 
-def in_doubt(record: Record, why: str) -> str:
+def in_doubt(drive: Drive, why: str) -> str:
     return (
-        f"slot {record.address} should hold {record.name}, but {why} and the hardware "
+        f"slot {drive.address} should hold {drive.name}, but {why} and the hardware "
         "may have changed. Check the slot, and run 'nova-pcicare device confirm "
-        f"{record.address}'"
+        f"{drive.address}'"
     )
 
 
-def misplaced(address: str, expected: Record | None, now_at: str | None) -> str:
+def misplaced(address: str, expected: Drive | None, now_at: str | None) -> str:
     """Say which drive a slot's server needs, where that is, and the cures."""
     name = expected.name if expected else "the drive of its server"
     where = f"now in {now_at}" if now_at else "not found on this host"

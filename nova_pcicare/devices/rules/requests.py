@@ -1,211 +1,203 @@
-"""What operators can ask for. Each request only changes a record.
+"""What operators can ask for. Each request only changes what the ledger says.
 
-The reconciler acts on it later, under the same rules as on any other.
+The reconciler acts on it later, under the same rules as on anything else.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-import time
+import dataclasses
 
 from nova_pcicare import errors
-from nova_pcicare.devices.rules import qualification, reservations
-from nova_pcicare.devices.rules.decision import Become
-from nova_pcicare.devices.rules.record import Inspect, Record
+from nova_pcicare.devices.rules import gaps, lifecycle, qualification, reservations
+from nova_pcicare.devices.rules import give_back as giving_back
+from nova_pcicare.devices.rules.contents import Exposure, Gap, ServerData
+from nova_pcicare.devices.rules.drive import (
+    Become,
+    Drive,
+    Hold,
+    Inspect,
+    Retirement,
+    Sighting,
+)
 from nova_pcicare.devices.rules.states import State
 
 MAX_REASON = 500
 #: Of a working drive, and then those of one that has left.
 WITHDRAWN = "withdrawn"
 FATES = (WITHDRAWN, "destroyed", "returned", "lost", "moved")
-LONGEST_GIVE_BACK = 90 * 86400
 
 
 class RequestRefused(errors.PciCareError):
     pass
 
 
-def hold(record: Record, reason: str) -> Become:
-    _check_managed(record)
-    return reservations.hold(record, checked_reason(reason), requested=True)
+def hold(drive: Drive, reason: str) -> Become:
+    _check_managed(drive)
+    return reservations.hold(drive, Hold(checked_reason(reason), requested=True))
 
 
-def release(record: Record, trust: str | None = None) -> Become:
+def release(drive: Drive, trust: str | None = None) -> Become:
     """End a hold or a quarantine, or drop the claim of a failed migration."""
-    _check_managed(record)
+    _check_managed(drive)
     if trust is not None:
-        return _trust(record, checked_reason(trust))
-    if record.retired and not record.hold and record.state is not State.QUARANTINED:
-        back = record.changed(retired=None, written_off=False, waiting_for=None)
+        return _trust(drive, checked_reason(trust))
+    if drive.state in (State.HELD, State.QUARANTINED):
+        return Become(lifecycle.released(drive), "released, to be cleaned")
+    if drive.hold:
+        return Become(dataclasses.replace(drive, hold=None), "its hold was lifted")
+    if drive.retirement:
+        back = dataclasses.replace(drive, retirement=None, waiting_for=None)
         return Become(back, "its retirement was undone")
-    if record.state in (State.HELD, State.QUARANTINED):
-        return Become(_freed(record), "released, to be cleaned")
-    if record.hold:
-        lifted = record.changed(hold=None, hold_requested=False)
-        return Become(lifted, "its hold was lifted")
-    if record.failed_migration:
-        note = f"released from failed migration {record.failed_migration}"
-        return Become(record.changed(drop_claim=True, skip_delay=True), note)
+    if migration := drive.obstacle.failed_migration:
+        orders = dataclasses.replace(drive.orders, drop_claim=True, skip_delay=True)
+        note = f"released from failed migration {migration}"
+        return Become(dataclasses.replace(drive, orders=orders), note)
     raise RequestRefused(
-        f"Device {record.address} is {record.state.value}, with no hold, quarantine "
+        f"Device {drive.address} is {drive.state.value}, with no hold, quarantine "
         "or failed migration to release it from. 'nova-pcicare device show' says "
         "what it waits for."
     )
 
 
-def clean(record: Record) -> Become:
+def clean(drive: Drive) -> Become:
     """Clean a device without delay, or once more."""
-    _check_managed(record)
-    if record.state is State.CLEANING:
-        return Become(record, "a clean was requested while one was running")
-    if record.state in (State.CLEAN, State.DIRTY):
-        dropped = dict.fromkeys(("failure", "host_fault", "trust", "given_back"))
-        due = record.moved(State.DIRTY, skip_delay=True, **dropped)
+    _check_managed(drive)
+    if drive.state is State.CLEANING:
+        return Become(drive, "a clean was requested while one was running")
+    if drive.state in (State.CLEAN, State.DIRTY):
+        due = _freed(drive, replacing=drive.orders.replacing)
+        attempt = dataclasses.replace(due.attempt, failures=drive.attempt.failures)
+        due = dataclasses.replace(due, attempt=attempt)
         return Become(due, "a clean was requested")
-    if record.state is State.IN_USE:
+    if drive.state is State.IN_USE:
         raise RequestRefused(
-            f"Device {record.address} is in use by server {record.server_uuid}. "
+            f"Device {drive.address} is in use by server {drive.server_uuid}. "
             "It will be cleaned when that server and its libvirt domain are gone."
         )
     raise RequestRefused(
-        f"Device {record.address} is {record.state.value}: "
-        f"{record.hold or record.failure}. To have it erased, run "
-        f"'nova-pcicare device release {record.address}'."
+        f"Device {drive.address} is {drive.state.value}: "
+        f"{drive.hold.reason if drive.hold else drive.attempt.failure}. To have it "
+        f"erased, run 'nova-pcicare device release {drive.address}'."
     )
 
 
-def give_back(record: Record, seconds: int) -> Become:
-    """Keep a released drive, unerased, for the next server of its last project."""
-    _check_managed(record)
-    address = record.address
-    if not 0 < seconds <= LONGEST_GIVE_BACK:
-        raise RequestRefused(f"Give --for a time of up to {LONGEST_GIVE_BACK} seconds.")
-    if record.state not in (State.DIRTY, State.HELD) or record.retired:
-        raise RequestRefused(
-            f"Device {address} is {record.status}. Only a dirty or held drive that is "
-            "not being retired can be given back."
-        )
-    if not (record.intact and record.project_id):
-        raise RequestRefused(
-            f"Device {address} is not known to hold just what its last server left: "
-            "an erase began, or it was out of the ledger's sight. Run 'nova-pcicare "
-            f"device hold {address}', and copy any data off on the host."
-        )
-    if not record.present or record.doubt or record.other_claim:
-        raise RequestRefused(
-            f"Device {address} must be in its slot and identified. See 'nova-pcicare "
-            f"device show {address}'."
-        )
-    kept = _freed(record).changed(
-        given_back=seconds, since=time.time(), delay_served=0, trust=None
-    )
-    note = f"given back to project {record.project_id}, for up to {seconds} s"
-    return Become(kept, note)
+def give_back(drive: Drive, seconds: int) -> Become:
+    _check_managed(drive)
+    if why := giving_back.objection(drive, seconds):
+        raise RequestRefused(why)
+    return giving_back.begun(drive, seconds)
 
 
-def retire(record: Record, fate: str | None) -> Become:
+def retire(drive: Drive, fate: str | None) -> Become:
     """Account for a drive that has left, or withdraw one after a last erase."""
     if fate not in (None, *FATES):
         raise RequestRefused(f"Give --as one of: {', '.join(FATES)}.")
-    if not record.present:
-        if fate in (None, WITHDRAWN):
+    if not drive.present:
+        if fate is None or fate == WITHDRAWN:
             raise RequestRefused(
-                f"{record.name.capitalize()} has left {record.address}. Say what "
+                f"{drive.name.capitalize()} has left {drive.address}. Say what "
                 f"became of it, with --as one of: {', '.join(FATES[1:])}."
             )
-        dirty = record.state is not State.CLEAN
-        gone = record.changed(retired=fate, written_off=dirty)
+        dirty = drive.may_have_data
+        gone = dataclasses.replace(drive, retirement=Retirement(fate, dirty))
         return Become(gone, f"retired as {fate}" + ", NOT erased" * dirty)
-    _check_managed(record)
+    _check_managed(drive)
     if fate in ("lost", "moved"):
         raise RequestRefused(
-            f"Device {record.address} is in its slot, so it is not {fate}. Name a "
+            f"Device {drive.address} is in its slot, so it is not {fate}. Name a "
             "drive that has left by its serial number, or leave out --as."
         )
     fate = fate or WITHDRAWN
-    if record.retired:
-        return Become(record.changed(retired=fate), f"retired as {fate}")
-    if record.state is State.IN_USE:
+    retired = dataclasses.replace(drive, retirement=Retirement(fate), give_back=None)
+    if drive.retirement:
+        return Become(retired, f"retired as {fate}")
+    if drive.state is State.IN_USE:
         note = f"to be retired as {fate}, once its server has left and it is erased"
-        return Become(record.changed(retired=fate, given_back=None), note)
-    due = record if record.state is State.CLEANING else _freed(record)
-    note = f"to be retired as {fate}, after a last erase"
-    return Become(due.changed(retired=fate, trust=None, replacing=None), note)
-
-
-def relearn(record: Record) -> Become:
-    _check_managed(record)
-    if record.state not in (State.CLEAN, State.HELD, State.QUARANTINED):
+        return Become(retired, note)
+    if drive.hold and drive.hold.requested:
         raise RequestRefused(
-            f"Device {record.address} is {record.state.value}, so its layout may be "
+            f"Retiring would erase {drive.name} in {drive.address}, which is on hold: "
+            f"{drive.hold.reason}. If its data may go, run 'nova-pcicare device "
+            "release' first."
+        )
+    if drive.state is State.CLEANING:
+        orders = dataclasses.replace(drive.orders, replacing=None)
+        due = dataclasses.replace(retired, orders=orders)
+    else:
+        due = _freed(retired)
+    return Become(due, f"to be retired as {fate}, after a last erase")
+
+
+def relearn(drive: Drive) -> Become:
+    _check_managed(drive)
+    if drive.state not in (State.CLEAN, State.HELD, State.QUARANTINED):
+        raise RequestRefused(
+            f"Device {drive.address} is {drive.state.value}, so its layout may be "
             "a tenant's. Once it is clean, hold it, set it up and run relearn again."
         )
-    if qualification.is_pending(record):
+    if qualification.is_pending(drive):
         raise RequestRefused(
-            f"Device {record.address} is being qualified, so its layout is not its "
+            f"Device {drive.address} is being qualified, so its layout is not its "
             "own. Run relearn when that has ended."
         )
-    if record.state is State.QUARANTINED and record.inspect is Inspect.FIRST:
+    if drive.state is not State.HELD and drive.inspect is Inspect.FIRST:
         raise RequestRefused(
-            f"Device {record.address} has not been searched for data yet. Release it "
-            "to have that tried again."
+            f"Device {drive.address} has not been searched for data yet. Wait for "
+            "that, or release it from its quarantine to have that tried again."
         )
-    reason = record.failure if record.state is State.QUARANTINED else None
-    asked = record.changed(inspect=Inspect.LAYOUT, failure=reason)
+    if drive.state is not State.QUARANTINED:
+        drive = lifecycle.with_failure(drive, None)
+    asked = dataclasses.replace(drive, inspect=Inspect.LAYOUT)
     return Become(asked, "a new baseline was requested")
 
 
-def require_qualifiable(record: Record) -> None:
-    _check_managed(record)
-    address = record.address
-    if not record.hold or record.state not in (State.HELD, State.QUARANTINED):
+def qualify(
+    drive: Drive, serial: str, methods: Sequence[str], recreate: bool
+) -> Become:
+    """``serial`` is the operator's confirmation that this drive's data may go."""
+    _check_managed(drive)
+    address = drive.address
+    if not drive.hold or drive.state not in (State.HELD, State.QUARANTINED):
         raise RequestRefused(
-            f"Device {address} is {record.state.value}. Only a held drive without a "
+            f"Device {address} is {drive.state.value}. Only a held drive without a "
             f"server can be qualified: run 'nova-pcicare device hold {address}'."
         )
-    if not record.serial or record.doubt or record.other_claim or not record.present:
+    unsure = drive.sighting.doubt or drive.slot.other_claim or not drive.present
+    if not drive.serial or unsure:
         raise RequestRefused(
             f"Device {address} must be an NVMe drive that is in its slot, and known by "
             f"its serial number. See 'nova-pcicare device show {address}'."
         )
-
-
-def qualify(
-    record: Record, serial: str, methods: Sequence[str], recreate: bool
-) -> Become:
-    """``serial`` is the operator's confirmation that this drive's data may go."""
-    require_qualifiable(record)
-    if serial.strip().casefold() != (record.serial or "").strip().casefold():
+    if serial.strip().casefold() != drive.serial.strip().casefold():
         raise RequestRefused(
-            f"That is not the serial number of {record.address}, which has "
-            f"{record.name}. Nothing was done."
+            f"That is not the serial number of {address}, which has "
+            f"{drive.name}. Nothing was done."
         )
-    # A quarantined drive that is held as well stays reserved by its hold.
-    held = record.moved(State.DIRTY, attempts=0)
-    asked = qualification.asked(held, methods, recreate)
+    asked = qualification.asked(drive, methods, recreate)
     return Become(asked, "a qualification, which destroys its data, was requested")
 
 
-def replace(record: Record, trust: str | None = None) -> Become:
+def replace(drive: Drive, trust: str | None = None) -> Become:
     """Give the server that claims a slot the drive that is now in it."""
-    _check_managed(record)
-    address, server = record.address, record.other_claim
-    if not record.present:
+    _check_managed(drive)
+    address, server = drive.address, drive.slot.other_claim
+    if not drive.present:
         raise RequestRefused(f"Slot {address} is empty. Put a drive in it first.")
     if server is None:
         raise RequestRefused(
             f"No server is missing its drive in slot {address}. If you have just "
             "changed its drive, wait a few seconds for nova-compute to detect it."
         )
-    if record.state is State.IN_USE:
+    if drive.state is State.IN_USE:
         raise RequestRefused(
-            f"Slot {address} has {record.name} in it, with the data of server "
-            f"{record.server_uuid}. Put it back in {record.claimed_at}, and another "
+            f"Slot {address} has {drive.name} in it, with the data of server "
+            f"{drive.server_uuid}. Put it back in {drive.claimed_at}, and another "
             "drive here."
         )
-    if record.hold_requested or record.retired or qualification.is_erasing(record):
+    if drive.held_on_request or drive.retirement or qualification.is_erasing(drive):
         raise RequestRefused(
-            f"Slot {address} has {record.name} in it, which is {record.status}. "
+            f"Slot {address} has {drive.name} in it, which is {drive.status}. "
             f"See 'nova-pcicare device show {address}'."
         )
     note = f"to replace the drive of server {server}, "
@@ -214,67 +206,67 @@ def replace(record: Record, trust: str | None = None) -> Become:
     else:
         trust = checked_reason(trust)
         note += f"without an erase: {trust}"
-    return Become(_freed(record).changed(replacing=server, trust=trust), note)
+    return Become(_freed(drive, trust, replacing=server), note)
 
 
-def confirm(record: Record, reason: str) -> Become:
-    """Take the operator's word that the drive in a slot is the one on record."""
-    if not record.doubt:
-        raise RequestRefused(
-            f"The drive in slot {record.address} needs no confirmation. "
-            "'nova-pcicare device show' says what it waits for."
+def confirm(drive: Drive, reason: str) -> Become:
+    """Take the operator's word for which drive it is, or else for what is on it."""
+    reason, seen, tenant = checked_reason(reason), drive.sighting, drive.contents.tenant
+    if seen.doubt:
+        confirmed = dataclasses.replace(
+            drive,
+            waiting_for=None,
+            sighting=Sighting(seen.doubted_in),
+            # With no insertion to tie it to, only its address identifies it.
+            serial=drive.serial if seen.doubted_in else None,
         )
-    confirmed = record.changed(
-        doubt=None,
-        waiting_for=None,
-        insertion=record.doubted_insertion,
-        # With no insertion to tie it to, only its address identifies it.
-        serial=record.serial if record.doubted_insertion else None,
-        identified=False,
+        # A wrong word must not give away a tenant's data.
+        gap = Gap(Exposure.UNWATCHED, "only an operator's word identifies it")
+        note = f"confirmed to be {drive.name}: {reason}"
+        return Become(gaps.opened(confirmed, gap), note)
+    if tenant and gaps.unconfirmed(drive):
+        theirs = dataclasses.replace(
+            drive, contents=ServerData(tenant), inspect=None, waiting_for=None
+        )
+        return Become(theirs, f"confirmed for server {tenant.server_uuid}: {reason}")
+    raise RequestRefused(
+        f"The drive in slot {drive.address} needs no confirmation. "
+        "'nova-pcicare device show' says what it waits for."
     )
-    if record.state is State.CLEAN:
-        # Looking costs little, and a wrong word would give away a tenant's data.
-        confirmed = confirmed.moved(State.DIRTY, inspect=Inspect.FIRST)
-    return Become(confirmed, f"confirmed to be {record.name}: {checked_reason(reason)}")
 
 
-def _trust(record: Record, reason: str) -> Become:
-    if record.state not in (State.HELD, State.QUARANTINED, State.DIRTY):
+def _trust(drive: Drive, reason: str) -> Become:
+    if drive.state not in (State.HELD, State.QUARANTINED, State.DIRTY):
         raise RequestRefused(
-            f"Device {record.address} is {record.state.value}. Only a held, "
+            f"Device {drive.address} is {drive.state.value}. Only a held, "
             "quarantined or dirty device can be trusted without a clean."
         )
-    if record.retired:
+    if drive.retirement:
         raise RequestRefused(
-            f"Device {record.address} is being retired, which needs an erase. Release "
+            f"Device {drive.address} is being retired, which needs an erase. Release "
             "it without --trust."
         )
-    if qualification.is_pending(record):
+    if qualification.is_pending(drive):
         raise RequestRefused(
-            f"Device {record.address} is being qualified, and may be half erased. "
+            f"Device {drive.address} is being qualified, and may be half erased. "
             "Release it without --trust, or wait for that to end."
         )
-    trusted = _freed(record).changed(trust=reason)
+    trusted = _freed(drive, reason, drive.orders.replacing)
     return Become(trusted, f"released, to be trusted without a clean: {reason}")
 
 
-def _freed(record: Record) -> Record:
-    return record.moved(
-        State.DIRTY,
-        hold=None,
-        hold_requested=False,
-        attempts=0,
-        failure=None,
-        host_fault=None,
-        skip_delay=True,
-        given_back=None,
-    )
+def _freed(
+    drive: Drive, trust: str | None = None, replacing: str | None = None
+) -> Drive:
+    freed = lifecycle.released(drive)
+    orders = dataclasses.replace(freed.orders, trust=trust, replacing=replacing)
+    return dataclasses.replace(freed, orders=orders)
 
 
-def _check_managed(record: Record) -> None:
-    if record.state is State.UNMANAGED:
+def _check_managed(drive: Drive) -> None:
+    if drive.state is State.UNMANAGED:
         raise RequestRefused(
-            f"Device {record.address} is unmanaged. Configure a cleaner that "
+            f"Device {drive.address} is unmanaged. Configure a cleaner that "
             "supports it, with [pcicare] cleaners or cleaner_command."
         )
 

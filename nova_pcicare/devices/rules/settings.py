@@ -10,7 +10,7 @@ from oslo_config import cfg
 
 from nova_pcicare import errors
 from nova_pcicare.conf.choices import choice
-from nova_pcicare.devices.rules.record import Record
+from nova_pcicare.devices.rules.drive import Drive
 from nova_pcicare.devices.rules.states import Cause, State
 from nova_pcicare.hardware import writer_lock
 
@@ -18,6 +18,13 @@ LONGEST_RETRY_WAIT = 3600
 #: A host's fault is mended for all its drives at once, and nobody tells us when.
 LONGEST_WAIT_FOR_HOST = 60
 LONGEST_ERASE_DELAY = 3650 * 86400
+#: What a cause has that ``erase_delay`` does not name.
+DEFAULT_DELAYS = {
+    Cause.DELETE: 0,
+    Cause.MOVE: 0,
+    Cause.SHELVE: 0,
+    Cause.EVACUATE: 86400,
+}
 #: What on an unknown drive has it held.
 HOLD_UNKNOWN = ("any-data", "signature", "never")
 
@@ -75,16 +82,18 @@ class Settings:
     def lock_path(self, address: str) -> pathlib.Path:
         return writer_lock.path_for(self.state_dir, self.host, address)
 
-    def delay_for(self, record: Record) -> int:
-        by_cause = self.erase_delay.get(record.cause, 0) if record.cause else 0
-        return record.given_back or by_cause
+    def delay_for(self, drive: Drive) -> int:
+        if drive.give_back:
+            return drive.give_back.seconds
+        longest = max(self.erase_delay.values())
+        return self.erase_delay.get(drive.cause, longest) if drive.cause else 0
 
-    def delay_left(self, record: Record) -> float:
+    def delay_left(self, drive: Drive) -> float:
         """Seconds for which a dirty drive's data is still kept, as last saved."""
-        skipped = record.skip_delay and not record.given_back
-        if record.state is not State.DIRTY or skipped:
+        skipped = drive.orders.skip_delay and not drive.give_back
+        if drive.state is not State.DIRTY or skipped:
             return 0
-        return max(self.delay_for(record) - record.delay_served, 0)
+        return max(self.delay_for(drive) - drive.delay_served, 0)
 
     def retry_wait(self, failures: int) -> float:
         doublings = min(failures - 1, 32)
@@ -97,7 +106,9 @@ def parse_erase_delay(pairs: Iterable[str]) -> dict[Cause, int]:
         name, _, seconds = pair.replace("=", ":").partition(":")
         try:
             cause, delay = Cause(name.strip().lower()), int(seconds)
-            if cause in delays or not 0 <= delay <= LONGEST_ERASE_DELAY:
+            if cause not in DEFAULT_DELAYS.keys() - delays:
+                raise ValueError
+            if not 0 <= delay <= LONGEST_ERASE_DELAY:
                 raise ValueError
         except ValueError:
             raise errors.SettingsError(
@@ -105,7 +116,7 @@ def parse_erase_delay(pairs: Iterable[str]) -> dict[Cause, int]:
                 f"cannot use {pair!r}",
                 "Write cause:seconds, such as evacuate:86400, with 0 to "
                 f"{LONGEST_ERASE_DELAY} seconds and each of "
-                f"{', '.join(cause.value for cause in Cause)} at most once",
+                f"{', '.join(cause.value for cause in DEFAULT_DELAYS)} at most once",
             ) from None
         delays[cause] = delay
-    return delays
+    return DEFAULT_DELAYS | delays

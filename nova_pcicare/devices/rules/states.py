@@ -1,4 +1,4 @@
-"""The states of a device, and the only moves between them."""
+"""The states of a device, and the causes of its release. The names are public."""
 
 import enum
 
@@ -27,20 +27,6 @@ class Cause(str, enum.Enum):
     MOVE = "move"
     SHELVE = "shelve"
     EVACUATE = "evacuate"
-
-
-# Any state may also become IN_USE, because a guest that we find on a device is
-# a fact, and UNMANAGED, because a cleaner can be configured away.
-_NEXT = {
-    State.CLEAN: {State.DIRTY, State.HELD, State.QUARANTINED},
-    State.IN_USE: {State.DIRTY, State.HELD},
-    State.DIRTY: {State.CLEANING, State.HELD, State.QUARANTINED, State.CLEAN},
-    State.CLEANING: {State.CLEAN, State.DIRTY, State.HELD, State.QUARANTINED},
-    State.HELD: {State.DIRTY},
-    State.QUARANTINED: {State.DIRTY, State.HELD},
-    State.UNMANAGED: {State.CLEAN, State.DIRTY, State.HELD},
-}
-
-
-def may_follow(before: State, after: State) -> bool:
-    return after in _NEXT[before] | {before, State.IN_USE, State.UNMANAGED}
+    #: These two have no delay of their own, and get the longest.
+    REPLACE = "replace"
+    UNKNOWN = "unknown"

@@ -77,6 +77,8 @@ class Tenancy:
             return f"retired with the data on it: {self.departure.get('fate')}"
         if self.erase and self.erase["host"] != self.first["host"]:
             return f"erased on {self.erase['host']}, as a drive of this serial number"
+        if self.erase and self.erase.get("unfit_reason"):
+            return f"quarantined after its erase: {self.erase['unfit_reason']}"
         reason = (self.trust or self.last).get("reason")
         return f"trusted: {reason}" if self.trust and self.erase else reason
 

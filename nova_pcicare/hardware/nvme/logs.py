@@ -51,6 +51,12 @@ class Health:
         )
 
 
+def write_counts(health: bytes) -> tuple[int, int]:
+    """Return Host Write Commands and Data Units Written."""
+    pages.require_size(health, pages.LOG_BYTES)
+    return pages.number(health, 80, 16), pages.number(health, 48, 16)
+
+
 def temperature_sensors(health: bytes) -> list[int]:
     """Return the sensors that a drive has. 0 is its composite temperature."""
     pages.require_size(health, pages.LOG_BYTES)

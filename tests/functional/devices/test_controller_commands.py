@@ -2,7 +2,6 @@
 
 import json
 
-from nova_pcicare.devices import traits
 from testbed.embedded import cloud, fleet
 
 IMPATIENT = ("--reply-timeout", "3")
@@ -230,17 +229,10 @@ class UnheardHostsTest(fleet.FleetCloud):
         self.wait_for(drive, "dirty", "paused")
         self.assert_kept(drive, server)
 
-    def test_an_earlier_release_gets_holds_in_place_of_a_pause(self):
-        (drive,) = self.add_host()
-        self.settle()
+    def test_a_pause_is_not_accepted_for_a_host_that_would_not_read_it(self):
+        self.add_host(driver=cloud.STOCK)
         self.take_down("host1")
-        earlier = self.traits(drive) - {traits.PAUSABLE}
-        self._set_provider_traits(self.provider(drive), sorted(earlier))
-
-        self.assertIn("held in placement", self.operate("pause", "--all-hosts"))
-
-        self.assertIn(traits.HOLD_REQUESTED, self.traits(drive))
-        self.assertEqual(0, self.reserved(drive))
+        self.assertIn("is down", self.operate("pause", "--all-hosts", status=1))
 
 
 def controller_states(rows):

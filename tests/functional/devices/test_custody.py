@@ -3,7 +3,7 @@
 import json
 from unittest import mock
 
-from testbed.embedded import cloud
+from testbed.embedded import cloud, drives
 
 SPARE_SLOT = "0000:81:07.0"
 LEAKED = "0d0e0a0d-0000-4000-8000-000000000001"
@@ -11,13 +11,14 @@ LEAKED = "0d0e0a0d-0000-4000-8000-000000000001"
 
 class Bays(cloud.Cloud):
     READABLE = True
+    READER = drives.CountingReader
     OPTIONS = {}
 
     def add_clean_host(self, count):
-        drives = self.add_host(drives=count)
-        for drive in drives if self.DRIVER == cloud.PLUGIN else ():
+        added = self.add_host(drives=count)
+        for drive in added if self.DRIVER == cloud.PLUGIN else ():
             self.assert_comes_back(drive)
-        return drives
+        return added
 
     def stopped_server(self):
         server = self.boot()
@@ -141,7 +142,7 @@ class MovedDrivesTest(Bays, cloud.JudgedCloud):
 
         self.act(server, "os-start", expect="ACTIVE")
 
-        self.wait_until(lambda: not self.record(one).wrong_drive, "the new order")
+        self.wait_until(lambda: not self.record(one).slot.wrong_drive, "the new order")
 
     def test_the_hosts_own_drive_in_a_deleted_servers_slot_is_held(self):
         self.add_clean_host(1)
@@ -169,7 +170,7 @@ class MovedDrivesTest(Bays, cloud.JudgedCloud):
         self.assertIn("not found on this host", self.refusal(server))
         new = self.backups()
         self.arrange({new: old.home})
-        self.wait_until(lambda: self.record(new).other_claim, "the new drive")
+        self.wait_until(lambda: self.record(new).slot.other_claim, "the new drive")
         new.is_replacement = True
 
         self.ask("replace", new)
@@ -208,7 +209,7 @@ class MovedDrivesTest(Bays, cloud.JudgedCloud):
         self.arrange({drive: None})
         self.wait_until(lambda: self.reserved(slot), "it to be withdrawn")
         self.arrange({drive: slot.address})
-        self.assert_comes_back(drive, erasures=2)
+        self.assert_comes_back(drive, erasures=1)  # by its seal
 
         blank = self.judge.spare("host1")
         self.arrange({drive: None, blank: slot.address})

@@ -110,7 +110,7 @@ class HandoverTest(cloud.Cloud):
         self.restart()
         hardware.update([pulled])
         self.restart()
-        self.assert_next_tenant_is_kept_off(drive)
+        self.assert_next_tenant_is_kept_off(drive, "held")
 
     def test_the_compute_service_deleted(self):
         (drive,) = self.add_host()
@@ -121,7 +121,7 @@ class HandoverTest(cloud.Cloud):
         self.start("host1")
         self.periodic()
         host_mapping.discover_hosts(self.cell_context(), by_service=True)
-        self.assert_next_tenant_is_kept_off(drive)
+        self.assert_next_tenant_is_kept_off(drive, "held")
 
     def test_the_resource_class_changed(self):
         (drive,) = self.add_host()
@@ -131,13 +131,15 @@ class HandoverTest(cloud.Cloud):
             self.restart()
         self.assert_next_tenant_is_kept_off(drive)
 
-    def assert_next_tenant_is_kept_off(self, drive):
+    def assert_next_tenant_is_kept_off(self, drive, state="dirty"):
+        """It is held if nova's records of its use went with its provider."""
         self.assertEqual(self.DRIVER == cloud.PLUGIN, bool(self.reserved(drive)))
         self.boot(expect=None)
         self.assert_only_stock_hands_over()
         if self.DRIVER == cloud.PLUGIN:
-            self.wait_for(drive, "dirty")
-            self.ask("clean", drive, "--wait")
+            self.wait_for(drive, state)
+            self.ask("release" if state == "held" else "clean", drive)
+            self.assert_comes_back(drive)
 
 
 class StaleRowTest(cloud.Cloud):

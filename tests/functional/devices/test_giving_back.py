@@ -2,6 +2,7 @@
 
 from unittest import mock
 
+from nova.scheduler import utils as scheduler_utils
 from nova.tests.functional.api import client
 
 from nova_pcicare.devices import traits
@@ -102,6 +103,42 @@ class GivingBackTest(GivenBack):
 
         self.assert_got_the_data(self.boot(), [drive])
 
+    def test_a_build_is_not_lost_to_an_update_of_placement_by_the_host(self):
+        self.add_host(drives=2)
+        self.give_back(kept := self.delete_by_mistake())
+
+        for updates in (99, 1):
+
+            def claim(*args, real=scheduler_utils.claim_resources, **kwargs):
+                if claims.call_count <= updates:  # noqa: B023
+                    self.periodic()
+                return real(*args, **kwargs)
+
+            with mock.patch.object(
+                scheduler_utils, "claim_resources", side_effect=claim
+            ) as claims:
+                server = self.boot()
+
+        self.assert_got_the_data(server, kept)
+
+    def test_a_server_gets_all_the_drives_of_one_deleted_server(self):
+        self.add_host(drives=5)
+        pairs = {}
+        for self.deleted in [self.boot(flavor=self.flavor(2)) for _ in range(2)]:
+            drives = self.drives_of(self.deleted)
+            self.delete(self.deleted)
+            for drive in drives:
+                self.wait_for(drive, "dirty")
+            self.give_back(drives)
+            pairs[frozenset(drives)] = self.deleted
+
+        self.boot()  # It is too small for either pair, and gets the clean drive.
+        for _ in range(2):
+            server = self.boot(flavor=self.flavor(2))
+            drives = frozenset(self.drives_of(server))
+            self.deleted = pairs.pop(drives)
+            self.assert_got_the_data(server, drives)
+
     def test_it_is_erased_after_the_limit(self):
         (drive,) = self.add_host()
         self.delete_by_mistake()
@@ -144,6 +181,21 @@ class WithoutHooksTest(GivenBack):
 
 
 class RefusedMovesTest(fleet.FleetCloud):
+    def test_a_drive_that_has_no_allocation_counts_too(self):
+        self.flags(group="pcicare", refuse_moves=["shelve"])
+        (drive,) = self.add_host()
+        server = self.boot()
+        url = f"/allocations/{server['id']}"
+        allocations = self.placement.get(url, version="1.28").body
+        del allocations["allocations"][self.provider(drive)]
+        self.placement.put(url, allocations, version="1.28")
+
+        error = self.assertRaises(
+            client.OpenStackApiException, self.act, server, "shelve"
+        )
+
+        self.assertEqual(403, error.response.status_code)
+
     def test_only_the_listed_moves_of_servers_with_such_devices_are_refused(self):
         self.flags(group="pcicare", refuse_moves=["Resize", "live_migrate", " shelve"])
         self.add_host(drives=2)

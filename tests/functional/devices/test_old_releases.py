@@ -12,7 +12,7 @@ load_tests = testscenarios.load_tests_apply_scenarios
 
 
 class OldCloud(cloud.JudgedCloud):
-    OPTIONS = {"clean_new_devices": False, "erase_delay": []}
+    OPTIONS = {"clean_new_devices": False, "erase_delay": ["evacuate:0"]}
 
     def setUp(self):
         if old_nova.HAS_ONE_TIME_USE:

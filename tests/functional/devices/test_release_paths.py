@@ -9,7 +9,7 @@ KINDS = [(kind, {"DEVICE_TYPE": f"type-{kind}"}) for kind in ("PCI", "PF")]
 
 
 class ReleaseTest(cloud.JudgedCloud):
-    OPTIONS = {"clean_new_devices": False, "erase_delay": []}
+    OPTIONS = {"clean_new_devices": False, "erase_delay": ["evacuate:0"]}
     scenarios = testscenarios.multiply_scenarios(PATHS, KINDS)
 
     def test_the_drive_comes_back_clean(self):

@@ -1,10 +1,11 @@
 """Never forgotten: a drive that leaves with data stays on the books."""
 
-from testbed.embedded import fleet
+from testbed.embedded import drives, fleet
 
 
 class RetiringTest(fleet.FleetCloud):
     READABLE = True
+    READER = drives.CountingReader
     OPTIONS = {"erase_delay": ["delete:3600"]}
 
     def setUp(self):

@@ -1,6 +1,7 @@
 """What tenants and monitoring are told of a drive's data."""
 
 import json
+import re
 from unittest import mock
 
 from nova import objects
@@ -129,7 +130,7 @@ class NotificationsTest(cloud.JudgedCloud):
             return [
                 (m["event_type"].removeprefix("pcicare.device."), m["payload"])
                 for m in sent
-                if m["event_type"].startswith("pcicare.") and "record" in m["payload"]
+                if re.fullmatch(r"pcicare\.device\.\w+", m["event_type"])
             ]
 
         self.wait_until(lambda: tuple(e for e, _ in payloads()) == events, payloads)

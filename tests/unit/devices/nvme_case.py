@@ -44,7 +44,7 @@ class NvmeHostTestCase(testtools.TestCase):
     def assert_offered(self, slot=None):
         slot = slot or self.slot
         record = self.record(slot)
-        found = record.state.value, record.failure, slot.provider.reserved
+        found = record.state.value, record.attempt.failure, slot.provider.reserved
         self.assertEqual(("clean", None, False), found)
 
     def assert_quarantined(self, words, slot=None):
@@ -52,4 +52,4 @@ class NvmeHostTestCase(testtools.TestCase):
         record = self.record(slot)
         found = record.state.value, slot.provider.reserved
         self.assertEqual(("quarantined", True), found)
-        self.assertIn(words, record.failure)
+        self.assertIn(words, record.attempt.failure)

@@ -1,18 +1,20 @@
 """Baselines, health and sizes, from a tenant's departure to the ledger."""
 
+import dataclasses
 import json
 
 from tests.unit.devices.nvme_case import SMALL, NvmeHostTestCase
 
 
-class BaselineTest(NvmeHostTestCase):
-    def update_firmware(self):
-        self.drive.firmware.slots[2] = "2.0"
-        self.drive.firmware.activate(2)
+def update_firmware(drive):
+    drive.firmware.slots[2] = "2.0"
+    drive.firmware.activate(2)
 
+
+class BaselineTest(NvmeHostTestCase):
     def test_an_operators_update_takes_one_command(self):
         self.start()
-        self.update_firmware()
+        update_firmware(self.drive)
         self.ask("relearn", "S0")
         self.host.run()
         self.host.tenancy(self.slot)
@@ -20,7 +22,7 @@ class BaselineTest(NvmeHostTestCase):
 
     def test_a_quarantine_for_firmware_outlasts_a_release_but_not_a_relearn(self):
         self.start()
-        self.update_firmware()
+        update_firmware(self.drive)
         self.host.tenancy(self.slot)
         self.assertEqual("unknown", self.host.certificate(self.slot)["level"])
         for command in ("release", "relearn"):
@@ -42,8 +44,9 @@ class BaselineTest(NvmeHostTestCase):
         self.start()
         older = {key: self.record().baseline[key] for key in ("version", "namespaces")}
         with self.host.reconciler.ledger.writing() as tables:
-            tables.put(tables.get(self.slot.address).changed(baseline=older))
-        self.update_firmware()
+            drive = tables.get(self.slot.address)
+            tables.put(dataclasses.replace(drive, baseline=older))
+        update_firmware(self.drive)
 
         self.host.tenancy(self.slot)
 
@@ -63,6 +66,46 @@ class BaselineTest(NvmeHostTestCase):
             self.ask("certificate", "S0", "--server", "first", "-f", "json")
         )
         self.assertEqual(7 * 512_000, proof["health"]["tenant_bytes_written"])
+
+
+class LeftWithDataTest(NvmeHostTestCase):
+    def listed_once_pulled(self, harm):
+        self.start()
+        self.host.use_and_leave(self.slot, "tenant")
+        harm()
+        self.host.run()
+        self.assertEqual("quarantined", self.record().status)
+        self.slot.plug(None)
+        self.host.run()
+        return self.record().unaccounted
+
+    def test_a_worn_drive_that_was_erased_is_not_listed(self):
+        self.assertFalse(
+            self.listed_once_pulled(lambda: setattr(self.drive, "wear", 150))
+        )
+
+    def test_an_erase_by_changed_firmware_is_not_taken_for_one(self):
+        self.assertTrue(self.listed_once_pulled(lambda: update_firmware(self.drive)))
+
+
+class SealTest(NvmeHostTestCase):
+    def reboot(self):
+        self.slot.plug(self.slot.drive)
+        self.host.start()
+        self.host.run()
+
+    def test_smart_counters_spare_a_clean_drive_its_erase_until_it_is_written(self):
+        self.start()
+        proof = self.host.certificate(self.slot)
+        self.reboot()
+        self.assert_offered()
+        self.assertEqual(proof, self.host.certificate(self.slot))
+
+        self.drive.write_commands += 1
+        self.reboot()
+
+        self.assert_offered()
+        self.assertNotEqual(proof, self.host.certificate(self.slot))
 
 
 class SizeTest(NvmeHostTestCase):

@@ -114,7 +114,7 @@ class CertificatesTest(audit_case.AuditTestCase):
         keys = self.command("certificate", "keys", *self.archive, "-f", "json")
         everything = self.command("audit", "export", *self.archive)
         said = self.verify(everything, keys=self.save("both", keys))
-        self.assertIn("fixed by a later signature: 3", said)
+        self.assertIn("fixed by a later signature: 4", said)
         self.verify(everything, status=3)
 
     def test_a_command_makes_no_key_that_the_service_could_not_read(self):

@@ -12,7 +12,7 @@ import testtools
 
 from nova_pcicare.cli import main
 from nova_pcicare.devices.commands import holding
-from nova_pcicare.devices.rules.states import State
+from nova_pcicare.devices.rules import lifecycle
 from nova_pcicare.hardware import writer_lock
 from testbed.model import world
 
@@ -116,7 +116,7 @@ class CommandsTest(testtools.TestCase):
         self.patch(holding, "STOP_TIMEOUT", 0)
         ledger = self.world.reconciler.ledger
         with ledger.writing() as tables:
-            tables.put(tables.get(ADDRESS).moved(State.DIRTY).moved(State.CLEANING))
+            tables.put(lifecycle.erase_begun(lifecycle.released(tables.get(ADDRESS))))
 
         # Under the service, and by a cleaner that has outlived it.
         for lock in (ledger.service_lock, self.world.settings.lock_path(ADDRESS)):

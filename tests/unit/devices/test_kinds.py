@@ -46,7 +46,10 @@ class KindsTest(NvmeHostTestCase):
         )
         self.assertEqual(
             [("command", "clean"), ("nvme", "clean"), ("nvme", "quarantined")],
-            [(one.cleaner, one.state.value) for one in map(self.record, self.slots)],
+            [
+                (one.slot.cleaner, one.state.value)
+                for one in map(self.record, self.slots)
+            ],
         )
 
     def test_steps_run_in_order_and_the_certificate_lists_them(self):

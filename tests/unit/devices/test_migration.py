@@ -1,4 +1,4 @@
-"""A ledger that the first release wrote opens whole."""
+"""The ledgers of earlier releases open whole."""
 
 import contextlib
 import json
@@ -10,15 +10,44 @@ import testtools
 
 from nova_pcicare.cleaners import writer_lock
 from nova_pcicare.devices import traits
-from nova_pcicare.devices.ledger import database, serialiser
-from nova_pcicare.devices.rules import facts
+from nova_pcicare.devices.ledger import database
+from nova_pcicare.devices.rules import facts, give_back, requests, signing
 from nova_pcicare.devices.rules.states import Cause, State
 from testbed.model import world
 
-DUMP = pathlib.Path(__file__).with_name("ledger-format-1.sql")
+#: Where each field of the flat record is now.
+FIELDS = """
+    address state since present waiting_for drive_id serial baseline traits pristine
+    claimed_at delay_served server_uuid project_id written_off
+    slot.cleaner slot.resource_class slot.provider_uuid slot.generation slot.offered
+    slot.shown slot.claimants slot.other_claim slot.wrong_drive
+    sighting.identified sighting.insertion sighting.doubt seal.fingerprint
+    obstacle.failed_migration obstacle.forecast contents.tenant.after_migration
+    attempt.failure attempt.host_fault attempt.checkpoint attempt.progress
+    orders.trust orders.skip_delay orders.drop_claim orders.replacing
+"""
+PATHS = {path.rpartition(".")[2]: path for path in FIELDS.split()} | {
+    "look": "inspect",
+    "cause": "cause",
+    "attempts": "attempt.failures",
+    "doubted_insertion": "sighting.doubted_in",
+    "hold": "hold.reason",
+    "hold_requested": "held_on_request",
+    "given_back": "give_back.seconds",
+    "retired": "retirement.fate",
+}
 
 
-class MigrationTest(testtools.TestCase):
+def value_at(path, drive):
+    found = drive
+    for name in path.split("."):
+        found = found and getattr(found, name)
+    return json.loads(json.dumps(found))
+
+
+class OldLedger(testtools.TestCase):
+    FORMAT = None
+
     def setUp(self):
         super().setUp()
         self.directory = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
@@ -31,13 +60,85 @@ class MigrationTest(testtools.TestCase):
         ]
 
     def write_old_ledger(self):
+        dump = pathlib.Path(__file__).with_name(f"ledger-format-{self.FORMAT}.sql")
         self.ledger.path.unlink(missing_ok=True)
         with contextlib.closing(sqlite3.connect(self.ledger.path)) as connection:
-            connection.executescript(DUMP.read_text())
+            connection.executescript(dump.read_text())
 
     def query(self, statement):
         with contextlib.closing(sqlite3.connect(self.ledger.path)) as connection:
             return connection.execute(statement).fetchall()
+
+    def migrated(self):
+        """Return the drives by serial number, once no field is found to be lost."""
+        with self.ledger.writing() as tables:
+            drives = {(d.address, d.serial): d for d in tables.drives().all()}
+        self.assertEqual([(4,)], self.query("PRAGMA user_version"))
+        for old in self.old:
+            drive = drives[old["address"], old["serial"]]
+            # The end of an erase now clears the cause, also before a quarantine.
+            moot = {"intact", "qualification", *["cause"] * (drive.serial == "worn")}
+            new = {name: value_at(PATHS[name], drive) for name in old.keys() - moot}
+            self.assertEqual({name: old[name] for name in new}, new)
+        return {drive.serial: drive for drive in drives.values()}
+
+
+class Format3Test(OldLedger):
+    FORMAT = 3
+
+    def test_each_drive_has_its_state_and_its_contents(self):
+        drives = self.migrated()
+        self.assertEqual(
+            {
+                "clean": ("clean", "erased"),
+                "spare": ("clean", "erased"),
+                "retired": ("retired", "erased"),
+                "worn": ("quarantined", "erased"),
+                "running": ("in-use", "server"),
+                "evacuated": ("dirty", "server"),
+                "departed": ("dirty", "server"),
+                "cleaning": ("cleaning", "server"),
+                "held": ("held", "server"),
+                "quarantined": ("quarantined", "server"),
+                "given-back": ("given-back", "server"),
+                "written-off": ("retired", "server"),
+                "stranger": ("held", "unknown"),
+                "qualifying": ("held", "unknown"),
+                None: ("unmanaged", "unknown"),
+            },
+            {serial: (d.status, d.contents.kind) for serial, d in drives.items()},
+        )
+        self.assertEqual(["departed"], [s for s, d in drives.items() if d.unaccounted])
+        self.assertEqual(("write-zeroes",), drives["qualifying"].qualification.methods)
+        self.assertIsNone(give_back.objection(drives["held"], 60))
+        self.assertIsNotNone(give_back.objection(drives["stranger"], 60))
+        self.assertTrue(drives["quarantined"].attempt.began)
+
+    def test_its_journal_goes_on_and_still_verifies(self):
+        before = self.query("SELECT entry FROM journal ORDER BY position")
+        drives = self.migrated()
+        with self.ledger.writing() as tables:
+            tables.put(requests.hold(drives["evacuated"], "evidence").drive)
+
+        *kept, _ = after = self.query("SELECT entry FROM journal ORDER BY position")
+        entries = [json.loads(text) for (text,) in after]
+        self.assertEqual(before, kept)
+        self.assertEqual({None}, set(map(signing.flaw, entries)))
+        ids = [entry["id"] for entry in entries]
+        self.assertEqual([None, *ids[:-1]], [entry["previous"] for entry in entries])
+        self.assertIn(drives["clean"].contents.certificate, ids)
+
+
+class Format2Test(OldLedger):
+    FORMAT = 2
+
+    def test_no_drive_but_a_clean_one_passes_for_erased(self):
+        for drive in self.migrated().values():
+            self.assertEqual(drive.state is State.CLEAN, not drive.contents.has_data)
+
+
+class Format1Test(OldLedger):
+    FORMAT = 1
 
     def test_every_field_and_every_entry_is_kept(self):
         self.assertEqual({s.value for s in State}, {old["state"] for old in self.old})
@@ -57,10 +158,7 @@ class MigrationTest(testtools.TestCase):
                 (latest,) = tables.certificates(twin, 1)
                 self.assertEqual(twin.server_uuid, latest["server_uuid"])
 
-        self.assertEqual([(3,)], self.query("PRAGMA user_version"))
-        for old in self.old:
-            new = json.loads(serialiser.dumps(drives[old["address"], old["serial"]]))
-            self.assertEqual(old, {field: new[field] for field in old})
+        self.migrated()
 
     def test_the_old_ledger_is_kept_for_a_downgrade(self):
         copy, other = self.directory / "host1.sqlite.format-1", self.directory / "other"
@@ -82,7 +180,7 @@ class MigrationTest(testtools.TestCase):
             writer_lock.path_for(self.directory, "host1", "service")
         ):
             with self.ledger.reading() as tables:
-                self.assertEqual(11, len(tables.records()))
+                self.assertEqual(11, len(tables.in_slots()))
             error = self.assertRaises(
                 database.LedgerError, self.ledger.writing().__enter__
             )
@@ -123,5 +221,5 @@ class MigrationTest(testtools.TestCase):
             " ".join(record.state.value for record in records),
         )
         self.assertEqual([slots[3]], [slot for slot in slots if slot.drive.erasures])
-        self.assertEqual([records[4]], [r for r in records if r.hold_requested])
+        self.assertEqual([records[4]], [r for r in records if r.held_on_request])
         self.assertEqual(600, records[2].delay_served)

@@ -5,9 +5,16 @@ from unittest import mock
 
 import testtools
 
-from nova_pcicare.devices.reconciler import claim_check, start_check, tasks
-from nova_pcicare.devices.rules import identity, recovery, reservations
-from testbed.model import model, projects, world
+from nova_pcicare.devices.reconciler import claim_check, sealer, start_check, tasks
+from nova_pcicare.devices.rules import (
+    contents,
+    evidence,
+    gaps,
+    give_back,
+    identity,
+    reservations,
+)
+from testbed.model import model, projects, two_hosts, world
 
 EXAMPLES = int(os.environ.get("PCICARE_MODEL_EXAMPLES", "120"))
 
@@ -19,9 +26,32 @@ class ModelTest(testtools.TestCase):
     def test_the_promises_hold_with_drives_given_back_and_retired(self):
         model.explore(EXAMPLES, machine=projects.Machine)
 
+    def test_the_promises_hold_across_two_hosts_and_reinstalls(self):
+        model.explore(EXAMPLES, machine=two_hosts.Machine)
+
+    def test_the_model_sees_a_gap_that_is_not_looked_into(self):
+        def trusting(drive, listing, *more, real=evidence.in_records):
+            gap = real(drive, listing, *more)
+            gone = gap.why == evidence.RECORDS_GONE
+            return contents.Gap(contents.Exposure.NONE, "") if gone else gap
+
+        for owner, guard, instead, broken in (
+            (evidence, "on_bus", lambda *facts: None, "never dirty|never live"),
+            (evidence, "in_records", trusting, "never dirty|never live"),
+            (sealer.Sealer, "before_start", lambda *facts: None, "never dirty"),
+            (world.World, "left_requests", lambda host: [], "never live: an operator"),
+        ):
+            with mock.patch.object(owner, guard, instead):
+                error = self.assertRaises(
+                    AssertionError, model.explore, 3000, machine=two_hosts.Machine
+                )
+            self.assertRegex(str(error), broken, guard)
+
     def test_the_model_sees_a_drive_given_to_the_wrong_project(self):
         def to_anyone(check, record, builder, reading=None):
-            return objection(check, record, record and record.kept_for, reading)
+            return objection(
+                check, record, record and give_back.kept_for(record), reading
+            )
 
         objection = claim_check.ClaimCheck._objection
         with mock.patch.object(claim_check.ClaimCheck, "_objection", to_anyone):
@@ -33,7 +63,7 @@ class ModelTest(testtools.TestCase):
     def test_the_model_sees_a_missing_guard(self):
         for owner, guard, answer, broken in (
             (claim_check.ClaimCheck, "_objection", None, "never dirty|never live"),
-            (recovery, "distrust", None, "never dirty|never live"),
+            (gaps, "is_unchanged", True, "never dirty|never live"),
             (world.World, "domains", {}, "never live"),
             (world.World, "consumers", [], "never live"),
             (world.World, "drop_claim", None, "never stranded"),

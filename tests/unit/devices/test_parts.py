@@ -10,31 +10,32 @@ from nova_pcicare import errors
 from nova_pcicare.devices.hooks import matching
 from nova_pcicare.devices.reconciler import schedule
 from nova_pcicare.devices.rules import settings
-from nova_pcicare.devices.rules.record import Record
-from nova_pcicare.devices.rules.states import Cause, State
+from nova_pcicare.devices.rules.states import Cause
 from nova_pcicare.hardware import pci_address
 
 
 class PartsTest(testtools.TestCase):
     def test_erase_delay_as_people_type_it(self):
         self.assertEqual(
-            {Cause.EVACUATE: 60, Cause.MOVE: 0},
+            {Cause.EVACUATE: 60, Cause.MOVE: 0, Cause.DELETE: 0, Cause.SHELVE: 0},
             settings.parse_erase_delay([" Evacuate : 60 ", "move=0", ""]),
         )
         for bad in ("evacuate", "evacuate:1h", "move:-1", "resize:5", f"move:{10**12}"):
             self.assertRaises(errors.SettingsError, settings.parse_erase_delay, [bad])
+        self.assertRaises(
+            errors.SettingsError, settings.parse_erase_delay, ["unknown:1"]
+        )
         twice = ["move:1", "move:2"]
         self.assertRaises(errors.SettingsError, settings.parse_erase_delay, twice)
+
+    def test_erase_delay_changes_only_the_causes_that_it_names(self):
+        delays = settings.parse_erase_delay(["delete:600"])
+        self.assertEqual((600, 86400), (delays[Cause.DELETE], delays[Cause.EVACUATE]))
 
     def test_pci_addresses(self):
         self.assertEqual("10000:01:1f.7", pci_address.parse("10000:1:1F.7"))
         for bad in ("81:20.0", "81:00.8", "81:00", "../81:00.0", "81:00.0\nx"):
             self.assertIsNone(pci_address.parse(bad))
-
-    def test_a_used_device_cannot_skip_its_clean(self):
-        for state in (State.IN_USE, State.HELD, State.QUARANTINED):
-            for forbidden in (State.CLEAN, State.CLEANING):
-                self.assertRaises(ValueError, Record("a", state).moved, forbidden)
 
     def test_a_wake_up_during_a_pass_is_not_lost(self):
         timetable = schedule.Schedule(clock=lambda: 100)

@@ -46,7 +46,7 @@ class ReconcilerTest(testtools.TestCase):
         model.run()
         for attempts, wait in enumerate((5, 10, 20, 40), start=1):
             model.run(seconds=wait - 0.5)
-            self.assertEqual(attempts, model.record(slot.address).attempts)
+            self.assertEqual(attempts, model.record(slot.address).attempt.failures)
             model.run(seconds=0.5)
         self.assertEqual(State.QUARANTINED, model.record(slot.address).state)
 
@@ -100,7 +100,7 @@ class ReconcilerTest(testtools.TestCase):
         model.start()
         model.run()
 
-        self.assertTrue(model.record(second.address).hold_requested)
+        self.assertTrue(model.record(second.address).held_on_request)
 
     def test_history_is_kept_to_its_retention(self):
         model, slot = self.make(history_per_device=10)
@@ -146,16 +146,19 @@ class ReconcilerTest(testtools.TestCase):
         with mock.patch.object(model, "inspect", side_effect=broken):
             self.assertRaises(host.Refused, model.define, slot, "tenant")
             model.reconciler.run_pass()
-            self.assertEqual("privsep", model.record(slot.address).host_fault)
+            self.assertEqual("privsep", model.record(slot.address).attempt.host_fault)
             model.run(seconds=60)
             record = model.record(slot.address)
             self.assertEqual(
-                ("privsep", str(broken)), (record.host_fault, record.failure)
+                ("privsep", str(broken)),
+                (record.attempt.host_fault, record.attempt.failure),
             )
         model.run(seconds=60)
 
         record = model.record(slot.address)
-        self.assertEqual((None, None), (record.host_fault, record.failure))
+        self.assertEqual(
+            (None, None), (record.attempt.host_fault, record.attempt.failure)
+        )
         self.assertEqual((State.IN_USE, "tenant"), (record.state, slot.drive.tenant))
         model.define(slot, "tenant")
 
@@ -170,7 +173,7 @@ class ReconcilerTest(testtools.TestCase):
         model.settings = dataclasses.replace(model.settings, host="renamed")
         model.start()
 
-        self.assertEqual("evidence", model.record(slot.address).hold)
+        self.assertEqual("evidence", model.record(slot.address).hold.reason)
         self.assertFalse(first.exists())
 
         first.write_bytes(before_the_hold)

@@ -4,37 +4,47 @@ import json
 import testtools
 
 from nova_pcicare.devices.ledger import serialiser
-from nova_pcicare.devices.rules.record import Inspect, Record
+from nova_pcicare.devices.rules import contents
+from nova_pcicare.devices.rules.drive import Inspect, Stage
 from nova_pcicare.devices.rules.states import Cause, State
 
 #: A change here is a new format of the ledger, and needs a migration.
-FORMAT_2 = """{"address": "0000:81:00.0", "state": "in-use", "since": 1.5,
-"present": true, "cleaner": "nvme", "waiting_for": null, "failed_migration": null,
-"forecast": null, "drive_id": "d", "serial": "S", "identified": true,
-"insertion": "boot/1", "doubt": null, "doubted_insertion": null, "fingerprint": null,
-"baseline": {"namespaces": []}, "traits": ["T"], "pristine": false, "look": "first",
-"provider_uuid": "p", "generation": 3, "offered": false, "shown": ["U"],
-"claimants": ["s"], "other_claim": null, "wrong_drive": null, "server_uuid": "s",
-"project_id": "j", "claimed_at": "0000:81:00.0", "after_migration": 0,
-"cause": "evacuate", "delay_served": 2, "attempts": 1, "failure": null,
-"host_fault": null, "checkpoint": null, "progress": null, "hold": "why", "trust": null,
-"hold_requested": true, "skip_delay": false, "drop_claim": false, "replacing": null}"""
-ADDED_SINCE = dict.fromkeys(
-    ["qualification", "resource_class", "given_back", "retired"]
-)
-ADDED_SINCE |= {"intact": False, "written_off": False}
+FORMAT_4 = """{"slot": {"address": "0000:81:00.0", "cleaner": "nvme",
+"resource_class": "CUSTOM_NVME", "provider_uuid": "p", "generation": 3,
+"offered": false, "shown": ["U"], "claimants": ["s"], "other_claim": null,
+"wrong_drive": null}, "state": "in-use", "since": 1.5, "present": true,
+"waiting_for": null, "obstacle": {"migration": null, "failed_migration": null,
+"forecast": null}, "drive_id": "d", "serial": "S", "sighting": {"insertion": "boot/1",
+"identified": true, "doubt": null, "doubted_in": null, "settled_in": null,
+"missed": false}, "baseline": {"namespaces": []}, "traits": ["T"], "pristine": false,
+"contents": {"kind": "server", "tenant": {"server_uuid": "s", "project_id": "j",
+"after_migration": 0, "cause": "evacuate"}}, "seal": {"counters": {"commands": 7,
+"data_units": 2}, "proven": true, "current": true, "fingerprint": null},
+"gap": {"exposure": 2, "why": "away", "wanted": false}, "inspect": "first",
+"claimed_at": "0000:81:00.0", "delay_served": 2, "attempt": {"failures": 1,
+"failure": null, "host_fault": null, "checkpoint": null, "progress": null,
+"began": false}, "orders": {"trust": null, "skip_delay": false, "drop_claim": false,
+"replacing": null}, "hold": {"reason": "why", "requested": true},
+"give_back": {"seconds": 60}, "retirement": {"fate": "lost", "written_off": true},
+"qualification": {"id": "q", "methods": ["m"], "recreate": false, "stage": "done",
+"report": {}, "reason": null}}"""
 
 
 class SerialiserTest(testtools.TestCase):
-    def test_a_stored_record_is_read_and_written_back_whole(self):
-        record = serialiser.loads(FORMAT_2)
-        self.assertIs(State.IN_USE, record.state)
-        self.assertIs(Inspect.FIRST, record.inspect)
-        self.assertIs(Cause.EVACUATE, record.cause)
-        self.assertEqual(
-            json.loads(FORMAT_2) | ADDED_SINCE, json.loads(serialiser.dumps(record))
-        )
+    def test_a_stored_drive_is_read_and_written_back_whole(self):
+        drive = serialiser.loads(FORMAT_4)
+        self.assertIs(State.IN_USE, drive.state)
+        self.assertIs(Inspect.FIRST, drive.inspect)
+        self.assertIs(Cause.EVACUATE, drive.cause)
+        self.assertIs(contents.Exposure.AWAY, drive.gap.exposure)
+        self.assertIs(Stage.DONE, drive.qualification.stage)
+        self.assertEqual(json.loads(FORMAT_4), json.loads(serialiser.dumps(drive)))
 
-    def test_every_field_is_stored(self):
-        fields = [field.name for field in dataclasses.fields(Record)]
-        self.assertEqual(sorted(fields), sorted(serialiser.FIELDS.values()))
+    def test_each_kind_of_contents(self):
+        for found in (
+            contents.Erased(contents.Tenant("s"), "certificate"),
+            contents.Erased(trusted="it is new"),
+            contents.Unknown("it was away", has_data=False),
+        ):
+            drive = dataclasses.replace(serialiser.loads(FORMAT_4), contents=found)
+            self.assertEqual(drive, serialiser.loads(serialiser.dumps(drive)))

@@ -56,11 +56,11 @@ class App(app.App):
 
     def configure_logging(self) -> None:
         super().configure_logging()
-        # What the service logs, a command prints as its result.
-        logging.getLogger("nova_pcicare.devices").setLevel(logging.ERROR)
+        console = logging.getLogger().handlers[-1]
+        console.addFilter(_is_not_in_the_result)
         if not self.options.debug:
             # Libraries say at INFO what only a service's log has use for.
-            logging.getLogger().handlers[-1].addFilter(_is_for_the_operator)
+            console.addFilter(_is_for_the_operator)
             # Importing oslo.messaging prints a screen of deprecation warnings.
             logging.captureWarnings(True)
             for name in ("oslo.messaging", "oslo_messaging", "py.warnings"):
@@ -78,6 +78,12 @@ class App(app.App):
                 f"{text.one_line(error)}. Give nova-compute's configuration with "
                 "--config-file, and run as nova's user or root."
             ) from error
+
+
+def _is_not_in_the_result(record: logging.LogRecord) -> bool:
+    """What the service logs of a device, a command prints as its result."""
+    of_devices = record.name.startswith("nova_pcicare.devices")
+    return record.levelno >= logging.ERROR or not of_devices
 
 
 def _is_for_the_operator(record: logging.LogRecord) -> bool:

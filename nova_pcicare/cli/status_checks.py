@@ -17,6 +17,7 @@ from nova_pcicare.devices import checks as devices
 from nova_pcicare.devices import scheduling_checks
 from nova_pcicare.findings import Findings, skipped, summarised
 from nova_pcicare.images import checks as images
+from nova_pcicare.ironic import checks as ironic
 from nova_pcicare.pools import checks as pools
 from nova_pcicare.services import checks as services
 
@@ -51,6 +52,7 @@ class UpgradeChecks(upgradecheck.UpgradeCommands):  # type: ignore[misc]
         ("IOMMU", _of("devices", devices.iommu)),
         ("State directory", _of("devices", devices.state_directory)),
         ("Shared storage", _of("pools", pools.own_storage)),
+        ("Ironic permissions", _of("ironic", ironic.permissions)),
     )
 
 

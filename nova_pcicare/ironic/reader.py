@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Iterator
 import dataclasses
 from email import utils as email_utils
+import re
 import time
 from typing import Any
 from urllib import parse as url_parse
@@ -170,6 +171,11 @@ class Reader:
             raise NoAnswer(text.one_line(error)) from error
 
 
+def is_hidden(value: object) -> bool:
+    """Ironic puts such a text in a field that its policy keeps from the account."""
+    return isinstance(value, str) and bool(re.match(r"\*\* (Value )?Redacted", value))
+
+
 def parse(found: dict[str, Any]) -> Node:
     return Node(
         provision_state=found["provision_state"],
@@ -179,7 +185,7 @@ def parse(found: dict[str, Any]) -> Node:
         description=nodes.describe(
             found["resource_class"], found["traits"], found["properties"]
         ),
-        locked=bool(found["reservation"]),
+        locked=bool(found["reservation"]) and not is_hidden(found["reservation"]),
     )
 
 

@@ -3,36 +3,41 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Callable
+from collections.abc import Collection
 import contextlib
 import dataclasses
-import functools
 import hashlib
-import json
 import os
 import pathlib
-import subprocess
 import tempfile
-from typing import Any
 import uuid
 
 from oslo_utils import units
 
-from nova_pcicare import errors, text
+from nova_pcicare import errors
 
 IDENTITY_FILE = "pcicare-storage-id"
-_CEPH_TIMEOUT = 30
-_CEPH_ERRORS = (OSError, subprocess.SubprocessError, ValueError, KeyError, TypeError)
 
 
 class StorageError(errors.PciCareError):
     pass
 
 
+class NoMember(StorageError):
+    """No host that has the storage can be asked."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Space:
     total_gb: int
     used_gb: float
+    #: Why the total may be too large at the moment.
+    doubt: str | None = None
+
+    @classmethod
+    def of(cls, used_bytes: int, free_bytes: int) -> Space:
+        total = (used_bytes + free_bytes) // units.Gi
+        return cls(total, round(used_bytes / units.Gi, 1))
 
 
 class Backing(abc.ABC):
@@ -47,16 +52,9 @@ class Backing(abc.ABC):
     def space(self) -> Space:
         """What servers can use, which on Ceph is less than its drives hold."""
 
-
-def from_conf(conf: Any) -> Backing:
-    libvirt = conf.libvirt
-    if libvirt.images_type == "rbd":
-        return Ceph(
-            libvirt.images_rbd_pool, libvirt.rbd_user, libvirt.images_rbd_ceph_conf
-        )
-    if libvirt.images_type == "lvm":
-        return VolumeGroup(conf.host)
-    return Directory(pathlib.Path(conf.instances_path))
+    def rivals(self, identities: Collection[str]) -> set[str]:
+        """Return those of these other storages that fill the same drives."""
+        return set()
 
 
 class Directory(Backing):
@@ -76,7 +74,7 @@ class Directory(Backing):
             if create and not file.exists():
                 self._publish(file)
             with file.open("rb") as opened:
-                return _digest(opened.read(100).strip())
+                return digest(opened.read(100).strip())
         except OSError as error:
             if isinstance(error, FileNotFoundError) and not create:
                 return None
@@ -88,7 +86,7 @@ class Directory(Backing):
         except OSError as error:
             raise self._unusable(error) from error
         used = found.f_blocks - found.f_bfree
-        return _space(used * found.f_frsize, found.f_bavail * found.f_frsize)
+        return Space.of(used * found.f_frsize, found.f_bavail * found.f_frsize)
 
     def _publish(self, file: pathlib.Path) -> None:
         # Of hosts that race, one wins the link, and none reads half a file.
@@ -106,69 +104,6 @@ class Directory(Backing):
         )
 
 
-class Ceph(Backing):
-    def __init__(self, pool: str, user: str | None, conf_file: str | None) -> None:
-        self._pool = pool
-        self._arguments = ["--id", user] if user else []
-        self._arguments += ["--conf", conf_file] if conf_file else []
-
-    def __str__(self) -> str:
-        return f"the Ceph pool {self._pool}"
-
-    def identity(self, create: bool = False) -> str:
-        return _digest(f"{self._cluster}/{self._pool}".encode())
-
-    def space(self) -> Space:
-        name = self._data_pool()
-        pools = self._ask(
-            ["ceph", "df", "detail"],
-            lambda answer: {pool["name"]: pool["stats"] for pool in answer["pools"]},
-        )
-        if name not in pools:
-            raise StorageError(
-                f"Ceph has no pool {text.one_line(name)}. Check [libvirt] "
-                "images_rbd_pool, and Ceph's rbd_default_data_pool."
-            )
-        # Both count each byte once. Nova's total counts every replica.
-        used, free = pools[name]["stored"], pools[name]["max_avail"]
-        if quota := pools[name].get("quota_bytes"):
-            free = max(min(free, quota - used), 0)
-        return _space(used, free)
-
-    def _data_pool(self) -> str:
-        """With erasure coding, images_rbd_pool holds only the images' metadata.
-
-        Librbd knows which of ceph.conf, the monitors and the pool has the last word.
-        """
-        options = self._ask(
-            ["rbd", "config", "pool", "list", self._pool],
-            lambda answer: {option["name"]: option["value"] for option in answer},
-        )
-        return str(options.get("rbd_default_data_pool") or self._pool)
-
-    @functools.cached_property
-    def _cluster(self) -> str:
-        return str(self._ask(["ceph", "fsid"], lambda answer: answer["fsid"]))
-
-    def _ask(self, command: list[str], parse: Callable[[Any], Any]) -> Any:
-        try:
-            answer = subprocess.run(
-                [*command, "--format=json", *self._arguments],
-                capture_output=True,
-                check=True,
-                text=True,
-                timeout=_CEPH_TIMEOUT,
-            )
-            return parse(json.loads(answer.stdout))
-        except _CEPH_ERRORS as error:
-            reason = str(getattr(error, "stderr", None) or error).strip()
-            raise StorageError(
-                text.one_line(f"`{' '.join(command)}` failed: {reason}")
-                + ". Check [libvirt] images_rbd_pool, rbd_user and "
-                "images_rbd_ceph_conf."
-            ) from error
-
-
 class VolumeGroup(Backing):
     """Nova takes LVM for local, so no two hosts have the same."""
 
@@ -179,7 +114,7 @@ class VolumeGroup(Backing):
         return "this host's volume group"
 
     def identity(self, create: bool = False) -> str:
-        return _digest(f"lvm/{self._host}".encode())
+        return digest(f"lvm/{self._host}".encode())
 
     def space(self) -> Space:
         raise StorageError(
@@ -188,9 +123,5 @@ class VolumeGroup(Backing):
         )
 
 
-def _space(used_bytes: int, free_bytes: int) -> Space:
-    return Space((used_bytes + free_bytes) // units.Gi, round(used_bytes / units.Gi, 1))
-
-
-def _digest(name: bytes) -> str:
+def digest(name: bytes) -> str:
     return hashlib.sha256(name).hexdigest()[:16].upper()

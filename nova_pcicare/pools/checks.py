@@ -7,7 +7,7 @@ from nova.scheduler.client import report
 from nova.virt import node
 
 from nova_pcicare.findings import Findings, failure, is_libvirt_host, skipped, warning
-from nova_pcicare.pools import backing, lookup, pool_traits, problems
+from nova_pcicare.pools import backing, host_storage, lookup, pool_traits, problems
 from nova_pcicare.pools.consumers import DISK_GB
 from nova_pcicare.pools.placement import Placement
 
@@ -20,7 +20,7 @@ def own_storage() -> Findings:
     if not (host := _node_uuid()):
         yield skipped(_NO_NODE)
         return
-    placement, storage = _placement(), backing.from_conf(CONF)
+    placement, storage = _placement(), host_storage.from_conf(CONF)
     yield from _wrong_pool(placement, storage, host)
     yield from _miscounted(placement, storage, host)
 
@@ -37,22 +37,21 @@ def _wrong_pool(placement: Placement, storage: backing.Backing, host: str) -> Fi
             )
             continue
         total = placement.inventories(pool.uuid)[DISK_GB]["total"]
-        if total > (space := storage.space()).total_gb:
-            yield from map(failure, problems.wrong_size(pool, total, storage, space))
+        traits, space = placement.traits(pool.uuid), storage.space()
+        oversold = total > space.total_gb and pool_traits.OVERFULL not in traits
+        found = problems.wrong_size(pool, total, traits, storage, space)
+        yield from map(failure if oversold else warning, found)
+        yield from map(warning, problems.contention(placement, pool, storage))
 
 
 def _miscounted(placement: Placement, storage: backing.Backing, host: str) -> Findings:
-    """Signs that this host's storage is a pool's, and is not sold as it is."""
+    """Signs that this host's storage is a pool's, and is sold again."""
     identity = storage.identity()
     pools = lookup.pools_on(placement, identity) if identity else []
     joined = lookup.joined_pool(placement, host)
     for pool in [pool for pool in pools if pool.uuid == joined] or pools:
         if pool.uuid != joined:
             yield warning(problems.not_joined(pool, storage))
-            continue
-        total = placement.inventories(pool.uuid)[DISK_GB]["total"]
-        if total < (space := storage.space()).total_gb:
-            yield from map(warning, problems.wrong_size(pool, total, storage, space))
 
 
 def left_the_pool() -> Findings:

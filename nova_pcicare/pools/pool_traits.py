@@ -18,6 +18,10 @@ RBD = "CUSTOM_PCICARE_RBD"
 FIXED_SIZE = "CUSTOM_PCICARE_FIXED_SIZE"
 #: On a pool, followed by the GB that the operator reserved, once hosts add to that.
 RESERVED = "CUSTOM_PCICARE_RESERVED_"
+#: On a pool, followed by the most GB that the operator allows one disk.
+MAX_DISK = "CUSTOM_PCICARE_MAX_DISK_"
+#: On a pool whose total is more than its storage, only so that its disks can move.
+OVERFULL = "CUSTOM_PCICARE_OVERFULL"
 #: On a pool, followed by the name of an image cache, "_" and its size in GB.
 IMAGE_CACHE = "CUSTOM_PCICARE_CACHE_"
 

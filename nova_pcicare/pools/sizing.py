@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 import dataclasses
 import hashlib
+import math
 from typing import Any
 
 from oslo_log import log as logging
 
 from nova_pcicare.boundary.placement import Provider
 from nova_pcicare.pools import pool_traits
+from nova_pcicare.pools.backing import Space
 from nova_pcicare.pools.placement import Placement
 
 LOG = logging.getLogger(__name__)
@@ -44,29 +46,61 @@ def reserved(inventory: Mapping[str, Any], traits: Collection[str]) -> int:
     return int(given + sum(pool_traits.sizes_in(pool_traits.IMAGE_CACHE, traits)))
 
 
-def with_total(inventory: Mapping[str, Any], total: int) -> dict[str, Any]:
+def with_total(
+    inventory: Mapping[str, Any], traits: Collection[str], total: int
+) -> dict[str, Any]:
     resized = {**inventory, "total": total}
+    limits = pool_traits.sizes_in(pool_traits.MAX_DISK, traits)
     # As on a host, no one disk may be larger than the storage.
-    if inventory.get("max_unit") == inventory.get("total"):
-        resized["max_unit"] = total
+    if limits or inventory.get("max_unit") == inventory.get("total"):
+        resized["max_unit"] = min([total, *limits])
     return resized
 
 
 def wanted(
-    inventory: Mapping[str, Any], traits: Collection[str], storage_gb: int
-) -> dict[str, Any]:
-    total = inventory["total"]
+    inventory: Mapping[str, Any],
+    traits: Collection[str],
+    space: Space,
+    disks: Collection[int] = (),
+) -> tuple[dict[str, Any], bool]:
+    """Return a pool's inventory, and whether it is overfull.
+
+    Every move writes its server's allocation again. Placement refuses that for a disk
+    above ``max_unit``, and before its release 14 for any disk of a pool that is over
+    capacity. So the inventory always has room for these ``disks``.
+    """
+    total, kept = inventory["total"], reserved(inventory, traits)
+    needed = _room_for(sum(disks), inventory["allocation_ratio"])
+    overfull = pool_traits.OVERFULL in traits
+    if not pool_traits.is_measured(traits):
+        # Only the image caches' share gives way. The rest is the operator's.
+        given = min(reserved(inventory, _without_caches(traits)), kept)
+        kept, overfull = max(min(kept, total - needed), given), False
     # A Ceph that has no statistics yet says that it holds nothing.
-    follows = pool_traits.is_measured(traits) and storage_gb > 0
-    if follows and abs(storage_gb - total) > max(total * _DRIFT, 1):
-        total = storage_gb
+    elif space.total_gb:
+        size = min(space.total_gb, total) if space.doubt else space.total_gb
+        if not overfull and abs(size - total) <= max(total * _DRIFT, 1):
+            size = total
+        least = max([needed + kept, *disks]) if disks else 0
+        total = max(size, least)
+        overfull = least > size or (overfull and space.doubt is not None)
     # Placement refuses to reserve more than there is.
-    kept = min(reserved(inventory, traits), total)
-    return with_total(inventory, total) | {"reserved": kept}
+    return with_total(inventory, traits, total) | {
+        "reserved": min(kept, total)
+    }, overfull
+
+
+def _room_for(allocated: int, ratio: float) -> int:
+    room = math.ceil(allocated / ratio)
+    return room + (room * ratio < allocated)
+
+
+def _without_caches(traits: Collection[str]) -> list[str]:
+    return [one for one in traits if not one.startswith(pool_traits.IMAGE_CACHE)]
 
 
 def follow(
-    placement: Placement, pool: Provider, storage_gb: int, cache: ImageCache | None
+    placement: Placement, pool: Provider, space: Space, cache: ImageCache | None
 ) -> None:
     """Any member may do this at any time: all come to the same figures."""
     # In this order: a host records the operator's reserve before it changes it.
@@ -75,7 +109,7 @@ def follow(
     if not before:
         return
     new_cache = cache is not None and not cache.is_in(traits)
-    adjusts = wanted(before, traits, storage_gb)["reserved"] != before["reserved"]
+    adjusts = wanted(before, traits, space)[0]["reserved"] != before["reserved"]
     if (new_cache or adjusts) and not pool_traits.sizes_in(
         pool_traits.RESERVED, traits
     ):
@@ -85,15 +119,20 @@ def follow(
         placement.set_traits(pool.uuid, size, (cache.prefix,))
         placement.delete_traits(t for t in traits if t.startswith(cache.prefix))
 
-    after = before
+    after, overfull = before, pool_traits.OVERFULL in traits
 
     def change(old: dict[str, Any]) -> dict[str, Any]:
-        nonlocal after
-        after = old and wanted(old, placement.traits(pool.uuid), storage_gb)
-        return after
+        nonlocal after, overfull
+        if old:
+            disks = list(placement.disks_on(pool.uuid).values())
+            after, overfull = wanted(old, placement.traits(pool.uuid), space, disks)
+        return old and after
 
     placement.change_disk_inventory(pool.uuid, change)
-    if after and after != before:
+    if overfull != (pool_traits.OVERFULL in traits):
+        mark = (pool_traits.OVERFULL,)
+        placement.set_traits(pool.uuid, mark * overfull, mark)
+    if after != before:
         LOG.info(
             "Pool %s now has %d GB, of which %d GB are reserved.",
             pool,

@@ -35,7 +35,9 @@ class LibvirtDriver(driver.LibvirtDriver):  # type: ignore[misc]
         if "pools" in parts:
             self.pcicare_pool = parts["pools"][0].PoolHooks(self)
         service = self.pcicare_devices and self.pcicare_devices.service
-        self.pcicare_listener = listener.Listener(host, parts, service)
+        self.pcicare_listener = listener.Listener(
+            host, parts, service, self.pcicare_pool
+        )
         LOG.info(
             "nova-pcicare has started. %s %s", startup.summary(CONF, parts), erasing
         )

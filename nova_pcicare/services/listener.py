@@ -23,11 +23,12 @@ _ON_CONTROLLERS = ("nova-conductor", "nova-scheduler")
 _controller_parts = startup.Parts()
 
 
-def _endpoint(parts: startup.Parts, part: Any) -> messaging.Endpoint:
+def _endpoint(parts: startup.Parts, part: Any, pool: Any = None) -> messaging.Endpoint:
     """``part`` is the object of the devices' or Ironic's part, if one runs here."""
     off = errors.Unprotected("It does not look after devices; see [pcicare] features.")
     has_devices = part and "devices" in parts
     operations = part.operations() if has_devices else table.refusing(off)
+    operations = {**operations, **(pool.operations() if pool else {})}
     health = part.health if part else dict
     about = {
         "release": metadata.version("nova-pcicare"),
@@ -42,11 +43,13 @@ def _endpoint(parts: startup.Parts, part: Any) -> messaging.Endpoint:
 class Listener:
     """Nova-compute's, on a topic of ours: stock hosts then log no errors."""
 
-    def __init__(self, host: str, parts: startup.Parts, part: Any) -> None:
+    def __init__(
+        self, host: str, parts: startup.Parts, part: Any, pool: Any = None
+    ) -> None:
         self._server = None
         if CONF.pcicare.remote_commands:
             target = oslo_messaging.Target(topic=messaging.TOPIC, server=host)
-            self._server = rpc.get_server(target, [_endpoint(parts, part)])
+            self._server = rpc.get_server(target, [_endpoint(parts, part, pool)])
             self._server.start()
 
     def stop(self) -> None:

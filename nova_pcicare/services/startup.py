@@ -34,7 +34,7 @@ CONTROLLER = {
         "pools.hooks.conductor",
         "pools.hooks.report_client",
     ],
-    "request_specs": ["request_specs.hooks"],
+    "request_specs": ["request_specs.hooks", "request_specs.moves"],
 }
 # Apart, because importing nova-manage would monkey-patch any other service.
 NOVA_MANAGE = {"pools": ["pools.hooks.nova_manage"]}
@@ -46,6 +46,7 @@ DISPENSABLE = {
     "ironic.hooks.conductor",
     "ironic.hooks.driver",
     "request_specs.hooks",
+    "request_specs.moves",
 }
 
 

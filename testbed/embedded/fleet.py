@@ -57,24 +57,32 @@ class FleetCloud(cloud.JudgedCloud):
         if listener:
             listener.stop()
 
-    def on_controller(self, *arguments, stdin=None):
-        """Run nova-pcicare where there is no ledger. Return as ``run_command`` does."""
+    def controller_settings(self, more=""):
         settings = self.state_dir / "controller.conf"
         settings.write_text(
             "[DEFAULT]\nhost = controller\ntransport_url = fake:/\n"
             "service_down_time = 86400\n"
             f"[api_database]\nconnection = {_API_DATABASE}\n"
-            f"[pcicare]\nstate_dir = {self.state_dir}/none\n"
+            f"[pcicare]\nstate_dir = {self.state_dir}/none\n{more}"
         )
+        return settings
+
+    @contextlib.contextmanager
+    def as_a_controller(self):
         client = self.placement_client()
-        if "--reply-timeout" not in arguments:
-            # The default is for a host that has a CPU to itself.
-            arguments = *arguments, "--reply-timeout", str(cloud.PATIENCE)
         with (
             mock.patch.object(cell_mappings, "open_database", self._open_database),
             mock.patch.object(connection, "placement_client", return_value=client),
         ):
-            return self.run_with(settings, arguments, stdin)
+            yield
+
+    def on_controller(self, *arguments, stdin=None):
+        """Run nova-pcicare where there is no ledger. Return as ``run_command`` does."""
+        if "--reply-timeout" not in arguments:
+            # The default is for a host that has a CPU to itself.
+            arguments = *arguments, "--reply-timeout", str(cloud.PATIENCE)
+        with self.as_a_controller():
+            return self.run_with(self.controller_settings(), arguments, stdin)
 
     def operate(self, *arguments, status=0, stdin=None):
         """Return what a command prints, or its errors if it is to fail."""

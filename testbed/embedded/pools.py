@@ -12,9 +12,12 @@ from nova.tests import fixtures as nova_fixtures
 from nova_pcicare.boundary import patching, tracker
 from nova_pcicare.cli import main
 from nova_pcicare.cli import status_checks as status
+from nova_pcicare.pools import host_storage
+from nova_pcicare.pools.ceph import Ceph
 from nova_pcicare.pools.host import periodic
 from nova_pcicare.services import controller
 from testbed.embedded import cloud
+from testbed.simulator.ceph import Cluster
 
 status.register_options()
 
@@ -40,6 +43,7 @@ class PoolCloud(cloud.Cloud):
         #: The size of every mount.
         self.storage_gb = 78
         self._simulate_mounts()
+        self._simulate_ceph()
 
     def _simulate_mounts(self):
         statvfs = os.statvfs
@@ -51,6 +55,20 @@ class PoolCloud(cloud.Cloud):
             return os.statvfs_result((2**30, 2**30, size, free, free, 0, 0, 0, 0, 255))
 
         self.useFixture(fixtures.MockPatchObject(os, "statvfs", measure))
+
+    def _simulate_ceph(self):
+        """A mount that is named as a pool of ``self.ceph`` stands for that pool.
+
+        Nova's simulated libvirt has no RBD, so only the plugin is told of it.
+        """
+        self.ceph = self.useFixture(Cluster())
+
+        def storage(conf, of_a_directory=host_storage.from_conf):
+            name = os.path.basename(conf.instances_path)
+            on_ceph = name in self.ceph.pools
+            return Ceph(name, None, None) if on_ceph else of_a_directory(conf)
+
+        self.patch(host_storage, "from_conf", storage)
 
     # Hosts and pools
 

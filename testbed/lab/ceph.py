@@ -15,6 +15,8 @@ OSD_GB = 40
 POOL = "vms"
 #: Erasure-coded 2+1, so it holds twice as much on the same drives.
 DATA_POOL = "vms-data"
+#: On the same OSDs, and with no host.
+OTHER_POOL = "other"
 USER = "nova"
 
 _NAMES = ["mon", "mgr", *(f"osd{number}" for number in range(OSDS))]
@@ -63,9 +65,18 @@ def stop() -> None:
         daemon.kill()
 
 
+def stop_osd() -> None:
+    DAEMONS[-1].kill()
+    run("ceph", "osd", "down", OSDS - 1)
+
+
+def start_osd() -> None:
+    _serve(f"osd{OSDS - 1}", "ceph-osd", OSDS - 1)
+
+
 def admit_node() -> None:
     """Give the node a user with the capabilities that Ceph's manual gives nova."""
-    pools = ", ".join(f"profile rbd pool={pool}" for pool in (POOL, DATA_POOL))
+    pools = ", ".join(f"profile rbd pool={p}" for p in (POOL, DATA_POOL, OTHER_POOL))
     keyring = _authorise(f"client.{USER}", mon="profile rbd", osd=pools, mgr=pools)
     node.guest.write(f"/etc/ceph/ceph.client.{USER}.keyring", keyring)
     node.guest.write("/etc/ceph/ceph.conf", f"[global]\nmon_host = {_MONITOR}\n")
@@ -132,8 +143,10 @@ def _add_pools() -> None:
     for command in (
         "osd erasure-code-profile set lab k=2 m=1 crush-failure-domain=osd",
         f"osd pool create {POOL} 8",
+        f"osd pool create {OTHER_POOL} 1",
         f"osd pool create {DATA_POOL} 8 8 erasure lab",
         f"osd pool set {DATA_POOL} allow_ec_overwrites true",
+        f"osd pool set {DATA_POOL} min_size 2",
         f"config set client.{USER} rbd_default_data_pool {DATA_POOL}",
     ):
         run("ceph", *command.split())

@@ -77,6 +77,34 @@ class RealStorage(pools.PoolTestCase):
 
         ceph.run("ceph", "osd", "pool", "set-quota", ceph.DATA_POOL, "max_bytes", "65G")
         self.wait_for_host("a pool of 65 GB", lambda: self.size() == 65)
+        self.check_that_it_does_not_grow_while_an_osd_is_down()
+        self.check_that_a_pool_on_the_same_osds_is_reported()
+
+    def problems(self):
+        return " ".join(self.pool_command("show", "lab")["problems"])
+
+    def check_that_it_does_not_grow_while_an_osd_is_down(self):
+        ceph.stop_osd()
+        ceph.run("ceph", "osd", "pool", "set-quota", ceph.DATA_POOL, "max_bytes", "0")
+        wait_for(
+            "the host to see it", lambda: "not grow" in node.compute_log(), pause=2
+        )
+        self.assertIn("does not grow while OSDs are down", self.problems())
+        self.assertEqual(65, self.size())
+        ceph.start_osd()
+        self.wait_for_host("the pool to grow", lambda: self.size() > 70)
+
+    def check_that_a_pool_on_the_same_osds_is_reported(self):
+        self.assertEqual("", self.problems())
+        # As a host on that Ceph pool would make it, but for having no member.
+        node.guest.write(
+            "/run/other.conf",
+            "[DEFAULT]\nstate_path = /run\n[libvirt]\nimages_rbd_pool = other\n",
+        )
+        made = api.placement("POST", "/resource_providers", {"name": "other"})
+        self.addCleanup(api.placement, "DELETE", f"/resource_providers/{made['uuid']}")
+        node.pcicare("--config-file=/run/other.conf", "pool", "create", "other")
+        self.assertIn("Pool lab and pool other fill the same OSDs", self.problems())
 
     def act(self, server, action, status, body=None):
         api.compute("POST", f"/servers/{server}/action", {action: body})

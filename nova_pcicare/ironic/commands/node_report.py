@@ -6,18 +6,13 @@ from collections.abc import Iterator
 import functools
 from typing import Any
 
-from keystoneauth1 import exceptions as keystone_errors
-from nova.conf import ironic as nova_ironic
-from nova.conf import utils as nova_options
-from openstack import connection as sdk_connection
-from openstack import exceptions as sdk_errors
 from oslo_config import cfg
 from oslo_utils import uuidutils
 
 from nova_pcicare import errors, text
 from nova_pcicare.boundary import connection
 from nova_pcicare.boundary.placement import NotFound, Placement
-from nova_pcicare.ironic import nodes, reader
+from nova_pcicare.ironic import nodes, reader, sdk
 
 _FIELDS = f"{reader.FIELDS},name,conductor_group,maintenance_reason,last_error"
 _DETAILS = (
@@ -38,29 +33,9 @@ _WAITING = "If that lasts, check that its nova-compute is up, and read its log"
 Row = dict[str, Any]
 
 
-def _connect(conf: cfg.ConfigOpts) -> Any:
-    """The SDK's proxy, as nova would make it from nova.conf."""
-    conf.register_opts(nova_ironic.ironic_options, "ironic")
-    nova_options.register_ksa_opts(conf, "ironic", "baremetal")
-    try:
-        return sdk_connection.Connection(
-            session=connection.session(conf, "ironic"),
-            oslo_conf=conf,
-            service_types={"baremetal"},
-            strict_proxies=True,
-        ).baremetal
-    except (
-        keystone_errors.ClientException,
-        sdk_errors.SDKException,
-        cfg.Error,
-    ) as error:
-        fix = "Check that the service is up, and these settings"
-        raise errors.SettingsError("[ironic]", text.one_line(error), fix) from error
-
-
 class NodeReport:
     def __init__(self, conf: cfg.ConfigOpts) -> None:
-        proxy = _connect(conf)
+        proxy = sdk.connect(conf)
         scope = conf.ironic.shard, conf.ironic.conductor_group
         self._ironic = reader.Reader(lambda: proxy, *scope)
         self._placement = Placement(connection.placement_client(conf))
@@ -105,6 +80,7 @@ class NodeReport:
         return with_shard, reader.SHARDS_VERSION
 
     def _row(self, node: str, found: Row, registered: bool) -> Row:
+        found = {k: None if reader.is_hidden(v) else v for k, v in found.items()}
         state, reason = self._judge(node, found, registered)
         details = {name: found.get(name) for name in _DETAILS}
         return {"uuid": node, "state": state, "reason": reason} | details

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 import functools
-from typing import Any
+import pathlib
+from typing import TYPE_CHECKING, Any
 import uuid
 
 from cliff import lister, show
@@ -15,9 +16,12 @@ from nova_pcicare import commands, errors
 from nova_pcicare.boundary import connection
 from nova_pcicare.boundary.placement import Provider
 from nova_pcicare.commands import Command, argument, flag
-from nova_pcicare.pools import backing, lookup
+from nova_pcicare.pools import backing, host_storage, lookup
 from nova_pcicare.pools.commands import creation, pool_report, removal
 from nova_pcicare.pools.placement import Placement
+
+if TYPE_CHECKING:
+    from nova_pcicare.pools.commands.cloud import Cloud
 
 # The first two are placement's own limits.
 _MAX_GB = 2**31 - 1
@@ -112,15 +116,36 @@ class _PoolCommand(Command):
         return Placement(connection.placement_client(self.app.conf))
 
     @functools.cached_property
-    def storage(self) -> backing.Backing | None:
-        """This host's, or None if this is no compute host's configuration."""
+    def cloud(self) -> Cloud | None:
+        """None on a compute host, which cannot find the other services."""
+        if not self.app.conf.api_database.connection:
+            return None
+        # Here, since its libraries are slow to import.
+        from nova_pcicare.pools.commands.cloud import Cloud
+
+        return Cloud(self.app.conf)
+
+    def storage_of(self, members: Sequence[Provider]) -> backing.Backing:
+        """Installers write ``compute_driver`` into controllers' files too."""
         conf = self.app.conf
         connection.register(conf, _OF_NOVA)
         connection.register(conf, _OF_LIBVIRT, "libvirt")
-        return backing.from_conf(conf) if conf.compute_driver else None
+        try:
+            node = pathlib.Path(conf.state_path, "compute_id").read_text().strip()
+            is_member = node in [member.uuid for member in members]
+        except OSError:
+            is_member = not (conf.api_database.connection or conf.database.connection)
+        if conf.compute_driver and is_member:
+            return host_storage.from_conf(conf)
+        if self.cloud:
+            return self.cloud.storage_of(members)
+        raise backing.NoMember(
+            "This host is none of the pool's, and has no [api_database] by which to "
+            "find one. Run this on one of them or on a controller, or give --size."
+        )
 
     def report(self, pool: Provider) -> dict[str, Any]:
-        return pool_report.PoolReport(self.placement, pool, self.storage).report()
+        return pool_report.PoolReport(self.placement, pool, self.storage_of).report()
 
 
 class _ShowingPool(_PoolCommand, show.ShowOne):
@@ -167,18 +192,25 @@ class Create(_ShowingPool):
         ),
         argument(
             "--size",
-            "A fixed size, or auto: measure this compute host's storage, "
+            "A fixed size, or auto: measure the storage on one of its hosts, "
             "and follow it. Default: unchanged, at first auto.",
             type=_size,
             metavar="GB|auto",
         ),
         flag(
             "--new-storage",
-            "The pool's storage was replaced: it is now this compute host's.",
+            "The pool's storage was replaced: it is now what its hosts have.",
         ),
         argument(
             "--reserved",
             "Room to keep free. Default: unchanged, at first 0.",
+            type=_gigabytes(0),
+            metavar="GB",
+        ),
+        argument(
+            "--max-disk",
+            "The most that one server's disks may take, or 0 for no limit. Default: "
+            "unchanged, at first 0.",
             type=_gigabytes(0),
             metavar="GB",
         ),
@@ -198,11 +230,24 @@ class Create(_ShowingPool):
             None if parsed_args.size == _AUTO else parsed_args.size,
             parsed_args.reserved,
             parsed_args.allocation_ratio,
+            parsed_args.max_disk,
             measure=parsed_args.size == _AUTO,
             new_storage=parsed_args.new_storage,
         )
-        pool = creation.create(self.placement, request, self.storage)
+        if request.hosts or request.aggregates:
+            self._require_hooks()
+        pool = creation.create(self.placement, request, self.storage_of)
         return self.shown(pool, parsed_args.formatter)
+
+    def _require_hooks(self) -> None:
+        answering = self.app.conf.pcicare.remote_commands
+        if lacking := answering and self.cloud and self.cloud.lacking_hooks():
+            raise errors.PciCareError(
+                f"These lack the controller hooks for pools: {', '.join(lacking)}. A "
+                "pool would then break boots in availability zones, and `nova-manage "
+                "placement audit --delete` would delete its allocations. Add driver = "
+                "pcicare to their [oslo_messaging_notifications], and restart them."
+            )
 
 
 class RemoveHost(_ShowingPool):

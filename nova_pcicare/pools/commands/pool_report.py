@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+import contextlib
 import dataclasses
 from typing import Any
 
 from nova_pcicare.boundary.placement import Provider
-from nova_pcicare.pools import choice, lookup, pool_traits
-from nova_pcicare.pools.backing import Backing, Space, StorageError
+from nova_pcicare.pools import choice, lookup, pool_traits, problems
+from nova_pcicare.pools.backing import Backing, NoMember, StorageError
 from nova_pcicare.pools.consumers import DISK_GB
 from nova_pcicare.pools.placement import Placement, capacity
-from nova_pcicare.pools.problems import wrong_size
 
 _EXAMPLES = 3
 
@@ -32,11 +32,14 @@ class _Member:
 
 class PoolReport:
     def __init__(
-        self, placement: Placement, pool: Provider, storage: Backing | None
+        self,
+        placement: Placement,
+        pool: Provider,
+        storage_of: Callable[[Sequence[Provider]], Backing],
     ) -> None:
         self._placement = placement
         self._pool = pool
-        self._storage = storage
+        self._storage_of = storage_of
         self._inventory = placement.inventories(pool.uuid)[DISK_GB]
         self._disks = placement.disks_on(pool.uuid)
         self._allocated = sum(self._disks.values())
@@ -56,15 +59,17 @@ class PoolReport:
         self._outsiders = self._find_outsiders()
 
     def report(self) -> dict[str, Any]:
-        problems = list(self._problems())
+        found = list(self._problems())
         space = None
         try:
-            space = self._space()
+            if storage := self._storage():
+                space, total = storage.space(), self._inventory["total"]
+                found += problems.wrong_size(
+                    self._pool, total, self._traits, storage, space
+                )
+                found += problems.contention(self._placement, self._pool, storage)
         except StorageError as error:
-            problems.append(str(error))
-        if space and self._storage:
-            total = self._inventory["total"]
-            problems += wrong_size(self._pool, total, self._storage, space)
+            found.append(str(error))
         return {
             "name": self._pool.name,
             "uuid": self._pool.uuid,
@@ -79,11 +84,12 @@ class PoolReport:
             "total_gb": self._inventory["total"],
             "reserved_gb": self._inventory["reserved"],
             "allocation_ratio": self._inventory["allocation_ratio"],
+            "max_disk_gb": min(self._inventory["max_unit"], self._inventory["total"]),
             "capacity_gb": capacity(self._inventory),
             "allocated_gb": self._allocated,
             "storage_total_gb": space and space.total_gb,
             "storage_used_gb": space and space.used_gb,
-            "problems": problems,
+            "problems": list(dict.fromkeys(found)),
         }
 
     def _find_members(self) -> Iterator[_Member]:
@@ -106,15 +112,20 @@ class PoolReport:
             if found not in known and lookup.is_host(self._placement, found)
         ]
 
-    def _space(self) -> Space | None:
-        """Only a host on the pool's storage can tell."""
-        if self._storage and self._storage.identity() == self._identity:
-            return self._storage.space()
+    def _storage(self) -> Backing | None:
+        """Only a host on the pool's storage can describe it."""
+        sound = sorted(self._members, key=lambda m: pool_traits.UNMOUNTED in m.traits)
+        with contextlib.suppress(NoMember):
+            storage = self._storage_of([member.provider for member in sound])
+            if storage.identity() == self._identity:
+                return storage
         return None
 
     def _problems(self) -> Iterator[str]:
         if not self._members:
             yield "No host is in its aggregates. Add some with `pool create --host`."
+        if pool_traits.OVERFULL in self._traits:
+            yield problems.overfull(self._pool)
         if self._allocated > capacity(self._inventory):
             yield "More is allocated than it holds. Raise its size or allocation ratio."
         for member in self._members:

@@ -78,7 +78,10 @@ def _pool_by_pool(call: Call, request: Any) -> Any:
         return answer
     candidates, summaries, version = list(answer[0]), dict(answer[1]), answer[2]
     for pool in pools:
-        if rest := request_groups.for_hosts_of(request, pool, placement.traits(pool)):
+        traits = placement.traits(pool)
+        if pool_traits.OVERFULL in traits and request_groups.disk_groups(request):
+            continue
+        if rest := request_groups.for_hosts_of(request, pool, traits):
             more = _ask(call, rest, pooled=True)
             for candidate in _candidates(more):
                 candidates.append(_with_disk(candidate, request, pool))
@@ -117,6 +120,8 @@ def _with_disk(candidate: Any, request: Any, pool: str) -> Any:
 def _is_right(offered: Consumer, summaries: Summaries, pooled: bool | None) -> bool:
     """Placement pairs a host with every pool in its aggregates, joined or not."""
     used = {p for p in offered.pools if pool_traits.SHARING in summaries[p]["traits"]}
+    if any(pool_traits.OVERFULL in summaries[pool]["traits"] for pool in used):
+        return False
     hosts = [summaries[uuid] for uuid in offered.hosts]
     for host in hosts:
         if pool_traits.UNMOUNTED in host["traits"] or (used and _has_disk(host)):

@@ -94,6 +94,9 @@ def _claim_forced(call: Call) -> Any:
             not call.source_allocations
             or pool_traits.pool_in(placement.traits(source.uuid)) == target
         )
+        needs_room = target and held.disks and not shared
+        if needs_room and pool_traits.OVERFULL in placement.traits(str(target)):
+            raise exception.NoValidHost(reason=f"The disk pool of {dest.host} is full.")
     except PlacementError as error:
         raise exception.NoValidHost(reason=str(error)) from error
     if source.uuid not in held.held or not (target or held.pools):

@@ -1,22 +1,25 @@
 """Hooks on nova-compute that count a shared disk once (LP 1771728, LP 1784020)."""
 
-from collections.abc import Iterator
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
 import contextlib
 import copy
 import threading
 from typing import Any
 
 from nova import exception
+from nova.compute import utils as compute_utils
 import nova.conf
 import nova.context
 from oslo_log import log as logging
 
 from nova_pcicare.boundary import patching, tracker
 from nova_pcicare.boundary.contract import CLIENT, LIBVIRT, MANAGER, TRACKER, Call, hook
-from nova_pcicare.pools import moves, pool_traits
+from nova_pcicare.pools import host_storage, moves, pool_traits
 from nova_pcicare.pools.consumers import DISK_GB
 from nova_pcicare.pools.hooks import report_client
-from nova_pcicare.pools.host import healing, membership
+from nova_pcicare.pools.host import arrivals, healing, membership
 from nova_pcicare.pools.host.periodic import PoolMember
 
 LOG = logging.getLogger(__name__)
@@ -65,22 +68,54 @@ class PoolHooks:
             with _left_to_healing("check this host's pool"):
                 self.member.check(context, node, updated)
 
-    @hook(
-        f"{TRACKER}.instance_claim(...)",
-        f"{TRACKER}.rebuild_claim(...)",
-        f"{TRACKER}.resize_claim(...)",
-    )
+    @hook(f"{TRACKER}.instance_claim(...)")
     def _claim(self, call: Call) -> Any:
         """The scheduler learns of a lost mount only after the next periodic task."""
         if reason := self.member.monitor.refusal():
             raise exception.ComputeResourcesUnavailable(reason=reason)
         return call()
 
-    @hook(f"{LIBVIRT}.check_can_live_migrate_destination(...)")
+    @hook(f"{TRACKER}.rebuild_claim(context, instance, ...)")
+    def _claim_evacuated(self, call: Call) -> Any:
+        if reason := self._refusal_of_move(call, copies_files=False):
+            raise exception.ComputeResourcesUnavailable(reason=reason)
+        return call()
+
+    @hook(
+        f"{TRACKER}.resize_claim(context, instance, flavor, nodename, migration, ...)"
+    )
+    def _claim_migrated(self, call: Call) -> Any:
+        # A move to another cell takes the disk along, as a snapshot.
+        if call.migration and call.migration.cross_cell_move:
+            return self._claim(call)
+        if reason := self._refusal_of_move(call, copies_files=True):
+            # Nova tries its alternates, and then leaves the server as it was.
+            refusal = exception.ComputeResourcesUnavailable(reason=reason)
+            raise exception.InstanceFaultRollback(inner_exception=refusal)
+        return call()
+
+    @hook(f"{LIBVIRT}.check_can_live_migrate_destination(context, instance, ...)")
     def _receive(self, call: Call) -> Any:
-        if reason := self.member.monitor.refusal():
+        if reason := self._refusal_of_move(call, copies_files=True):
             raise exception.MigrationPreCheckError(reason=reason)
         return call()
+
+    def _refusal_of_move(self, call: Call, copies_files: bool) -> str | None:
+        member, server = self.member, call.instance
+        if lost := member.monitor.refusal():
+            return lost
+        if nova.conf.CONF.pcicare.observe_only or server.host == self._manager.host:
+            return None
+        storage = member.monitor.storage
+        reason = arrivals.refusal(member.placement, storage, server, copies_files)
+        # Swap is made anew wherever a server goes.
+        if reason and not server.flavor.ephemeral_gb:
+            on_a_volume = compute_utils.is_volume_backed_instance(call.context, server)
+            return None if on_a_volume else reason
+        return reason
+
+    def operations(self) -> dict[str, Callable[..., Any]]:
+        return host_storage.operations(self.member.monitor.storage)
 
     @hook(f"{TRACKER}._update_usage_from_instances(context, instances, ...)")
     def _note_servers(self, call: Call) -> Any:
@@ -135,8 +170,6 @@ class PoolHooks:
             return
         with _left_to_healing(f"hand server {instance.uuid} its disk"):
             if not migration.is_live_migration:
-                if not member.resizes_in_place:
-                    return
                 size = healing.size_of(context, instance, self._tracker.is_bfv)
             with member.placement.rewriting:
                 moves.hand_over(member.placement, migration.uuid, instance.uuid, size)

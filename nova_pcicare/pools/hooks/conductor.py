@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 import contextlib
 import functools
 import types
@@ -10,6 +10,7 @@ from typing import Any
 
 from nova import exception, objects, utils
 from nova.scheduler.client import report
+from oslo_log import log as logging
 
 from nova_pcicare.boundary.contract import CONDUCTOR, Call, hook
 from nova_pcicare.boundary.placement import PlacementError
@@ -17,6 +18,8 @@ from nova_pcicare.pools import pool_traits
 from nova_pcicare.pools.consumers import DISK_GB, Consumer
 from nova_pcicare.pools.host import healing
 from nova_pcicare.pools.placement import Placement
+
+LOG = logging.getLogger(__name__)
 
 _LIVE = "nova.conductor.tasks.live_migrate:LiveMigrationTask"
 _COLD = "nova.conductor.tasks.migrate:MigrationTask"
@@ -42,21 +45,24 @@ def _find_live_destination(call: Call) -> Any:
 @hook(f"{_COLD}._schedule()")
 def _schedule_resize(call: Call) -> Any:
     # An RBD image grows in place, so the server claims only the growth until the
-    # source host hands it the rest.
+    # source host hands it the rest. A file is copied, so it is counted twice, unless
+    # that would keep its server from moving at all.
     task = call.owner
     pool, source_traits = _source_pool(task)
-    if pool is None or pool_traits.RBD not in source_traits:
+    if pool is None:
         return call()
+    if pool_traits.RBD not in source_traits:
+        with contextlib.suppress(exception.NoValidHost):
+            return call()
     size = healing.disk_gb(task.request_spec.flavor, task.request_spec.is_bfv)
     held = task._held_allocations[pool]["resources"][DISK_GB]
     inventory = None
-    with contextlib.suppress(PlacementError):
+    with _counted_twice_without_placement(task.instance.uuid):
         inventory = _placement().disk_inventory(pool)
     if not inventory or size > inventory["max_unit"]:
         return call()
-    with _preferring(
-        task, {pool_traits.for_pool(pool), pool_traits.RBD}, max(size - held, 0)
-    ):
+    traits = {pool_traits.for_pool(pool), *source_traits & {pool_traits.RBD}}
+    with _preferring(task, traits, max(size - held, 0)):
         return call()
 
 
@@ -66,7 +72,7 @@ def _schedule(call: Call) -> Any:
     # Of the callers, only an evacuation has a host to avoid. Its server keeps its
     # allocation, to which the scheduler adds the new host.
     if call.instance_uuids and "ignore_hosts" in spec and spec.ignore_hosts:
-        with contextlib.suppress(PlacementError):
+        with _counted_twice_without_placement(call.instance_uuids[0]):
             # Whatever its host's traits say: that may have died while joining.
             pools = _placement().consumer(call.instance_uuids[0]).pools
     schedule: Callable[..., Any] = lambda _, chosen: call(request_spec=chosen)  # noqa: E731
@@ -76,6 +82,20 @@ def _schedule(call: Call) -> Any:
     return schedule(call.context, spec)
 
 
+@contextlib.contextmanager
+def _counted_twice_without_placement(server_uuid: str) -> Iterator[None]:
+    """The destination still refuses a server whose disk would not follow it."""
+    try:
+        yield
+    except PlacementError as error:
+        LOG.warning(
+            "Server %s is scheduled as if its disk were on no pool, so it needs room "
+            "for a second one: %s",
+            server_uuid,
+            error,
+        )
+
+
 def _placement() -> Placement:
     return Placement(report.report_client_singleton())
 
@@ -83,7 +103,7 @@ def _placement() -> Placement:
 def _source_pool(task: Any) -> tuple[str | None, set[str]]:
     """The pool that holds the disk, if its host has joined, and the host's traits."""
     held = Consumer.parse("", {"allocations": task._held_allocations or {}})
-    with contextlib.suppress(PlacementError):
+    with _counted_twice_without_placement(task.instance.uuid):
         for host in held.hosts if held.pools else ():
             traits = _placement().traits(host)
             if (pool := pool_traits.pool_in(traits)) in held.pools:

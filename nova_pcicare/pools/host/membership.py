@@ -19,7 +19,8 @@ from nova_pcicare import text
 from nova_pcicare.boundary import tracker
 from nova_pcicare.boundary.placement import Conflict, Provider, Refused, retry_conflicts
 from nova_pcicare.pools import choice, pool_traits
-from nova_pcicare.pools.backing import Backing, Ceph
+from nova_pcicare.pools.backing import Backing
+from nova_pcicare.pools.ceph import Ceph
 from nova_pcicare.pools.consumers import DISK_GB, Consumer
 from nova_pcicare.pools.host.provider_cache import ProviderCache
 from nova_pcicare.pools.placement import Change, Placement
@@ -59,11 +60,8 @@ class Membership:
         self.home: str = pool_of(host) or host.uuid
 
     def wanted(self, setting: str) -> Provider | None:
-        """A host for which nova's cache shows no pool makes no request."""
+        """Nova's cache would show a new pool only minutes later, so this asks."""
         if setting == choice.NONE:
-            return None
-        hinted = self.marked or self._cache.pools_in(self._host.aggregates)
-        if setting == choice.AUTO and not hinted:
             return None
         pools = self._shared_pools()
         chosen = choice.choose(setting, pools)

@@ -9,7 +9,7 @@ from oslo_log import log as logging
 
 from nova_pcicare import errors
 from nova_pcicare.boundary.placement import PlacementError, Provider
-from nova_pcicare.pools import backing, choice
+from nova_pcicare.pools import choice
 from nova_pcicare.pools.consumers import Consumer
 from nova_pcicare.pools.host import metrics
 from nova_pcicare.pools.host.healing import Healer
@@ -40,7 +40,6 @@ class PoolMember:
         #: Whether the host has been on a pool since the service started.
         self.has_been_pooled = False
         self.problems: list[str] = []
-        self.resizes_in_place = isinstance(self.monitor.storage, backing.Ceph)
 
     def check(self, context: Any, node: Any, updated: bool = True) -> None:
         """Unless nova's update has ``updated`` what it read, no allocation moves."""

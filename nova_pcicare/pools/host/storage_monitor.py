@@ -7,7 +7,15 @@ import dataclasses
 from typing import Any
 
 from nova_pcicare.boundary.placement import Provider
-from nova_pcicare.pools import backing, lookup, pool_traits, problems, sizing
+from nova_pcicare.pools import (
+    backing,
+    host_storage,
+    lookup,
+    pool_traits,
+    problems,
+    sizing,
+)
+from nova_pcicare.pools.ceph import Ceph
 from nova_pcicare.pools.consumers import DISK_GB
 from nova_pcicare.pools.host.membership import Membership, member_traits
 from nova_pcicare.pools.host.metrics import HostState
@@ -25,7 +33,9 @@ class StorageMonitor:
     required: str | None = None
 
     def __post_init__(self) -> None:
-        self.storage = backing.from_conf(self._conf)
+        self.storage = host_storage.from_conf(self._conf)
+        # An earlier release may have left the pool over capacity.
+        self._has_followed = False
 
     def refusal(self) -> str | None:
         """Why the host must take no server at this moment, if so."""
@@ -58,6 +68,12 @@ class StorageMonitor:
         if space and state.has_storage:
             state.space = space
             state.problems += self._follow_size(membership, pool, cached, space)
+            if isinstance(self.storage, Ceph):
+                try:
+                    found = problems.contention(self._placement, pool, self.storage)
+                except backing.StorageError as error:
+                    found = [str(error)]
+                state.problems += found
 
     def check_outsider(self, membership: Membership, state: HostState) -> None:
         """A host on a directory that no pool has marked makes no request."""
@@ -93,20 +109,28 @@ class StorageMonitor:
         """While nova's cached copy of the pool is right, this makes no request."""
         image_cache = self._image_cache()
         known = inventory = cached and cached.inventory.get(DISK_GB)
+        traits = cached.traits if cached else set()
         in_step = (
             known
-            and known == sizing.wanted(known, cached.traits, space.total_gb)
-            and (not image_cache or image_cache.is_in(cached.traits))
+            and self._has_followed
+            and pool_traits.OVERFULL not in traits
+            and known == sizing.wanted(known, traits, space)[0]
+            and (not image_cache or image_cache.is_in(traits))
         )
         if not in_step:
             if self._acting:
-                sizing.follow(self._placement, pool, space.total_gb, image_cache)
+                sizing.follow(self._placement, pool, space, image_cache)
+            self._has_followed = True
+            before = inventory, set(traits)
             inventory = self._placement.disk_inventory(pool.uuid)
-            if inventory != known:
+            traits = self._placement.traits(pool.uuid)
+            if (inventory, traits) != before:
                 membership.refresh()
         if not inventory:
             return []
-        return problems.wrong_size(pool, inventory["total"], self.storage, space)
+        return problems.wrong_size(
+            pool, inventory["total"], traits, self.storage, space
+        )
 
     def _image_cache(self) -> sizing.ImageCache | None:
         """LP 1878024. Nova reserves it on the inventory that a pooled host lacks."""

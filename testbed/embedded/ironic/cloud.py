@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import pathlib
 import sys
 from unittest import mock
@@ -29,6 +30,16 @@ STOCK = "ironic.IronicDriver"
 IMAGE = "155d900f-4e14-4e4c-a73d-069cbf4541e6"
 #: A watch interval that leaves it to the test to say when to poll.
 NEVER = 3600
+#: What Keystone would say of nova's account, and what its project is to the nodes.
+_PROJECT = {"X-Project-Id": "metal"}
+ACCOUNTS = {
+    "service": ({"X-Roles": "service", "OpenStack-System-Scope": "all"}, None),
+    "owner": ({"X-Roles": "member,reader", **_PROJECT}, "owner"),
+    "reader": ({"X-Roles": "reader", **_PROJECT}, "owner"),
+    "plain lessee": ({"X-Roles": "manager,member,reader", **_PROJECT}, "lessee"),
+    # With the one permission that any nova needs and a lessee lacks by default.
+    "lessee": ({"X-Roles": "manager,member,reader,deployer", **_PROJECT}, "lessee"),
+}
 # Nova's harness replaces this, and discovery needs it.
 GET_ENDPOINT = openstack.proxy.Proxy.get_endpoint
 
@@ -63,6 +74,8 @@ class Cloud(integrated_helpers.ProviderUsageBaseTestCase):
     compute_driver = PLUGIN
     microversion = "2.94"
     STUB_COMPUTE_ID = False
+    #: One of ``ACCOUNTS``, under Ironic's default policy. None leaves the policy off.
+    account = os.environ.get("PCICARE_IRONIC_ACCOUNT")
 
     def setUp(self):
         if not releases.fits_ironic_driver():
@@ -81,6 +94,10 @@ class Cloud(integrated_helpers.ProviderUsageBaseTestCase):
         self.flags(reserved_host_memory_mb=0)
         self.wire = Wire()
         self.addCleanup(self.wire.close)
+        if self.account:
+            headers, relation = ACCOUNTS[self.account]
+            self.wire.headers.update(headers)
+            self.patch(self.ironic, "given", {relation: "metal"} if relation else {})
         self.stub_out("openstack.baremetal.v1._proxy.Proxy.get_endpoint", GET_ENDPOINT)
         connection = openstack.connection.Connection(
             session=session.Session(noauth.NoAuth(), session=self.wire),

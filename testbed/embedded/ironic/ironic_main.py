@@ -19,9 +19,10 @@ netutils.get_my_ipv4 = lambda: "127.0.0.1"
 netutils.get_my_ipv6 = lambda: "::1"
 
 from ironic.command import singleprocess  # noqa: E402
-from ironic.common import states  # noqa: E402
+from ironic.common import policy, states  # noqa: E402
 from ironic.db.sqlalchemy import models  # noqa: E402
 from ironic.drivers.modules import fake  # noqa: E402
+import pecan  # noqa: E402
 import sqlalchemy  # noqa: E402
 
 
@@ -46,6 +47,27 @@ def get_power_state(interface, task):
     return task.node.power_state
 
 
+class AsBehindKeystone:
+    """Has Ironic apply its policy to each request that has Keystone's headers."""
+
+    def __init__(self, conf):
+        self._conf = conf
+
+    def __getattr__(self, name):
+        with contextlib.suppress(AttributeError):
+            if name == "auth_strategy" and "X-Roles" in pecan.request.headers:
+                return "keystone"
+        return getattr(self._conf, name)
+
+
+def authorize(rule, *args, authorize=policy.authorize, **kwargs):
+    """Stand in for a site's policy file, which lets one more role mark a node."""
+    roles = pecan.request.headers.get("X-Roles", "")
+    if rule.endswith("update:instance_uuid") and "deployer" in roles:
+        return True
+    return authorize(rule, *args, **kwargs)
+
+
 def end_with_parent():
     os.read(0, 1)
     os.killpg(0, signal.SIGKILL)
@@ -53,6 +75,8 @@ def end_with_parent():
 
 fake.FakeDeploy.prepare_cleaning = prepare_cleaning
 fake.FakePower.get_power_state = get_power_state
+policy.authorize = authorize
+policy.CONF = AsBehindKeystone(policy.CONF)
 
 if __name__ == "__main__":
     models.Base.metadata.create_all(sqlalchemy.create_engine("sqlite:///ironic.db"))

@@ -86,6 +86,8 @@ class Ironic:
         settings = SETTINGS.format(home=self.home, port=port)
         (self.home / "ironic.conf").write_text(settings)
         self.process = None
+        #: Fields that each new node gets, such as its owner.
+        self.given = {}
 
     # The process
 
@@ -172,6 +174,8 @@ class Ironic:
         body = {"driver": "fake-hardware", "resource_class": "metal"}
         first = self.call("POST", "nodes", body | {"properties": properties} | fields)
         first = first["uuid"]
+        if self.given:
+            self.set(first, **self.given)
         self.provision(first, "manage", "manageable")
         self.call("PUT", f"nodes/{first}/states/power", {"target": "power off"})
         self.wait_for(first, "manageable")

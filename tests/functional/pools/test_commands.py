@@ -48,7 +48,7 @@ class PoolCommands(pools.PoolCloud):
             (["pool", "--size=78", f"--aggregate={uuid.uuid4()}"], "no members"),
             (["pool", "--size=78", "--host=host1", "--reserved=78"], "has no room"),
             (["host1", "--size=78"], "is not a disk pool"),
-            (["pool", "--size=auto", "--host=host1"], "no storage to measure"),
+            (["pool", "--size=auto", "--host=host1"], "none of the pool's"),
         ):
             self.assertIn(fix, self.refused(*arguments))
         self.assertIn("pool create", self.pool_command("show"))

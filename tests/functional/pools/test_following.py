@@ -62,12 +62,15 @@ class Size(MeasuredPool):
     def test_a_measured_pool_grows_and_shrinks(self):
         self.storage_gb = 1000
         self.periodic("host2")
-        self.launch(500)
+        server = self.launch(500)
         self.storage_gb = 100
         self.periodic("host1")
-        self.assertEqual((100, 8), (self.size(), self.reserve()))
+        self.assertEqual((508, 8), (self.size(), self.reserve()))
+        self.assertIn("more allocated than its storage", self.shown_problems())
+        self.delete(server)
         self.launch(1, expect="ERROR")
-        self.assertIn("More is allocated than it holds", self.shown_problems())
+        self.periodic("host1")
+        self.assertEqual((100, ""), (self.size(), self.shown_problems()))
 
         for self.storage_gb, expected in (5, (5, 5)), (0, (5, 5)), (900, (900, 8)):
             self.periodic("host1")
@@ -77,6 +80,18 @@ class Size(MeasuredPool):
             self.periodic("host1")
             self.periodic("host2")
         self.assertEqual({"GET"}, {verb for verb, _ in seen})
+
+    def test_a_limit_for_one_disk_outlasts_a_change_of_size_and_traps_none(self):
+        self.launch(30)
+        self.assertIn(
+            "one of 30 GB", self.pool_command("create", "pool", "--max-disk=20")
+        )
+        self.assertEqual(50, self.create_pool("--max-disk", "50G")["max_disk_gb"])
+        for self.storage_gb in 50, 40, 1000:
+            self.periodic("host1")
+        self.launch(51, expect="ERROR")
+        self.create_pool("--max-disk=0")
+        self.launch(51)
 
     def test_a_given_size_stays_and_a_mismatch_is_reported(self):
         self.create_pool("--size=70")

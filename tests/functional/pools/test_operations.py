@@ -2,15 +2,14 @@
 
 from unittest import mock
 
-import fixtures
 from nova import exception
 from nova.compute import manager
 from nova.tests.functional.api import client
 
 from nova_pcicare.boundary import patching
-from nova_pcicare.pools import backing
 from nova_pcicare.services import controller
 from testbed.embedded import cloud, faults, pools
+from testbed.simulator.ceph import Pool
 
 
 class Boots(pools.PoolCloud):
@@ -57,7 +56,7 @@ class Boots(pools.PoolCloud):
             self.assertEqual("host2", self.host_of(self.launch(10)))
         self.assert_usage(pool=29, local=2)
 
-    def test_a_host_that_shares_no_pool_adds_no_request(self):
+    def test_a_host_that_shares_no_pool_only_looks_for_one(self):
         self.add_hosts("host1", driver=cloud.STOCK)
         self.add_zone("host1")
         self.add_pool("elsewhere", 78)
@@ -80,7 +79,8 @@ class Boots(pools.PoolCloud):
         stock = requests()
         controller.install()
         self.restart("host1")
-        self.assertEqual(stock, requests())
+        # Its aggregates, and the pools in them, once in the periodic task.
+        self.assertEqual(stock + 2, requests())
 
 
 def disks_when_shown_at_rest(case, server, event):
@@ -161,6 +161,24 @@ class Moves(pools.PoolCloud):
             self.evacuate(server)
         self.assertEqual([{"pool": 78}] * len(usages), usages)
         self.assertEqual({"pool": 78}, self.disks(server))
+
+    def test_a_file_is_counted_once_if_twice_would_trap_its_server(self):
+        self.add_hosts("host1", "host2")
+        self.pool_of("host1", "host2")
+        server = self.launch(78, "host1")
+        for action in ("revertResize", "confirmResize"):
+            self.migrate(server, "host2")
+            self.assert_usage(pool=78)
+            self.act(server, action, expect="ACTIVE")
+            self.wait_until(lambda: self.disks(server) == {"pool": 78}, "its disk")
+
+    def test_a_conductor_that_cannot_read_the_pool_says_so(self):
+        self.add_hosts("host1", "host2")
+        self.pool_of("host1", "host2")
+        server = self.launch(10, "host1")
+        with faults.placement_answers(503, "GET", "/traits$", times=1):
+            self.live_migrate(server, "host2")
+        self.assertIn("as if its disk were on no pool", self.stdlog.logger.output)
 
     def _reset_state(self, server):
         self.act(server, "os-resetState", {"state": "active"}, "ACTIVE")
@@ -255,12 +273,8 @@ class ForcedMoves(pools.PoolCloud):
 class ResizeOnRbd(pools.PoolCloud):
     def setUp(self):
         super().setUp()
-        # Nova's simulated libvirt has no RBD, so only the plugin is told of it.
-        ceph = backing.Ceph("vms", None, None)
-        ceph.identity = lambda create=False: "CEF"
-        ceph.space = lambda: backing.Space(78, 0)
-        self.useFixture(fixtures.MockPatchObject(backing, "from_conf", lambda _: ceph))
-        self.add_hosts("host1", "host2")
+        self.ceph.pools["vms"] = Pool()
+        self.add_hosts("host1", "host2", mount="vms")
         self.pool_of("host1", "host2")
 
     def test_the_disk_is_counted_once_at_the_larger_size(self):

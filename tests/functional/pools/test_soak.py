@@ -3,6 +3,7 @@
 import collections
 import os
 import random
+from unittest import mock
 
 from testbed.embedded import faults, pools
 
@@ -15,8 +16,10 @@ MOST_SERVERS = 6
 class PoolSoak(pools.PoolCloud):
     def test_usage_equals_the_sum_of_the_servers_disks(self):
         self.random = random.Random(int(os.environ.get("POOL_SOAK_SEED", "1")))
-        self.add_hosts(*HOSTS)
-        self.pool_of(*POOLED)
+        self.add_hosts(*POOLED)
+        self.add_hosts("local", mount="own")
+        self.create_pool(f"--host={','.join(POOLED)}", on="host1")
+        self.refresh(*POOLED)
         self.servers = []
         steps = [getattr(self, name) for name in dir(self) if name.startswith("step_")]
 
@@ -80,6 +83,31 @@ class PoolSoak(pools.PoolCloud):
     def step_shelve(self, server):
         self.act(server, "shelve", expect="SHELVED_OFFLOADED")
         self.act(server, "unshelve", {"host": self.random.choice(HOSTS)}, "ACTIVE")
+
+    def step_shrink_move_and_grow(self, server):
+        members = [host for host in POOLED if self.settings.get(host) != "none"]
+        source = self.host_of(server)
+        if source not in members or len(members) < 2:
+            return
+        allocated = self.expected()["pool"]
+        self.storage_gb = self.random.randint(1, max(allocated - 1, 1))
+        self.periodic(source)
+        self.delete(self.launch(1, source, expect="ERROR"))
+
+        target = self.random.choice([host for host in members if host != source])
+        moves = [self.step_live_migrate, self.step_evacuate, self.migrate_and_confirm]
+        with mock.patch.object(self, "elsewhere", return_value=target):
+            self.random.choice(moves)(server)
+
+        self.assertEqual(target, self.host_of(server))
+        self.assert_usage(**self.expected())
+        self.storage_gb = self.random.randint(78, 200)
+        self.periodic(target)
+        self.assertEqual(self.storage_gb, self.inventory_of("pool")["total"])
+
+    def migrate_and_confirm(self, server):
+        self.migrate(server, self.elsewhere(server))
+        self.act(server, "confirmResize", expect="ACTIVE")
 
     def step_join_or_leave(self, server):
         host = self.random.choice(POOLED)

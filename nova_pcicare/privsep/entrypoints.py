@@ -41,7 +41,10 @@ def accepted_addresses() -> list[str]:
 def forbidden_nodes(address: str) -> list[str]:
     function = _configured(address)
     controllers = sorted(path.name for path in function.path.glob("nvme/*"))
-    nodes = (disk.DEV / name for name in (*controllers, *disk_users.disks(address)))
+    nodes = [disk.DEV / name for name in (*controllers, *disk_users.disks(address))]
+    if function.pci_class == pci.NVME_CLASS and not nodes:
+        # A parked drive has none, and may get the numbers of any other.
+        nodes = sorted(disk.DEV.glob("nvme[0-9]*"))
     # This asks a container's device cgroup too, and opens nothing.
     return [
         str(node)

@@ -83,6 +83,13 @@ class NodeTest(SysfsTestCase):
             found = privsep.forbidden_nodes(DRIVE)
         self.assertEqual([f"{self.root}/nvme3", f"{self.root}/closed"], found)
 
+    def test_other_drives_nodes_stand_in_for_those_of_a_parked_one(self):
+        self.patch(disk, "DEV", self.root)
+        (self.root / "nvme7").touch()
+        with mock.patch("os.access", return_value=False):
+            found = [privsep.forbidden_nodes(address) for address in (DRIVE, CARD)]
+        self.assertEqual([[f"{self.root}/nvme7"], []], found)
+
     def test_a_refused_disk_is_told_from_a_missing_one(self):
         self.patch(disk_users, "disks", lambda address: ["nvme3n1"])
         for number, cause in (errno.EPERM, "permission"), (errno.ENOENT, "dev"):

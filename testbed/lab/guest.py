@@ -7,8 +7,8 @@
 
 The guest sees the host's root file system at the same paths. What it writes there
 stays in its memory, and it may not notice changes that the host makes after boot.
-It has no network, no systemd and no udev. Guests in different directories are
-independent.
+It has no network and no systemd, and does not start udev. Guests in different
+directories are independent.
 """
 
 from __future__ import annotations

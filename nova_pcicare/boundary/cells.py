@@ -112,14 +112,18 @@ class Cells:
 
     def _is_on_a_cells_own_broker(self) -> bool:
         """Two tiers of conductors have the same topic, so they cannot share one."""
-        tiers = {
-            each.transport_url
-            for each in self.services
-            if each.binary == CONDUCTOR and not each.down
-        }
+        database = _database_name(self._conf.database.connection or "")
+        for cell in self._mappings.cells:
+            if cell.is_cell0 and _database_name(cell.database_url) == database:
+                return False
+        tiers = {s.transport_url for s in self.services if s.binary == CONDUCTOR}
         own = self._broker(None)
         return None in tiers and any(own & self._broker(url) for url in tiers if url)
 
     def _broker(self, url: str | None) -> set[tuple[str, ...]]:
         parsed = oslo_messaging.TransportURL.parse(self._conf, url)
         return {(h.hostname, h.port, parsed.virtual_host or "/") for h in parsed.hosts}
+
+
+def _database_name(url: str) -> str:
+    return url.partition("?")[0].rpartition("/")[2]

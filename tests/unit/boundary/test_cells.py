@@ -162,9 +162,9 @@ class BrokersTest(ControllerCase):
         )
         return client
 
-    def states(self, broker):
+    def states(self, broker, settings=""):
         self.own_broker, out = broker, io.StringIO()
-        arguments = self.arguments(f"[DEFAULT]\ntransport_url = {broker}")
+        arguments = self.arguments(f"[DEFAULT]\ntransport_url = {broker}\n{settings}")
         main.App(stdout=out).run([*arguments, "host", "list", "-f", "json"])
         rows = json.loads(out.getvalue())
         return {f"{row['cell']} {row['service']}": row["state"] for row in rows}
@@ -184,6 +184,17 @@ class BrokersTest(ControllerCase):
         expected["cell0 nova-conductor"] = "not-asked"
         self.assertEqual(expected, self.states(OF_CELL))
         self.assertEqual(dict.fromkeys(expected, "up"), self.states(TOP))
+
+    def test_a_top_conductor_that_seems_down_is_not_mistaken_for_the_cells(self):
+        self.add_service("cell0", "one", "scheduler")
+        self.add_service("cell0", "one", "conductor", forced_down=True)
+        self.add_service("cell1", "one", "conductor")
+        self.queues = {OF_CELL: {"conductor.one": 1, "scheduler.one": 1}}
+        self.assertEqual("not-asked", self.states(OF_CELL)["cell0 nova-conductor"])
+
+        # Its row may be all that is left of it, in a cloud with one broker.
+        of_api = f"[database]\nconnection = {self.url('cell0')}"
+        self.assertEqual("up", self.states(OF_CELL, of_api)["cell0 nova-scheduler"])
 
     def test_the_queue_of_an_uninstalled_plugin_is_removed(self):
         self.add_service("cell1", "one", "compute")

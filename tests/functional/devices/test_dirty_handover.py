@@ -88,7 +88,7 @@ class HandoverTest(cloud.Cloud):
         self.assertIsNone(self.provider(drive))
         self.offer(self.spec | self.TAGS)
         self.restart()
-        self.assert_next_tenant_is_kept_off(drive)
+        self.assert_next_tenant_is_kept_off(drive, "held")
 
     def test_device_spec_removed_while_in_use_and_restored(self):
         (drive,) = self.add_host()
@@ -100,7 +100,7 @@ class HandoverTest(cloud.Cloud):
         self.periodic()
         self.offer(self.spec | self.TAGS)
         self.restart()
-        self.assert_next_tenant_is_kept_off(drive)
+        self.assert_next_tenant_is_kept_off(drive, "held")
 
     def test_a_drive_missing_over_a_restart(self):
         (drive,) = self.add_host()
@@ -121,7 +121,7 @@ class HandoverTest(cloud.Cloud):
         self.start("host1")
         self.periodic()
         host_mapping.discover_hosts(self.cell_context(), by_service=True)
-        self.assert_next_tenant_is_kept_off(drive, "held")
+        self.assert_next_tenant_is_kept_off(drive)
 
     def test_the_resource_class_changed(self):
         (drive,) = self.add_host()

@@ -219,6 +219,8 @@ def confirm(drive: Drive, reason: str) -> Become:
             sighting=Sighting(seen.doubted_in),
             # With no insertion to tie it to, only its address identifies it.
             serial=drive.serial if seen.doubted_in else None,
+            # Its twin may have the same counters too.
+            seal=drive.seal if drive.contents.has_data else drive.seal.broken(),
         )
         # A wrong word must not give away a tenant's data.
         gap = Gap(Exposure.UNWATCHED, "only an operator's word identifies it")

@@ -232,6 +232,11 @@ class GapsTest(testtools.TestCase):
                 self.assertEqual(kept and drive.available, after.available)
         self.assertIsInstance(with_data.contents, ServerData)
 
+    def test_a_seal_does_not_vouch_for_a_drive_that_only_a_word_identifies(self):
+        twin = replace(CLEAN, sighting=replace(CLEAN.sighting, doubt="twins"))
+        confirmed = requests.confirm(twin, "checked").drive
+        self.assertFalse(gaps.closed(confirmed, SEAL.counters).drive.available)
+
     def test_counters_are_trusted_only_once_they_have_risen(self):
         seal, proven = Seal(), []
         for count in (0, 0, 3, 3, 0, 0, 2):

@@ -24,6 +24,8 @@ LOG = logging.getLogger(__name__)
 _ALIASES = "pci_passthrough:alias"
 _TASKS = "nova.conductor.api:ComputeTaskAPI"
 USES = (
+    "nova.objects.request_spec:RequestSpec.numa_topology",
+    "nova.objects.request_spec:RequestSpec.save()",
     "nova.pci.request:get_pci_requests_from_flavor(flavor, ...)",
     "nova.virt.hardware:get_pci_numa_policy_constraint(flavor, image_meta)",
     "nova.virt.hardware:numa_get_constraints(flavor, image_meta)",

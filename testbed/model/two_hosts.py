@@ -95,9 +95,8 @@ class Machine(model.Machine):
         if self.twins or not self._can_be_followed():
             return
         self.world.steps_to_crash = None
-        for slot in self.slots:
-            if build_first and slot.listed and not self.world.unreachable:
-                self._build(slot, 3)
+        if build_first and not self.world.unreachable:
+            self._change_tenants_after_a_backup()
         for slot in self.slots:
             if slot.claim in self.world.living and slot.expected.tenant == slot.claim:
                 self.world.causes[slot.claim] = Cause.EVACUATE
@@ -114,6 +113,17 @@ class Machine(model.Machine):
             drive.held = False
         self.forgetful = True
         self._reboot()
+
+    def _change_tenants_after_a_backup(self):
+        for slot in self.slots:
+            self._build(slot, 3)
+        self.backup = self.ledger.read_bytes()
+        for slot in self.slots:
+            self.world.living.pop(slot.claim, None)
+            self._let_go(slot, set())
+        self.world.run(rounds=4)
+        for slot in self.slots:
+            self._build(slot, 3)
 
     @event(slot=SLOTS, pause=st.booleans(), change=st.sampled_from(["", "swap", "out"]))
     def ask_while_it_is_down(self, slot, pause, change):
@@ -141,6 +151,11 @@ class Machine(model.Machine):
         for each in self.slots if change else ():
             each.provider = each.provider if each.allocation else None
         self._reboot()
+        self.world.run(rounds=4)
+        # Part of this rule, or few runs would get to an erase that it must stop.
+        for each in self.slots:
+            self._build(each, 3)
+            self._let_go(each, set())
         self.world.run(rounds=4)
 
     def _do_what_is_asked(self):

@@ -131,6 +131,9 @@ class World(base.Cleaner):
             spawn=self.tasks.append,
         )
         self.reconciler = self.service._reconciler
+        # Tasks run only when a test says so, so a claim must not wait for one.
+        stop = self.reconciler.workers.stop
+        self.reconciler.workers.stop = lambda timeout, only=None: stop(0, only)
         with writer_lock.writing(self.reconciler.ledger.service_lock):
             pass  # The reconciler's thread, which does not run here, makes this file.
         writing = self.reconciler.ledger.writing

@@ -69,7 +69,7 @@ class ModelTest(testtools.TestCase):
             (world.World, "drop_claim", None, "never stranded"),
             (identity, "follow", identity.Changes(), "never"),
             (start_check.StartCheck, "require", None, "never dirty"),
-            (tasks.Task, "_require_same_drive", None, "never"),
+            (tasks.Task, "_require_same_drive", identity.Reading(), "never"),
             (reservations, "hold_from_traits", None, "never live: an operator"),
         ):
             with mock.patch.object(owner, guard, return_value=answer):

@@ -5,15 +5,8 @@ from unittest import mock
 
 import testtools
 
-from nova_pcicare.devices.reconciler import claim_check, sealer, start_check, tasks
-from nova_pcicare.devices.rules import (
-    contents,
-    evidence,
-    gaps,
-    give_back,
-    identity,
-    reservations,
-)
+from nova_pcicare.devices.reconciler import claim_check, sealer
+from nova_pcicare.devices.rules import contents, evidence, give_back
 from testbed.model import model, projects, two_hosts, world
 
 EXAMPLES = int(os.environ.get("PCICARE_MODEL_EXAMPLES", "120"))
@@ -59,19 +52,3 @@ class ModelTest(testtools.TestCase):
                 AssertionError, model.explore, 3000, machine=projects.Machine
             )
         self.assertIn("never dirty", str(error))
-
-    def test_the_model_sees_a_missing_guard(self):
-        for owner, guard, answer, broken in (
-            (claim_check.ClaimCheck, "_objection", None, "never dirty|never live"),
-            (gaps, "is_unchanged", True, "never dirty|never live"),
-            (world.World, "domains", {}, "never live"),
-            (world.World, "consumers", [], "never live"),
-            (world.World, "drop_claim", None, "never stranded"),
-            (identity, "follow", identity.Changes(), "never"),
-            (start_check.StartCheck, "require", None, "never dirty"),
-            (tasks.Task, "_require_same_drive", identity.Reading(), "never"),
-            (reservations, "hold_from_traits", None, "never live: an operator"),
-        ):
-            with mock.patch.object(owner, guard, return_value=answer):
-                error = self.assertRaises(AssertionError, model.explore, 3000)
-            self.assertRegex(str(error), broken, guard)

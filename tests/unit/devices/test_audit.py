@@ -404,8 +404,14 @@ class AnyOrderTest(audit_case.AuditTestCase):
         def credulous(tenancy, entry):
             tenancy.erase = entry if entry["event"] == "released" else None
 
+        machine = Audited()
+        self.addCleanup(machine.teardown)
+        machine.install(twins=False, vfio=False, counts=True)
+        machine.build(crash=None, slot=0, steps=3)
+        machine.let_go(crash=None, slot=0, kept=set())
+        machine.reconcile(crash=None, passes=1, seconds=0)
         self.patch(tenancies.Tenancy, "take", credulous)
         error = self.assertRaises(
-            AssertionError, any_order.explore, EXAMPLES, machine=Audited
+            AssertionError, machine.no_data_that_exists_reads_as_erased
         )
         self.assertIn("reads as erased", str(error))

@@ -5,6 +5,7 @@ import functools
 import os
 import pathlib
 import sys
+import unittest
 from unittest import mock
 
 from keystoneauth1 import noauth, session
@@ -40,6 +41,13 @@ ACCOUNTS = {
     # With the one permission that any nova needs and a lessee lacks by default.
     "lessee": ({"X-Roles": "manager,member,reader,deployer", **_PROJECT}, "lessee"),
 }
+_ACCOUNT = os.environ.get("PCICARE_IRONIC_ACCOUNT")
+needs_to_see_locks = unittest.skipIf(
+    _ACCOUNT == "lessee", "This account lacks baremetal:node:get:reservation."
+)
+needs_to_see_shards = unittest.skipIf(
+    _ACCOUNT in ("owner", "lessee"), "This account lacks baremetal:shards:get."
+)
 # Nova's harness replaces this, and discovery needs it.
 GET_ENDPOINT = openstack.proxy.Proxy.get_endpoint
 
@@ -75,7 +83,7 @@ class Cloud(integrated_helpers.ProviderUsageBaseTestCase):
     microversion = "2.94"
     STUB_COMPUTE_ID = False
     #: One of ``ACCOUNTS``, under Ironic's default policy. None leaves the policy off.
-    account = os.environ.get("PCICARE_IRONIC_ACCOUNT")
+    account = _ACCOUNT
 
     def setUp(self):
         if not releases.fits_ironic_driver():

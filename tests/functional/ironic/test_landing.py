@@ -76,6 +76,7 @@ class LandingTest(cloud.Cloud):
 
 
 class NoAutomatedCleaningTest(cloud.Cloud):
+    @cloud.needs_to_see_locks
     def test_policy_leaves_a_node_in_use_to_its_allocation(self):
         self.flags(group="pcicare", ironic_reserve_policy="Unavailable")
         locked, node = self.begin(2)

@@ -38,6 +38,7 @@ class NodeCommandsTest(cloud.Cloud):
             status = app.run([f"--config-file={path}", "node", *arguments])
         return str(app.LOG.error.call_args.args[0]) if status else out.getvalue()
 
+    @cloud.needs_to_see_shards
     def test_each_node_has_its_reason(self):
         self.flags(group="ironic", shard="a")
         self.order = self.ironic.enrol(9, shard="a")

@@ -36,6 +36,7 @@ class PollingTest(cloud.Cloud):
         self.idle(1)
         self.assertGreater(self.driver.pcicare.health()["last_pass"], before)
 
+    @cloud.needs_to_see_shards
     def test_an_idle_poll_reads_one_node_whatever_other_shards_do(self):
         self.flags(group="ironic", shard="a")
         nodes = self.idle(4, shard="a")
@@ -74,6 +75,7 @@ class PollingTest(cloud.Cloud):
         self.poll()
         self.assertEqual(set(), self.offered())
 
+    @cloud.needs_to_see_shards
     def test_nodes_that_vanish_from_the_shard_or_group(self):
         self.flags(group="ironic", shard="a", conductor_group="")
         deleted, moved, swapped, regrouped = self.idle(4, shard="a")

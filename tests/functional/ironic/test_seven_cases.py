@@ -57,6 +57,7 @@ class Stories:
         # Only a node that the tracker knows again can be built on.
         self.expect(self.built(self.create())["status"], ours="ACTIVE", stock="ERROR")
 
+    @cloud.needs_to_see_locks
     def test_conflict_while_marking_the_node(self):
         taken, cleaning, locked, free = self.begin(4)
         other = str(uuid.uuid4())

@@ -68,6 +68,7 @@ class WatchingTest(cloud.Cloud):
             self.poll()
         self.assertEqual(set(nodes) - {first}, self.offered())
 
+    @cloud.needs_to_see_shards
     def test_clean_wait_clean_failed_and_deleted(self):
         node, deleted = self.begin(2)
         self.ironic.gate(node, "ramdisk").touch()

@@ -7,6 +7,7 @@ import uuid
 
 import nova.conf
 
+from nova_pcicare.boundary import releases
 from nova_pcicare.findings import Findings, failure, note, skipped, warning
 from nova_pcicare.ironic import reader, sdk
 
@@ -56,8 +57,9 @@ _TRIALS = (
 
 
 def permissions() -> Findings:
-    if "ironic" not in (CONF.compute_driver or "").lower():
-        yield skipped("this is not a bare-metal service")
+    ours = CONF.compute_driver == "pcicare.IronicDriver"
+    if not (ours and releases.fits_ironic_driver()):
+        yield skipped("pcicare.IronicDriver does not run here")
         return
     proxy = sdk.connect(CONF)
     ironic = reader.Reader(

@@ -107,7 +107,7 @@ class CleaningTest(cloud.JudgedCloud):
             self.assert_kept(drive, server)
         self.assert_comes_back(drive)
 
-    def test_only_reserved_changes_and_a_clean_host_asks_placement_nothing_more(self):
+    def test_only_reserved_changes_and_clean_drives_cost_placement_no_request(self):
         self.add_host("host2", driver=cloud.STOCK)
         (drive,) = self.add_host()
         self.run_command("pause")
@@ -125,6 +125,8 @@ class CleaningTest(cloud.JudgedCloud):
             self.periodic("host1")
         with faults.placement_requests() as stock:
             self.periodic("host2")
+        # The one more is for the pools, which any host looks for.
+        self.assertRegex(ours.pop()[1], "/aggregates$")
         self.assertEqual(len(stock), len(ours), ours)
 
 

@@ -21,7 +21,7 @@ _TYPE1V2_IOMMU = 3
 
 def attempt(function: pci.Function) -> str | None:
     """Reset the card, or say why that is not possible."""
-    card = _functions_of_card(function)
+    card = functions_of_card(function)
     if problem := _obstacle(function, card):
         return problem
     try:
@@ -35,7 +35,7 @@ def attempt(function: pci.Function) -> str | None:
     return None
 
 
-def _functions_of_card(function: pci.Function) -> list[pci.Function]:
+def functions_of_card(function: pci.Function) -> list[pci.Function]:
     """List those behind the same bridge, all of which the reset reaches."""
     bridge = function.path.resolve().parent
     return [one for one in pci.functions() if bridge in one.path.resolve().parents]

@@ -12,7 +12,7 @@ def run(function: pci.Function) -> str:
     """Return, once the function answers again, a sentence on which reset ran."""
     for one in (function, *function.children()):
         one.require_idle()
-    has_its_own = (function.path / "reset").exists()
+    has_its_own = _can_reset_alone(function)
     is_gpu = function.pci_class.startswith((_DISPLAY_CLASS, _ACCELERATOR_CLASS))
     # The kernel prefers a function-level reset, which leaves most of a GPU running.
     obstacle = bus_reset.attempt(function) if is_gpu or not has_its_own else ""
@@ -36,6 +36,13 @@ def run(function: pci.Function) -> str:
             "of its reset. Power-cycle the host."
         )
     return done
+
+
+def _can_reset_alone(function: pci.Function) -> bool:
+    # The kernel lists "bus" before it meets a card's other functions, and then refuses.
+    only_bus = function.read("reset_method").split() == ["bus"]
+    shares_it = only_bus and len(bus_reset.functions_of_card(function)) > 1
+    return (function.path / "reset").exists() and not shares_it
 
 
 def _reset_alone(function: pci.Function, obstacle: str) -> str:

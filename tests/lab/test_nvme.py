@@ -516,8 +516,9 @@ class ResetTest(RigTestCase):
 
         self.sh("modprobe pci-stub")
         self.bind_at(AUDIO, "pci-stub")
-        output = self.ask("reset", address=GPU)["output"]
-        self.assertRegex(output, f"Reset: (flr|pm). .*pci-stub driver has {AUDIO}")
+        # This card has no reset of its own to fall back on.
+        refusal = f"DeviceUnfit: .*pci-stub driver has {AUDIO}"
+        self.assert_refused(refusal, self.ask, "reset", address=GPU)
 
     def test_a_drive_is_never_passed_off_as_reset(self):
         address = self.guest.address(SMALL)

@@ -24,6 +24,9 @@ LOG = logging.getLogger(__name__)
 _ALIASES = "pci_passthrough:alias"
 _TASKS = "nova.conductor.api:ComputeTaskAPI"
 USES = (
+    # A save in mid-request is safe only with the hooks on these two.
+    "nova.objects.request_spec:RequestSpec._from_db_object(context, spec, db_spec)",
+    "nova.objects.request_spec:RequestSpec._get_update_primitives()",
     "nova.objects.request_spec:RequestSpec.numa_topology",
     "nova.objects.request_spec:RequestSpec.save()",
     "nova.pci.request:get_pci_requests_from_flavor(flavor, ...)",

@@ -35,7 +35,7 @@ NEVER = 3600
 _PROJECT = {"X-Project-Id": "metal"}
 ACCOUNTS = {
     "service": ({"X-Roles": "service", "OpenStack-System-Scope": "all"}, None),
-    "owner": ({"X-Roles": "member,reader", **_PROJECT}, "owner"),
+    "owner": ({"X-Roles": "manager,member,reader", **_PROJECT}, "owner"),
     "reader": ({"X-Roles": "reader", **_PROJECT}, "owner"),
     "plain lessee": ({"X-Roles": "manager,member,reader", **_PROJECT}, "lessee"),
     # With the one permission that any nova needs and a lessee lacks by default.

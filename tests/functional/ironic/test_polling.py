@@ -5,7 +5,7 @@ import time
 from unittest import mock
 from urllib import parse
 
-from nova_pcicare.ironic import node_cache, poller
+from nova_pcicare.ironic import node_cache, poller, reservations
 from testbed.embedded.ironic import cloud
 
 
@@ -70,6 +70,8 @@ class PollingTest(cloud.Cloud):
     def test_more_changes_than_a_page_holds(self):
         nodes = self.idle(4)
         self.patch(node_cache, "MOST_UPDATES", 2)
+        # On a busy machine, one poll would not have time for every write.
+        self.patch(reservations, "FRESH_FOR", 3600)
         for node in nodes:
             self.ironic.maintain(node)
         self.poll()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+from collections.abc import Callable
 import contextlib
 import dataclasses
 from typing import Any
@@ -68,6 +69,19 @@ class Cells:
                 )
             ]
         return []
+
+    def read_each(self, read: Callable[[Any], list[Any]]) -> list[Any]:
+        """Join what ``read`` finds in each cell's database, or note it unreadable."""
+        found = []
+        for name in self._cells:
+            if name in self.unreadable or self._cells[name].is_cell0:
+                continue
+            try:
+                with self._connect(name) as database:
+                    found += read(database)
+            except DATABASE_ERRORS as error:
+                self.unreadable[name] = cell_mappings.cause(error)
+        return found
 
     def _connect(self, name: str) -> Any:
         return self._mappings.database(self._cells[name]).connect()

@@ -96,7 +96,11 @@ class DeviceService:
         self._loop = Loop(self._reconciler, ledger, schedule, self._workers)
         self._followers = [Follower(ledger, listener) for listener in listeners]
         self._for_controllers = HostLedger(
-            settings, ledger, remote=True, wake=schedule.alarm.set
+            settings,
+            ledger,
+            remote=True,
+            wake=schedule.alarm.set,
+            is_checked=lambda: bool(found.checked) or not host.addresses(),
         )
         # Drives that have all gone are still in the ledger.
         self._has_devices = bool(host.addresses()) or os.path.exists(ledger.path)

@@ -29,33 +29,11 @@ def seconds_until(timestamp):
     return moment.timestamp() - time.time()
 
 
-class FleetCloud(cloud.JudgedCloud):
-    REMOTE_COMMANDS = True
-    CONTROLLER_HOOKS = True
+class Controller:
+    """Runs commands as on a controller. Part of a ``Cloud``."""
 
-    def setUp(self):
-        #: The names of cells whose databases do not answer.
-        self.dead_cells = set()
-        super().setUp()
-
-    def _setup_services(self):
-        if self.CONTROLLER_HOOKS:
-            controller.install()
-            self.addCleanup(patching.restore_classes)
-        super()._setup_services()
-
-    def add_host(self, name="host1", drives=1, driver=None, **hardware):
-        added = super().add_host(name, drives, driver, **hardware)
-        for drive in added:
-            self.wait_until(lambda d=drive: not self.reserved(d), "its first check")
-        return added
-
-    def stop(self, name):
-        listener = getattr(self.computes[name].driver, "pcicare_listener", None)
-        super().stop(name)
-        # Nova 34's harness does not wait for a service to stop.
-        if listener:
-            listener.stop()
+    #: The names of cells whose databases do not answer.
+    dead_cells = frozenset()
 
     def controller_settings(self, more=""):
         settings = self.state_dir / "controller.conf"
@@ -108,3 +86,31 @@ class FleetCloud(cloud.JudgedCloud):
                 manager = db.get_context_manager(admin)
         with manager.reader.using(admin) as session:
             yield session.connection()
+
+
+class FleetCloud(Controller, cloud.JudgedCloud):
+    REMOTE_COMMANDS = True
+    CONTROLLER_HOOKS = True
+
+    def setUp(self):
+        self.dead_cells = set()
+        super().setUp()
+
+    def _setup_services(self):
+        if self.CONTROLLER_HOOKS:
+            controller.install()
+            self.addCleanup(patching.restore_classes)
+        super()._setup_services()
+
+    def add_host(self, name="host1", drives=1, driver=None, **hardware):
+        added = super().add_host(name, drives, driver, **hardware)
+        for drive in added:
+            self.wait_until(lambda d=drive: not self.reserved(d), "its first check")
+        return added
+
+    def stop(self, name):
+        listener = getattr(self.computes[name].driver, "pcicare_listener", None)
+        super().stop(name)
+        # Nova 34's harness does not wait for a service to stop.
+        if listener:
+            listener.stop()

@@ -22,7 +22,7 @@ from nova.tests.functional.api import client
 import oslo_messaging
 
 from nova_pcicare.devices.ledger import database
-from testbed.embedded import cloud, faults, soak_custody
+from testbed.embedded import cloud, faults, soak_audit, soak_custody
 
 DRIVES_PER_HOST = 3
 MOST_SERVERS = 5
@@ -38,9 +38,10 @@ class Verdict:
     stranded: list
     #: What the operator had to do, on a drive's own word.
     interventions: collections.Counter
+    false_answers: list
 
 
-class Soak(soak_custody.CustodyEvents, cloud.Cloud):
+class Soak(soak_custody.CustodyEvents, soak_audit.Auditor, cloud.Cloud):
     READABLE = True
     OPTIONS = {"retry_interval": 0.05}
     # One operation is one request to nova's API, one start of a service, or one
@@ -74,13 +75,14 @@ class Soak(soak_custody.CustodyEvents, cloud.Cloud):
         "full_disk": 1,
         "plugin_off": 1,
         "operator": 10,
+        "audit": 10,
         **soak_custody.EVENTS,
     }
     #: A stopped service would run on in this process, so nothing else may be under
     #: way when one stops.
     ALONE = {
         *("evacuate", "local_delete", "restart", "placement_outage", "plugin_off"),
-        "operator",
+        *("operator", "audit"),
         *soak_custody.ALONE,
     }
     #: Their mocks are undone in the right order only if one is in force at a time.
@@ -98,6 +100,7 @@ class Soak(soak_custody.CustodyEvents, cloud.Cloud):
         self.done = done = collections.Counter()
         self.hosts = ["host1", "host2", "host3"]
         self.install_drives(DRIVES_PER_HOST)
+        self.begin_auditing(seed)
         self._turns = fasteners.ReaderWriterLock(
             threading.Condition, threading.current_thread
         )
@@ -125,6 +128,7 @@ class Soak(soak_custody.CustodyEvents, cloud.Cloud):
             dirty_handovers=self.judge.dirty_handovers,
             live_erases=self.judge.live_erases,
             interventions=self.interventions,
+            false_answers=self.false_answers,
         )
 
     def last_warnings(self):
@@ -159,6 +163,7 @@ class Soak(soak_custody.CustodyEvents, cloud.Cloud):
                 self._turns.write_lock if name in self.ALONE else self._turns.read_lock
             )
             stack.enter_context(turn())
+            self.note_operation(name)
             if name in self.MOCKING:
                 stack.enter_context(self._mocking)
             # Nova may refuse, and a fault may leave a server stuck.

@@ -19,7 +19,7 @@ from nova_pcicare.cleaners import base
 from nova_pcicare.devices import host, traits
 from nova_pcicare.devices.rules import requests
 from nova_pcicare.devices.rules.states import Cause, State
-from testbed.model import world
+from testbed.model import auditor, world
 
 #: Mostly no crash, or little would ever get done.
 CRASHES = st.sampled_from([None] * 12 + list(range(12)))
@@ -43,11 +43,13 @@ def event(**strategies):
                 with contextlib.suppress(errors.PciCareError):
                     method(self, **arguments)
             except world.Crash:
+                self.auditor.nothing_went_wrong = False
                 self.world.start()
             except world.LiveErase as error:
                 raise AssertionError(f"never live: {error.args[0]}") from error
             finally:
                 self.world.steps_to_crash = None
+            self.auditor.after(method.__name__)
 
         del happen.__wrapped__
         return stateful.rule(crash=CRASHES, **strategies)(happen)
@@ -84,6 +86,7 @@ class Machine(stateful.RuleBasedStateMachine):
         self.servers = (f"server-{n}" for n in itertools.count())
         self.backup = self.ledger.read_bytes()
         self.forgetful = False
+        self.auditor = auditor.Auditor(self)
 
     @property
     def ledger(self):
@@ -421,6 +424,7 @@ class Machine(stateful.RuleBasedStateMachine):
         if self.world is None:
             return
         try:
+            self.auditor.ask_everything()
             self.assert_nothing_is_stranded()
         except world.LiveErase as error:
             raise AssertionError(f"never live: {error.args[0]}") from error

@@ -1,7 +1,7 @@
 """Times ``audit`` on an archive of a million records, and storing and checking them."""
 
 import argparse
-import base64
+import collections
 import io
 import json
 import logging
@@ -15,9 +15,11 @@ import tempfile
 import time
 import uuid
 
-from nova_pcicare.devices.audit import archive, inquiry, verification
+from nova_pcicare.devices.audit import archive, archive_records, inquiry, verification
+from nova_pcicare.devices.audit.intake import receive
+from nova_pcicare.devices.ledger import signing
 from nova_pcicare.devices.ledger.entries import Query
-from nova_pcicare.devices.rules import certificate, signing
+from nova_pcicare.devices.rules import certificate
 from testbed.model import nvme_world
 from testbed.simulator import simulated_drives
 
@@ -34,13 +36,17 @@ def real_tenancy(directory):
         host.run()
         host.tenancy(*host.slots.values())
     with host.reconciler.ledger.reading() as tables:
-        return [json.loads(row.text) for row in tables.journal.after(0, 100)[-4:]]
+        entries = [json.loads(row.text) for row in tables.journal.after(0, 100)[-4:]]
+    for entry in entries:
+        del entry["id"], entry["signature"]
+    return entries
 
 
 def fill(store, tenancy, count):
-    """A year of even use. Queries check no signature, so these are random bytes."""
+    """A year of even use. Return each host's last record, and its drives' contents."""
     chance, start = random.Random(1), time.time() - YEAR
-    heads = dict.fromkeys(range(HOSTS), (0, None))
+    keys = [signing.Key.generate() for _ in range(HOSTS)]
+    heads, drives = {}, collections.defaultdict(dict)
     tenancies = count // len(tenancy) + 1
     for number in range(tenancies):
         slot, host = divmod(number % (HOSTS * DRIVES), HOSTS)
@@ -55,24 +61,40 @@ def fill(store, tenancy, count):
         }
         in_use = number >= tenancies - HOSTS * DRIVES // 2
         for entry in tenancy[:1] if in_use else tenancy:
-            sequence, previous = heads[host]
-            heads[host] = sequence + 1, chance.randbytes(32).hex()
-            link = dict(zip(("sequence", "id"), heads[host]), previous=previous)
-            link["signature"] = base64.b64encode(chance.randbytes(64)).decode()
-            store.add(entry | facts | link)
-    return heads
+            head = heads.get(host, {"sequence": 0, "id": None})
+            link = {"sequence": head["sequence"] + 1, "previous": head["id"]}
+            heads[host] = signed = signing.sign(entry | facts | link, keys[host])
+            if head["id"]:
+                store.add(signed)
+            else:
+                # As in a collection, which notes the host's key and its beginning.
+                store.connection.commit()
+                receive(store, facts["host"], page_of([signed]))
+                store.connection.execute("BEGIN")
+        data = {"data": "server" if in_use else None, "why": None, "present": True}
+        drives[host][slot] = facts | data | {"address": tenancy[0]["address"]}
+    return heads, drives
+
+
+def page_of(entries, head=None, drives=()):
+    def link(entry):
+        return entry["chain"], entry["sequence"], entry["id"]
+
+    head = head or entries[-1]
+    present = {"chain": head["chain"], "drives": list(drives), "unchecked": None}
+    page = {"head": link(head), "found": True, "pruned": 0, "more": False}
+    rows = [(link(entry), json.dumps(entry)) for entry in entries]
+    return page | {"entries": rows, "present": present}
 
 
 def build(path, tenancy, count):
     with archive.opened(path, create=True) as store:
         store.connection.execute("PRAGMA cache_size = -500000")
-        with store.writing():
-            # Half of the drives are still in use, and have only their claim.
-            heads = fill(store, tenancy, count + HOSTS * DRIVES)
+        # Half of the drives are still in use, and have only their claim.
+        heads, drives = fill(store, tenancy, count + HOSTS * DRIVES)
+        store.connection.commit()
         for host, head in heads.items():
-            chain = uuid.uuid5(uuid.NAMESPACE_OID, str(host)).hex
-            page = {"entries": [], "head": (chain, *head), "found": True}
-            store.receive(f"host{host}", page | {"pruned": 0, "more": False})
+            receive(store, f"host{host}", page_of([], head, drives[host].values()))
 
 
 def timed(work, repeats=5):
@@ -92,8 +114,8 @@ def cpu():
 
 def ask(path, query):
     with archive.opened(path) as store:
-        current = store.current_chains()
-        found = inquiry.answer(query, store.spans, lambda chain: chain not in current)
+        found = inquiry.answer(query, archive_records.ArchiveRecords(store))
+        assert not found.doubts, found.doubts
         return list(map(inquiry.describe, found.tenancies))
 
 
@@ -124,20 +146,16 @@ def intake(path, tenancy):
     key, previous, rows = signing.Key.generate(), None, []
     chain = uuid.uuid4().hex
     for index in range(SIGNED_RECORDS):
-        entry = tenancy[index % len(tenancy)].copy()
-        del entry["id"], entry["signature"]
+        entry = tenancy[index % len(tenancy)]
         place = {"chain": chain, "sequence": index + 1, "previous": previous}
-        entry = signing.sign(entry | place | {"host": "extra"}, key)
-        previous = entry["id"]
-        rows.append(((chain, index + 1, previous), json.dumps(entry)))
-    page = {"head": rows[-1][0], "found": True, "pruned": 0, "more": False}
+        rows.append(signing.sign(entry | place | {"host": "extra"}, key))
+        previous = rows[-1]["id"]
+    page = page_of(rows)
     with archive.opened(path) as store:
-        _, used, (added, findings) = timed(
-            lambda: store.receive("extra", page | {"entries": rows}), 1
-        )
+        _, used, (added, findings) = timed(lambda: receive(store, "extra", page), 1)
     assert added == SIGNED_RECORDS, findings
     print(f"collect checks and stores {added / used:.0f} records a CPU second")
-    file = io.BytesIO("\n".join(text for _, text in rows).encode())
+    file = io.BytesIO("\n".join(text for _, text in page["entries"]).encode())
     keys = {(None, signing.public_key(key))}
     _, used, verdict = timed(
         lambda: verification.verify(verification.read_records(file), keys), 1

@@ -34,7 +34,11 @@ def run_seed(seed, arguments):
             stack.enter_context(mock.patch(target, lambda *a, answer=answer: answer))
         running = stack.enter_context(standalone.running(soak.Soak, DRIVER=driver))
         verdict = running.soak(seed, arguments.operations, threads=arguments.threads)
-        for fault in (*verdict.dirty_handovers, *verdict.live_erases):
+        for fault in (
+            *verdict.dirty_handovers,
+            *verdict.live_erases,
+            *verdict.false_answers,
+        ):
             print(f"  {fault}", *running.histories.get(fault, ()), sep="\n    ")
         for drive in running.plugged():
             if repr(drive) in verdict.stranded and not arguments.stock:
@@ -56,7 +60,13 @@ def main():
     shortcuts.take(idle=1)
     totals, interventions = collections.Counter(), collections.Counter()
     operations = collections.Counter()
-    faults = ("dirty hand-overs", "live erases", "stranded", "wedged hosts")
+    faults = (
+        "dirty hand-overs",
+        "live erases",
+        "stranded",
+        "wedged hosts",
+        "false audits",
+    )
     for seed in arguments.seeds:
         try:
             verdict = run_seed(seed, arguments)
@@ -71,6 +81,7 @@ def main():
                 "dirty hand-overs": len(verdict.dirty_handovers),
                 "live erases": len(verdict.live_erases),
                 "stranded": len(verdict.stranded),
+                "false audits": len(verdict.false_answers),
             }
             operations += verdict.operations
             interventions += verdict.interventions

@@ -6,27 +6,26 @@ chain, and a restored backup is a branch beside the one that was lost.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 import contextlib
-import dataclasses
 import json
 import os
 import pathlib
 import sqlite3
 import time
-from typing import Any
 
 from nova_pcicare import errors
+from nova_pcicare.devices.audit import records
+from nova_pcicare.devices.audit.records import Break, Stay
 from nova_pcicare.devices.ledger import entries
 from nova_pcicare.devices.ledger.journal import Link
-from nova_pcicare.devices.rules import certificate, signing
-from nova_pcicare.devices.rules.events import Entry
+from nova_pcicare.devices.rules import certificate
 
 BUSY_TIMEOUT = 30
 #: A host that was last collected before this counts as silent.
 STALE_HOURS = 24
-_APPLICATION_ID, _FORMAT = 0x70636961, 1
-_SCHEMA = (
+_APPLICATION_ID, _FORMAT = 0x70636961, 2
+_FORMAT_1 = (
     entries.TABLE,
     "CREATE UNIQUE INDEX journal_by_id ON journal (id)",
     "CREATE INDEX journal_by_place ON journal (chain, sequence)",
@@ -41,21 +40,29 @@ _SCHEMA = (
     "CREATE TABLE findings (time TEXT, host TEXT, kind TEXT, detail TEXT, entry TEXT,"
     " UNIQUE (host, kind, detail))",
     f"PRAGMA application_id = {_APPLICATION_ID}",
-    f"PRAGMA user_version = {_FORMAT}",
+    "PRAGMA user_version = 1",
 )
+#: ``{}`` is the database: a reader of format 1 makes these in a temporary one.
+_ADDED_IN_2 = (
+    f"CREATE TABLE {{}}.holdings ({', '.join(records.Holding._fields)})",
+    "CREATE INDEX {}.holdings_by_host ON holdings (host)",
+    "CREATE INDEX {}.holdings_by_data ON holdings (data)",
+    "CREATE INDEX {}.holdings_by_server ON holdings (lower(server_uuid))",
+    "CREATE INDEX {}.holdings_by_project ON holdings (lower(project_id))",
+    "CREATE INDEX {}.holdings_by_serial ON holdings (lower(serial))",
+    # ``asked`` is when nova last said who was on the host during it.
+    f"CREATE TABLE {{}}.breaks ({', '.join(Break._fields)}, asked,"
+    " UNIQUE (host, why, until))",
+    f"CREATE TABLE {{}}.stays ({', '.join(Stay._fields)},"
+    " PRIMARY KEY (server_uuid, host, since))",
+    "CREATE INDEX {}.stays_by_project ON stays (project_id)",
+    "CREATE TABLE {}.listings (host TEXT PRIMARY KEY, heard TEXT, listing TEXT)",
+)
+_COLLECT_AGAIN = "What is on its drives now has yet to be collected."
 
 
 class ArchiveError(errors.PciCareError):
     pass
-
-
-@dataclasses.dataclass(frozen=True)
-class Finding:
-    """Something about a host's journal that an auditor should know."""
-
-    host: str
-    kind: str
-    detail: str
 
 
 @contextlib.contextmanager
@@ -83,16 +90,39 @@ def opened(path: pathlib.Path, create: bool = False) -> Iterator[Archive]:
 
 
 class Archive(entries.Entries):
+    #: It is of format 1, and has been opened only to be read.
+    outdated = False
+
     def require_format(self, create: bool) -> None:
         run = self.connection.execute
         with self.writing() if create else contextlib.nullcontext():
             if create and not run("SELECT 1 FROM sqlite_master").fetchone():
-                for statement in _SCHEMA:
+                for statement in _FORMAT_1:
                     run(statement)
-        if run("PRAGMA application_id").fetchone() != (_APPLICATION_ID,):
-            raise sqlite3.DatabaseError("it is not an archive")
-        if run("PRAGMA user_version").fetchone() != (_FORMAT,):
-            raise sqlite3.DatabaseError("a newer nova-pcicare wrote it")
+            if run("PRAGMA application_id").fetchone() != (_APPLICATION_ID,):
+                raise sqlite3.DatabaseError("it is not an archive")
+            (version,) = run("PRAGMA user_version").fetchone()
+            if version > _FORMAT:
+                raise sqlite3.DatabaseError("a newer nova-pcicare wrote it")
+            if version == 1:
+                self._upgrade(lasting=create)
+
+    def _upgrade(self, lasting: bool) -> None:
+        run = self.connection.execute
+        for statement in _ADDED_IN_2:
+            run(statement.format("main" if lasting else "temp"))
+        firsts = run("SELECT min(position) FROM journal GROUP BY chain").fetchall()
+        for _, entry in self.each_at([position for (position,) in firsts]):
+            self.add_break(records.beginning(entry["host"], entry["time"]))
+        for when, host, kind, detail in self.findings():
+            if kind in ("new-ledger", "fork", "missing", "altered"):
+                self.add_break(Break(host, detail, until=when, had_tenants=True))
+        gone = run("SELECT host FROM hosts WHERE NOT expected").fetchall()
+        self._note_gone(host for (host,) in gone)
+        self.outdated = not lasting
+        if lasting:
+            run("UPDATE hosts SET trouble = ?", (_COLLECT_AGAIN,))
+            run(f"PRAGMA user_version = {_FORMAT}")
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
@@ -107,30 +137,6 @@ class Archive(entries.Entries):
         )
         return next((Link(*json.loads(text)) for (text,) in rows), None)
 
-    def current_chains(self) -> set[str]:
-        rows = self.connection.execute("SELECT cursor FROM hosts WHERE cursor NOT NULL")
-        return {Link(*json.loads(text)).chain for (text,) in rows}
-
-    def receive(self, host: str, page: Mapping[str, Any]) -> tuple[int, list[Finding]]:
-        """Store a page of a host's journal. Return how much was new, and findings."""
-        with self.writing():
-            intake = _Intake(self, host, page["pruned"])
-            before, head = self.cursor(host), page["head"] and Link(*page["head"])
-            intake.compare(before, head, page["found"])
-            for _, text in page["entries"]:
-                intake.take(text)
-            cursor = page["entries"][-1][0] if page["entries"] else head
-            self.connection.execute(
-                "REPLACE INTO hosts VALUES (?, ?, ?, ?, 1)",
-                (
-                    host,
-                    cursor and json.dumps(cursor),
-                    _now(),
-                    "Its collection has not ended." if page["more"] else None,
-                ),
-            )
-        return intake.added, intake.findings
-
     def expect(self, hosts: list[str], only_these: bool) -> None:
         """Note who is being asked, so that an interrupted run shows."""
         with self.writing():
@@ -142,10 +148,34 @@ class Archive(entries.Entries):
 
     def excuse(self, hosts: Iterable[str]) -> None:
         """Expect nothing of hosts that have left the cloud, or have no devices."""
+        query = "UPDATE hosts SET expected = 0 WHERE host = ? AND expected"
         with self.writing():
-            self.connection.executemany(
-                "UPDATE hosts SET expected = 0 WHERE host = ?", zip(hosts)
+            run = self.connection.execute
+            self._note_gone([host for host in hosts if run(query, (host,)).rowcount])
+
+    def _note_gone(self, hosts: Iterable[str]) -> None:
+        run = self.connection.execute
+        for host in hosts:
+            run("UPDATE holdings SET present = 0 WHERE host = ?", (host,))
+            query = (
+                "SELECT 1 FROM hosts WHERE host = ? "
+                "AND coalesce(heard, trouble) NOT NULL"
             )
+            if run(query, (host,)).fetchone():  # Or it never had such devices.
+                self.add_break(Break(host, records.GONE, self.heard(host), now()))
+
+    def heard(self, host: str) -> str:
+        rows = self.connection.execute("SELECT heard FROM hosts WHERE host = ?", [host])
+        return next((heard or "" for (heard,) in rows), "")
+
+    def add_holdings(self, holdings: Iterable[records.Holding]) -> None:
+        marks = ", ".join("?" * len(records.Holding._fields))
+        self.connection.executemany(f"INSERT INTO holdings VALUES ({marks})", holdings)
+
+    def add_break(self, gap: Break) -> None:
+        self.connection.execute(
+            "INSERT OR IGNORE INTO breaks VALUES (?, ?, ?, ?, ?, ?, ?, NULL)", gap
+        )
 
     def note_silence(self, host: str, why: str) -> None:
         self.connection.execute(
@@ -162,12 +192,13 @@ class Archive(entries.Entries):
         """Say why the archive may lack each such host's latest records."""
         recent = certificate.timestamp(time.time() - STALE_HOURS * 3600)
         rows = self.connection.execute(
-            "SELECT host, heard, trouble FROM hosts WHERE expected"
+            "SELECT host, heard, coalesce(trouble, ?) AS why FROM hosts "
+            "WHERE expected AND (why NOT NULL OR coalesce(heard, '') < ?)",
+            (_COLLECT_AGAIN if self.outdated else None, recent),
         )
         return {
             host: f"Last collected: {heard or 'never'}. {trouble or ''}".strip()
             for host, heard, trouble in rows
-            if trouble or (heard or "") < recent
         }
 
     def collected_at(self) -> str | None:
@@ -193,86 +224,5 @@ class Archive(entries.Entries):
                     yield text
 
 
-@dataclasses.dataclass
-class _Intake:
-    archive: Archive
-    host: str
-    #: The host may have dropped entries up to this one for their age.
-    pruned: int
-    added: int = 0
-    findings: list[Finding] = dataclasses.field(default_factory=list)
-
-    def compare(self, cursor: Link | None, head: Link | None, found: bool) -> None:
-        if cursor is None or found:
-            return
-        if head is None or head.chain != cursor.chain:
-            self._find(
-                "new-ledger",
-                f"its ledger was replaced. Chain {cursor.chain} ends at record "
-                f"{cursor.sequence}, and any later ones are lost",
-            )
-        elif cursor.sequence > self.pruned:
-            self._find(
-                "fork",
-                f"its ledger no longer has record {cursor.sequence} ({cursor.id}), as "
-                "after a restored backup. The archive keeps both branches",
-            )
-
-    def take(self, text: str) -> None:
-        try:
-            entry = json.loads(text)
-            flaw = signing.flaw(entry)
-        except (ValueError, TypeError, RecursionError):
-            entry, flaw = None, "it is not JSON"
-        if flaw:
-            # Kept as evidence, but no answer rests on it.
-            name = entry.get("sequence") if isinstance(entry, dict) else None
-            self._find("altered", f"record {name} was set aside, as {flaw}", text)
-        elif not self._has("id = ?", entry["id"]):
-            self._check_link(entry)
-            self._check_key(entry)
-            self.archive.add(entry)
-            self.added += 1
-
-    def _check_link(self, entry: Entry) -> None:
-        chain, sequence = entry["chain"], entry["sequence"]
-        if entry["previous"] is None or self._has("id = ?", entry["previous"]):
-            return
-        if sequence - 1 > self.pruned:
-            detail = f"the record before {sequence} of chain {chain} is missing"
-            self._find("missing", detail)
-        else:
-            self._find(
-                "pruned",
-                f"some records up to {self.pruned} of chain {chain} were pruned before "
-                "they were collected. Collect more often, or raise history_per_device",
-            )
-
-    def _check_key(self, entry: Entry) -> None:
-        key = entry["public_key"]
-        if key is None and not entry.get("imported"):
-            day = entry["time"][:10]
-            self._find("unsigned", f"it wrote records without a key on {day}")
-        if key is None:
-            return
-        run, host = self.archive.connection.execute, entry["host"]
-        known = run("SELECT key FROM keys WHERE host = ?", [host]).fetchall()
-        if (key,) not in known:
-            run("INSERT INTO keys VALUES (?, ?, ?)", (host, key, entry["time"]))
-            if known:
-                self._find("new-key", f"since {entry['time']} it signs with {key}")
-
-    def _has(self, condition: str, *values: object) -> bool:
-        query = f"SELECT 1 FROM journal WHERE {condition}"
-        return bool(self.archive.connection.execute(query, values).fetchone())
-
-    def _find(self, kind: str, detail: str, evidence: str | None = None) -> None:
-        if self.archive.connection.execute(
-            "INSERT OR IGNORE INTO findings VALUES (?, ?, ?, ?, ?)",
-            (_now(), self.host, kind, detail, evidence),
-        ).rowcount:
-            self.findings.append(Finding(self.host, kind, detail))
-
-
-def _now() -> str:
+def now() -> str:
     return certificate.timestamp(time.time())

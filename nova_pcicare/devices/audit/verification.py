@@ -11,7 +11,7 @@ import re
 from typing import IO, Any
 
 from nova_pcicare import errors
-from nova_pcicare.devices.rules import signing
+from nova_pcicare.devices.ledger import signing
 from nova_pcicare.devices.rules.events import Entry
 
 #: Of one record, and of a file of keys.

@@ -16,12 +16,19 @@ from oslo_utils import timeutils
 
 from nova_pcicare import commands, errors
 from nova_pcicare.commands import argument
-from nova_pcicare.devices.audit import archive, inquiry
+from nova_pcicare.devices.audit import (
+    archive,
+    archive_records,
+    inquiry,
+    intake,
+    tenancies,
+)
+from nova_pcicare.devices.audit.inquiry import INCOMPLETE
 from nova_pcicare.devices.commands import records
 from nova_pcicare.devices.commands.hosts import HostCommand
-from nova_pcicare.devices.commands.records import FOUND_FAULT, INCOMPLETE
+from nova_pcicare.devices.commands.records import FOUND_FAULT
 from nova_pcicare.devices.ledger.entries import Query
-from nova_pcicare.devices.rules import certificate, tenancies
+from nova_pcicare.devices.rules import certificate
 
 LONGEST_NAME = 255
 _DAY = 86400
@@ -67,8 +74,8 @@ def moment(typed: str, end_of_day: bool = False) -> str:
 class Audit(records.RecordsCommand, lister.Lister):
     """List each drive that held some data, and say whether it was erased.
 
-    Exits with 0 only if all were. 3: some were not. 4: there is no record, or a
-    host's may be missing.
+    Exits with 0 only if all were. 3: some were not. 4: there is no record, or
+    something could hide one, which the answer names.
     """
 
     arguments = [
@@ -105,18 +112,12 @@ class Audit(records.RecordsCommand, lister.Lister):
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
         answer = self.inquire(self.query)
         rows = list(map(inquiry.describe, answer.tenancies))
-        self._say_what_was_read()
-        if unknown := answer.of_unknown_project:
-            self.status = INCOMPLETE
-            self.warn(
-                "INCOMPLETE: the project of these servers, whose data is not erased, "
-                f"is not on record: {', '.join(t.server_uuid for t in unknown)}"
-            )
+        self.status = answer.status
+        self._say_what_was_read(answer)
+        records.warn_of_doubts(self, answer.doubts)
         if left := sum(row["outcome"] != tenancies.ERASED for row in rows):
-            self.status = FOUND_FAULT
             self.warn(f"NOT ERASED, or not before reuse: {left} of {len(rows)}.")
         elif not rows:
-            self.status = INCOMPLETE
             self.warn(
                 "NO RECORD matches, which does not mean that anything was erased. "
                 "Name servers and projects by their IDs."
@@ -125,7 +126,11 @@ class Audit(records.RecordsCommand, lister.Lister):
         columns = _IN_A_TABLE if brief and not parsed_args.long else inquiry.COLUMNS
         return commands.table(columns, rows, parsed_args.formatter)
 
-    def _say_what_was_read(self) -> None:
+    def _say_what_was_read(self, answer: inquiry.Answer) -> None:
+        if answer.begins:
+            first, last = answer.begins
+            later = f", and on the last host at {last}" * (last != first)
+            self.warn(f"The records begin at {first}{later}.")
         if self.archive:
             self.warn(f"As collected at {self.archive.collected_at()}.")
             if count := len(self.archive.findings()):
@@ -159,12 +164,15 @@ class Collect(HostCommand):
                     silent[host] = str(page)
                     store.note_silence(host, str(page))
                     continue
-                count, findings = store.receive(host, page)
+                count, findings = intake.receive(store, host, page)
                 heard.add(host)
                 added, found_fault = added + count, found_fault or bool(findings)
                 for finding in findings:
                     self.warn(f"{host}: {finding.kind}: {finding.detail}.")
             store.excuse(set(self.hosts) - heard - silent.keys())
+            if nova := records.nova_of(self):
+                archive_records.keep_stays(store, nova)
+                silent |= nova.unread
         records.warn_of_silence(self, silent)
         self.say(f"Collected {added} new records from {len(heard)} hosts.")
         return FOUND_FAULT if found_fault else INCOMPLETE if silent else 0

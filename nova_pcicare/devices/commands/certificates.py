@@ -14,11 +14,11 @@ from oslo_utils import uuidutils
 from nova_pcicare import commands, errors, text
 from nova_pcicare.commands import argument
 from nova_pcicare.devices.audit import verification
+from nova_pcicare.devices.audit.tenancies import ERASED, Tenancy
 from nova_pcicare.devices.commands import audit
 from nova_pcicare.devices.commands.records import FOUND_FAULT, RecordsCommand
 from nova_pcicare.devices.ledger.entries import Query
 from nova_pcicare.devices.rules.events import Entry, Event
-from nova_pcicare.devices.rules.tenancies import ERASED, Tenancy
 
 _PROBLEMS_SHOWN = 50
 

@@ -20,8 +20,8 @@ class OtherHosts:
     def __init__(self, conf: Any, names: list[str], timeout: float) -> None:
         """No ``names`` means all."""
         self._conf, self._timeout, self.named = conf, timeout, bool(names)
-        self._cells = cells.Cells(conf)
-        computes = [s for s in self._cells.services if s.binary == cells.COMPUTE]
+        self.cells = cells.Cells(conf)
+        computes = [s for s in self.cells.services if s.binary == cells.COMPUTE]
         chosen = [_called(name, computes) for name in names] or computes
         self.services = {service.host: service for service in chosen}
         self._remote = remote.Remote(conf)
@@ -42,7 +42,7 @@ class OtherHosts:
     def everyone(self) -> OtherHosts:
         """Return all compute hosts, whichever the command was for."""
         hosts = copy.copy(self)
-        computes = (s for s in self._cells.services if s.binary == cells.COMPUTE)
+        computes = (s for s in self.cells.services if s.binary == cells.COMPUTE)
         hosts.services, hosts.named = {s.host: s for s in computes}, False
         return hosts
 
@@ -53,7 +53,7 @@ class OtherHosts:
             for serial in serials
             if self.placement.holds(serial, self.services[host].nodes or (host,))
         }
-        for row in self._cells.pci_rows(self.services[host]):
+        for row in self.cells.pci_rows(self.services[host]):
             server, serial = _last_claim(row)
             if serial in serials and server == row.server_uuid:
                 wanted[serial] = f"server {server} has it there"
@@ -75,7 +75,7 @@ class OtherHosts:
         if name is None:
             return devices
         typed, addresses = name.strip().casefold(), {pci_address.parse(name)}
-        for row in self._cells.pci_rows(service):
+        for row in self.cells.pci_rows(service):
             known = filter(None, (row.server_uuid, *_last_claim(row)))
             if typed in (each.strip().casefold() for each in known):
                 addresses.add(row.address)

@@ -4,20 +4,26 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable, Iterator
-import dataclasses
+import functools
 import pathlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nova_pcicare import errors
 from nova_pcicare.commands import argument
 from nova_pcicare.devices.audit import archive, inquiry
 from nova_pcicare.devices.audit.archive import Archive
+from nova_pcicare.devices.audit.archive_records import ArchiveRecords
+from nova_pcicare.devices.audit.doubts import Doubt
+from nova_pcicare.devices.audit.host_records import HostRecords
+from nova_pcicare.devices.audit.inquiry import INCOMPLETE
 from nova_pcicare.devices.commands.hosts import HostCommand
 from nova_pcicare.devices.ledger import entries
-from nova_pcicare.devices.rules.events import Entry
 
-#: Exit statuses. 1 is an error, and 2 a mistake in the arguments.
-FOUND_FAULT, INCOMPLETE = 3, 4
+if TYPE_CHECKING:
+    from nova_pcicare.devices.audit.nova_word import NovaWord
+
+#: An exit status.
+FOUND_FAULT = inquiry.NOT_ERASED
 _NAMED_IN_A_WARNING = 20
 
 
@@ -76,24 +82,23 @@ class RecordsCommand(HostCommand):
                 self.silent[host] = str(answer)
 
     def inquire(self, query: entries.Query) -> inquiry.Answer:
-        if self.archive is None:
-            return inquiry.answer(query, self._spans_of_hosts)
-        current = self.archive.current_chains()
-        found = inquiry.answer(query, self.archive.spans, lambda c: c not in current)
-        return inquiry.Answer(
-            [t for t in found.tenancies if self.wanted(t.first["host"])],
-            [t for t in found.of_unknown_project if self.wanted(t.first["host"])],
-        )
+        if self.archive:
+            return inquiry.answer(query, ArchiveRecords(self.archive), self.hosts)
+        ask = functools.partial(self.heard, "spans")
+        source = HostRecords(ask, self.silent, nova_of(self))
+        named = self.hosts if self.others and self.others.named else ()
+        answer = inquiry.answer(query, source, named)
+        self.have_pruned |= source.have_pruned
+        return answer
 
-    def _spans_of_hosts(self, query: entries.Query) -> list[Entry]:
-        found: list[Entry] = []
-        for host, answer in self.heard("spans", query=dataclasses.asdict(query)):
-            found += answer["entries"]
-            if answer["pruned"]:
-                self.have_pruned.add(host)
-            if len(found) > entries.MOST_ENTRIES:
-                raise entries.TooMany(entries.MOST_ENTRIES)
-        return found
+
+def nova_of(command: HostCommand) -> NovaWord | None:
+    if command.others is None:
+        return None
+    # Here, so that a command on a compute host does not pay for its imports.
+    from nova_pcicare.devices.audit.nova_word import NovaWord
+
+    return NovaWord(command.others.cells)
 
 
 def pages(
@@ -118,6 +123,13 @@ def warn_of_silence(command: HostCommand, silent: dict[str, str]) -> None:
         command.warn(f"INCOMPLETE: records of {host} may be missing. {silent[host]}")
     if (more := len(silent) - _NAMED_IN_A_WARNING) > 0:
         command.warn(f"INCOMPLETE: so may those of {more} more hosts.")
+
+
+def warn_of_doubts(command: HostCommand, doubts: list[Doubt]) -> None:
+    for doubt in doubts[:_NAMED_IN_A_WARNING]:
+        command.warn(f"INCOMPLETE: {doubt.host}: {doubt.detail}.")
+    if (more := len(doubts) - _NAMED_IN_A_WARNING) > 0:
+        command.warn(f"INCOMPLETE: {more} more. Give --host to see those of one host.")
 
 
 def _short(host: str) -> str:

@@ -12,7 +12,7 @@ from cryptography import exceptions
 from cryptography.hazmat.primitives import serialization
 from oslo_log import log as logging
 
-from nova_pcicare.devices.rules import signing
+from nova_pcicare.devices.ledger import signing
 
 LOG = logging.getLogger(__name__)
 

@@ -7,9 +7,11 @@ import time
 from typing import NamedTuple
 import uuid
 
-from nova_pcicare.devices.ledger import entries
+from nova_pcicare import text
+from nova_pcicare.devices.ledger import entries, signing
 from nova_pcicare.devices.ledger.host_key import HostKey
-from nova_pcicare.devices.rules import certificate, signing
+from nova_pcicare.devices.rules import certificate, events
+from nova_pcicare.devices.rules.drive import Drive
 from nova_pcicare.devices.rules.events import Entry, Event
 
 SCHEMA = (
@@ -20,6 +22,9 @@ SCHEMA = (
 )
 #: A claim, a release, and the start and end of an erase.
 ENTRIES_PER_TENANCY = 4
+#: No erase ends the span of such entries, so they are never pruned.
+_OF_NO_DRIVE: Entry = {"drive_id": "", "address": ""}
+_OF_NO_DRIVE |= dict.fromkeys(("serial", "server_uuid", "project_id"))
 
 
 class Link(NamedTuple):
@@ -53,6 +58,52 @@ class Journal(entries.Entries):
         entry = signing.sign(now | facts | place, self.key.load() if self.key else None)
         self.add(entry)
         return entry
+
+    def enter(
+        self,
+        before: Drive | None,
+        after: Drive,
+        note: str | None,
+        proof: Entry | None = None,
+        found: bool = False,
+    ) -> list[Entry]:
+        """Every change of a drive comes through here, so none misses the journal."""
+        counters = after.seal.counters if after.seal.proven else None
+        said = {
+            "note": text.one_line(note) if note else None,
+            "contents": after.contents.kind,
+            "writes": counters.commands if counters else None,
+        }
+        # A replacement is noticed together with the rest, but is our own doing.
+        unseen = found and not (before and before.orders.replacing)
+        written = []
+        for facts in events.between(before, after, proof):
+            if facts["event"] == Event.CLAIMED:
+                facts["found"] = unseen
+            written.append(self.append(facts | said))
+        return written
+
+    def note_gap(self, reason: str) -> None:
+        """Record that drives may have had tenants since the last entry, unrecorded."""
+        head = self.head()
+        since = self.at(head.sequence)["time"] if head else None
+        facts = {"event": Event.GAP.value, "reason": reason, "since": since}
+        self.append(_OF_NO_DRIVE | facts)
+
+    def gaps(self, chain: str) -> list[Entry]:
+        rows = self.connection.execute(
+            "SELECT position FROM journal WHERE drive = ?",
+            (entries.drive_key(chain, _OF_NO_DRIVE["drive_id"]),),
+        )
+        found = self.each_at([position for (position,) in rows])
+        return [entries.brief(entry, position) for position, entry in found]
+
+    def time_after(self, sequence: int) -> str | None:
+        rows = self.connection.execute(
+            "SELECT time FROM journal WHERE position > ? ORDER BY position LIMIT 1",
+            (sequence,),
+        )
+        return next((when for (when,) in rows), None)
 
     def head(self) -> Link | None:
         return self._link("ORDER BY position DESC LIMIT 1")

@@ -98,28 +98,18 @@ class Tables:
         if note:
             self._note(drive, note)
         same_drive = before and before.drive_id == drive.drive_id
-        return self._enter(before if same_drive else None, drive, note, proof)
-
-    def _enter(
-        self,
-        before: Drive | None,
-        after: Drive,
-        note: str | None,
-        proof: dict[str, Any] | None = None,
-    ) -> list[events.Entry]:
-        """Every change of a drive comes through here, so none misses the journal."""
-        said = {"note": text.one_line(note) if note else None}
-        said["contents"] = after.contents.kind
-        found = events.between(before, after, proof)
-        return [self.journal.append(facts | said) for facts in found]
+        return self.journal.enter(before if same_drive else None, drive, note, proof)
 
     def drives(self) -> Drives:
         departed = {drive.drive_id: drive for drive in self.departed()}
         return Drives(self.in_slots(), departed, self.paused)
 
     @contextlib.contextmanager
-    def changing(self) -> Iterator[Drives]:
-        """Yield all drives, and then store those that were changed."""
+    def changing(self, found: bool = False) -> Iterator[Drives]:
+        """Yield all drives, and then store those that were changed.
+
+        ``found`` says that the changes are noticed now, and happened unseen.
+        """
         drives = self.drives()
         tables = [
             ("devices", "address", drives.in_slots.copy(), drives.in_slots),
@@ -137,7 +127,9 @@ class Tables:
                     self._store(table, key, drive)
                     own = drive.drive_id
                     notes = (note for d, note in drives.notes if d.drive_id == own)
-                    self._enter(known.get(own), drive, "; ".join(notes))
+                    self.journal.enter(
+                        known.get(own), drive, "; ".join(notes), found=found
+                    )
         for drive, note in drives.notes:
             self._note(drive, note)
         if drives.paused != self.paused:

@@ -33,7 +33,9 @@ class ServerEvents(Listener):
 
     def wants(self, entry: Entry) -> bool:
         left = entry["event"] == Event.RELEASED and entry["cause"] in _LEFT_BY
-        return bool(left or entry["event"] == Event.ERASED)
+        # Firmware that has changed can fake an erase.
+        erased = entry["event"] == Event.ERASED and entry.get("contents") != "unknown"
+        return bool(left or erased)
 
     def tell(self, entry: Entry, servers: Sequence[str]) -> None:
         # If off, it still keeps its place, or switching it on would replay the past.

@@ -24,6 +24,8 @@ class HostLedger:
     remote: bool = False
     #: Has the service look at its devices, without waiting for its next poll.
     wake: Callable[[], None] = lambda: None
+    #: Has the service compared this ledger file with nova and placement?
+    is_checked: Callable[[], bool] = lambda: True
 
     @property
     def service_runs(self) -> bool:

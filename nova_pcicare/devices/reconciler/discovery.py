@@ -100,13 +100,14 @@ class Discovery:
         left = self.host.left_requests() if asked else []
         facts = seen, readings, self.host.claims(), unchecked, domains
 
-        with self.ledger.writing() as tables, tables.changing() as drives:
+        with self.ledger.writing() as tables, tables.changing(found=True) as drives:
             if seen.keys() - self.checked != unchecked:
                 raise LedgerError(f"The ledger {self.ledger.path} was just replaced.")
             new = [request for request in left if not tables.answer_to(request.id)]
             for request in new:
                 tables.keep_answer(request.id, _ENTERED)
-            Review(drives, self.cleaners, self.settings, *facts, new).run()
+            if why := Review(drives, self.cleaners, self.settings, *facts, new).run():
+                tables.journal.note_gap(why)
             for address, listing in seen.items():
                 step = self._with_listing(drives.in_slots[address], listing)
                 drives.put(step.drive, step.note)

@@ -41,6 +41,8 @@ class Event(str, enum.Enum):
     DEPARTED = "departed"
     RETURNED = "returned"
     RETIRED = "retired"
+    #: Of the host, and of no one drive: the journal has missed something.
+    GAP = "gap"
 
 
 def between(

@@ -27,10 +27,14 @@ def missed_tenants(drive: Drive, listing: Listing) -> str | None:
         stripped = set(slot.shown) - provider.traits
         if traits.MANAGED in stripped:
             return "the plugin was off"
-    known = (None, *slot.claimants)
-    if drive.state is not State.UNMANAGED and listing.last_server not in known:
+    if drive.state is not State.UNMANAGED and is_stranger(drive, listing):
         return "the ledger is older than the last claim"
     return None
+
+
+def is_stranger(drive: Drive, listing: Listing) -> bool:
+    """Has the slot's last claim, by our note in nova's row, passed the ledger by?"""
+    return listing.last_server not in (None, *drive.slot.claimants)
 
 
 def host_is_new(drives: Collection[Drive], listings: Collection[Listing]) -> bool:

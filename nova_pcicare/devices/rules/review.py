@@ -46,7 +46,8 @@ class Review:
     domains: Mapping[str, Domain] | None
     left_requests: Sequence[LeftRequest]
 
-    def run(self) -> None:
+    def run(self) -> str | None:
+        """Return why the journal may lack some of the host's tenants, if it may."""
         drives = self.drives
         were_away = {drive.drive_id for drive in drives.all() if not drive.present}
         slots_before = {at for at, d in drives.in_slots.items() if d.present}
@@ -85,6 +86,11 @@ class Review:
                 self._account(drive, earlier, moved)
         self._miss_those_gone()
         assignment.compare(drives, self.claims)
+        unheard_of = any(
+            evidence.is_stranger(before[a], self.seen[a]) for a in checking
+        )
+        gone = evidence.RECORDS_GONE if self._new_host else None
+        return self._missed or gone or ("the ledger was lost" if unheard_of else None)
 
     def _take(self, step: Become | None) -> None:
         if step:

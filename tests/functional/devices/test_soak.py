@@ -1,3 +1,5 @@
+from nova_pcicare.devices.audit import inquiry
+from testbed import audit_judge
 from testbed.embedded import cloud, soak
 
 
@@ -9,7 +11,14 @@ class SoakTest(soak.Soak):
             ([], [], []),
             (verdict.dirty_handovers, verdict.live_erases, verdict.stranded),
         )
+        self.assertEqual([], verdict.false_answers)
         self.assertGreater(verdict.handovers, 10)
+
+    def test_the_judge_sees_an_audit_that_vouches_for_anything(self):
+        self.USES, self.OTHERS = {"boot": 1}, {"audit": 5}
+        self.patch(inquiry.Answer, "status", 0)
+        (first, *_) = self.soak(seed=1, operations=5).false_answers
+        self.assertIn(audit_judge.FALSE_ERASED, first)
 
     def test_the_judge_sees_stock_novas_faults(self):
         self.DRIVER = cloud.STOCK

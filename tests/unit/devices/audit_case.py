@@ -9,6 +9,7 @@ import testtools
 
 from nova_pcicare.cli import main
 from nova_pcicare.devices.rules.states import Cause
+from nova_pcicare.hardware import writer_lock
 from testbed.model import world
 
 
@@ -20,6 +21,9 @@ class AuditTestCase(testtools.TestCase):
         self.useFixture(fixtures.FakeLogger())
         self.directory = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
         self.archive = "--archive", str(self.directory / "archive.db")
+        #: Holds the locks by which a command sees that a host's service runs.
+        self.running = contextlib.ExitStack()
+        self.addCleanup(self.running.close)
 
     def add_host(self, name="host1", serials=("A", "B"), **options):
         options = {"clean_new_devices": False, "hold_unknown_drives": "never"} | options
@@ -28,6 +32,8 @@ class AuditTestCase(testtools.TestCase):
             self.directory / name, len(serials), serials, name=name, **options
         )
         model.run(rounds=2)
+        service = writer_lock.writing(model.reconciler.ledger.service_lock)
+        self.running.enter_context(service)
         return model, *model.slots.values()
 
     def tenancy(self, model, slot, server, cause=Cause.DELETE):

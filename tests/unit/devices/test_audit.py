@@ -1,28 +1,19 @@
 """What became of a server's data, by a host's journal and by the archive."""
 
 import argparse
-import itertools
 import pathlib
-import shutil
 import time
 from unittest import mock
 
-from hypothesis import stateful
-
 from nova_pcicare.cleaners import base
-from nova_pcicare.devices.audit import archive, inquiry
 from nova_pcicare.devices.commands import audit
-from nova_pcicare.devices.ledger import journal as ledger_journal
-from nova_pcicare.devices.ledger.entries import Query
-from nova_pcicare.devices.operations import host_ledger, journal
-from nova_pcicare.devices.rules import requests, tenancies
+from nova_pcicare.devices.operations import journal
+from nova_pcicare.devices.rules import requests
 from nova_pcicare.devices.rules.states import Cause
-from testbed.model import model as any_order
 from testbed.model import world
 from tests.unit.devices import audit_case
 
 EVER = "--since", "2000-01-01"
-EXAMPLES = 120
 KEPT = Cause.EVACUATE
 
 
@@ -213,8 +204,10 @@ class ArchiveTest(audit_case.AuditTestCase):
 
         self.assertEqual(
             [("across", "erased"), ("before", "erased")],
-            self.outcomes(*EVER, *self.archive),
+            self.outcomes(*EVER, *self.archive, status=4),
         )
+        self.outcomes("--server", "across", *self.archive, status=4)
+        self.outcomes("--server", "before", *self.archive)
 
     def test_an_erase_in_another_ledger_counts_only_if_it_came_later(self):
         with days_later(0):  # All in one second.
@@ -249,8 +242,9 @@ class ArchiveTest(audit_case.AuditTestCase):
 
         self.assertEqual(
             [("after", "erased"), ("forgotten", "erased")],
-            self.outcomes(*EVER, *self.archive),
+            self.outcomes(*EVER, *self.archive, status=4),
         )
+        self.outcomes("--server", "after", *self.archive)
         (finding,) = self.rows("audit", "findings", *self.archive)
         self.assertEqual(("host1", "fork"), (finding["host"], finding["kind"]))
 
@@ -362,56 +356,3 @@ class EarlierLedgerTest(audit_case.AuditTestCase):
         ]
         self.assertGreater(len(with_data), 3)
         self.assertEqual([], [s for s in with_data if outcomes[s] == "erased"])
-
-
-class Audited(any_order.Machine):
-    """Collects after every event, and compares the archive with the real drives."""
-
-    def __init__(self):
-        super().__init__()
-        # Several records a second, and the same in every run.
-        ticks = itertools.count()
-        self.clock = mock.patch.object(
-            ledger_journal, "time", mock.Mock(time=lambda: next(ticks) // 4)
-        )
-        self.clock.start()
-
-    def teardown(self):
-        self.clock.stop()
-        if self.world:
-            shutil.rmtree(self.directory)
-
-    @stateful.invariant()
-    def no_data_that_exists_reads_as_erased(self):
-        host = host_ledger.HostLedger(self.world.settings, self.world.reconciler.ledger)
-        if not host.ledger.path.exists():
-            return
-        with archive.opened(self.directory / "archive.db", create=True) as store:
-            store.receive("host", journal.page(host, store.cursor("host")))
-            current = store.current_chains()
-            for server in filter(None, {drive.tenant for drive in self.drives}):
-                found = inquiry.answer(
-                    Query(server), store.spans, lambda chain: chain not in current
-                ).tenancies
-                assert not found or not all(t.erase for t in found), "reads as erased"
-
-
-class AnyOrderTest(audit_case.AuditTestCase):
-    def test_no_data_that_exists_reads_as_erased(self):
-        any_order.explore(EXAMPLES, machine=Audited)
-
-    def test_the_model_sees_a_release_taken_for_an_erase(self):
-        def credulous(tenancy, entry):
-            tenancy.erase = entry if entry["event"] == "released" else None
-
-        machine = Audited()
-        self.addCleanup(machine.teardown)
-        machine.install(twins=False, vfio=False, counts=True)
-        machine.build(crash=None, slot=0, steps=3)
-        machine.let_go(crash=None, slot=0, kept=set())
-        machine.reconcile(crash=None, passes=1, seconds=0)
-        self.patch(tenancies.Tenancy, "take", credulous)
-        error = self.assertRaises(
-            AssertionError, machine.no_data_that_exists_reads_as_erased
-        )
-        self.assertIn("reads as erased", str(error))

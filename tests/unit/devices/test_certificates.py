@@ -11,8 +11,7 @@ import lxml.html
 
 from nova_pcicare.cleaners import base
 from nova_pcicare.devices.audit import verification
-from nova_pcicare.devices.ledger import host_key
-from nova_pcicare.devices.rules import signing
+from nova_pcicare.devices.ledger import host_key, signing
 from nova_pcicare.hardware import pci_vendors
 from tests.unit.devices import audit_case
 

@@ -85,6 +85,8 @@ class GuardsTest(testtools.TestCase):
     def tell(self, story):
         machine = model.Machine()
         machine.install(twins=False, vfio=False, counts=True)
+        # Without a guard, the audit has every reason for doubt.
+        machine.auditor.nothing_went_wrong = False
         try:
             story(machine)
         except BaseException:

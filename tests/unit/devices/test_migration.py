@@ -10,8 +10,8 @@ import testtools
 
 from nova_pcicare.cleaners import writer_lock
 from nova_pcicare.devices import traits
-from nova_pcicare.devices.ledger import database
-from nova_pcicare.devices.rules import facts, give_back, requests, signing
+from nova_pcicare.devices.ledger import database, signing
+from nova_pcicare.devices.rules import facts, give_back, requests
 from nova_pcicare.devices.rules.states import Cause, State
 from testbed.model import world
 

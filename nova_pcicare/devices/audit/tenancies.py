@@ -5,20 +5,20 @@ Only an erase that is on record counts. In doubt, the answer is not "erased".
 
 from __future__ import annotations
 
-import collections
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 import dataclasses
 import operator
 
+from nova_pcicare.devices.audit.paths import ARRIVALS, Paths
+from nova_pcicare.devices.ledger.entries import is_erase
 from nova_pcicare.devices.rules import states
 from nova_pcicare.devices.rules.events import Entry, Event
 from nova_pcicare.devices.rules.states import State
 
 ERASED = "erased"
 _BEGINS = (Event.CLAIMED, Event.RELEASED)
-_ARRIVALS = (Event.IDENTIFIED, Event.RETURNED)
-#: A claim from one of these states does not show that the data was still there.
-_SEEMED_BLANK = (None, State.CLEAN.value, State.UNMANAGED.value)
+#: Before claims said so, one from these states showed that its server was found.
+_UNWATCHED = (None, State.IN_USE.value, State.UNMANAGED.value)
 _WHILE_UNERASED = {
     State.IN_USE.value: "in-use",
     State.HELD.value: "held",
@@ -41,17 +41,22 @@ class Tenancy:
     trust: Entry | None = None
     #: Set while the drive is away from its host.
     departure: Entry | None = None
-    has_departed: bool = False
     #: The servers that got the drive with this data on it.
     later_servers: list[str] = dataclasses.field(default_factory=list)
     #: One of them got it other than by a give-back to the same project.
     exposed: bool = False
     #: The drive went to another server, and no record says what came before.
     lost_track: bool = False
+    #: All that it rests on.
+    entries: list[Entry] = dataclasses.field(default_factory=list)
 
     @property
     def server_uuid(self) -> str:
         return str(self.first["server_uuid"])
+
+    @property
+    def began_unseen(self) -> bool:
+        return _was_found(self.first)
 
     @property
     def outcome(self) -> str:
@@ -87,7 +92,8 @@ class Tenancy:
         own = server == self.server_uuid
         if own:
             self.project_id = self.project_id or entry.get("project_id")
-        if event == Event.ERASED:
+        self.entries.append(entry)
+        if is_erase(entry):
             # After a restored backup, an erase can be listed later than it happened.
             if own or server in self.later_servers or not self._precedes(entry):
                 self.erase = entry
@@ -98,8 +104,8 @@ class Tenancy:
         elif event in _BEGINS and server and server not in self.later_servers:
             self._hand_on(entry, server)
         if event == Event.DEPARTED or entry.get("written_off"):
-            self.departure, self.has_departed = entry, True
-        elif event in (*_ARRIVALS, Event.ERASED):
+            self.departure = entry
+        elif event in (*ARRIVALS, Event.ERASED):
             self.departure = None
         self.serial = entry.get("serial") or self.serial
         self.last = entry
@@ -109,8 +115,8 @@ class Tenancy:
 
     def _hand_on(self, entry: Entry, server: str) -> None:
         was = entry.get("previous_state")
-        unseen = was in _SEEMED_BLANK or entry["event"] == Event.RELEASED
-        if unseen and not self.trust:
+        # Neither shows that the data was still there.
+        if _was_found(entry) or (was == State.CLEAN and not self.trust):
             self.lost_track = True
             return
         same_project = entry.get("project_id") == self.project_id
@@ -118,15 +124,20 @@ class Tenancy:
         self.later_servers.append(server)
 
 
-def trace(entries: Iterable[Entry]) -> list[Tenancy]:
+def _was_found(entry: Entry) -> bool:
+    """Did the server get the drive at a time that no record covers?"""
+    unwatched = "contents" not in entry and entry.get("previous_state") in _UNWATCHED
+    return bool(entry["event"] != Event.CLAIMED or entry.get("found") or unwatched)
+
+
+def trace(paths: Paths) -> list[Tenancy]:
     """Return the tenancies in whole spans of entries, oldest first."""
-    drives = _Drives(entries)
     found, told = [], set()
-    for first in drives.beginnings():
+    for first in _beginnings(paths.by_drive.values()):
         if first["id"] in told:
             continue
         tenancy = Tenancy(first, first)
-        for entry in drives.onwards(first):
+        for entry in paths.onwards(first):
             tenancy.take(entry)
             if tenancy.lost_track:
                 break
@@ -138,70 +149,16 @@ def trace(entries: Iterable[Entry]) -> list[Tenancy]:
     return found
 
 
-def _drive(entry: Entry) -> tuple[str, str]:
-    return entry["chain"], entry["drive_id"]
-
-
-class _Drives:
-    def __init__(self, entries: Iterable[Entry]) -> None:
-        self._entries: dict[tuple[str, str], list[Entry]] = {}
-        self._arrivals = collections.defaultdict(list)
-        self._index: dict[str, int] = {}
-        unique = {entry["id"]: entry for entry in entries}.values()
-        for entry in sorted(unique, key=operator.itemgetter("position")):
-            own = self._entries.setdefault(_drive(entry), [])
-            self._index[entry["id"]] = len(own)
-            own.append(entry)
-            if entry["event"] in _ARRIVALS and entry.get("serial"):
-                self._arrivals[entry["serial"]].append(entry)
-
-    def beginnings(self) -> list[Entry]:
-        found = []
-        for entries in self._entries.values():
-            servers = set()
-            for entry in entries:
-                server = entry.get("server_uuid")
-                # A certificate may be all that an earlier release kept of a tenancy.
-                alone = entry["event"] == Event.ERASED and entry.get("imported")
-                if server and (entry["event"] in _BEGINS or alone):
-                    if not (alone and server in servers):
-                        found.append(entry)
-                    servers.add(server)
-        return sorted(found, key=operator.itemgetter("time"))
-
-    def onwards(self, entry: Entry) -> Iterator[Entry]:
-        """Follow a drive from this entry, also into another host's or a new ledger."""
-        seen: set[str] = set()
-        serial, last_here, away = None, entry["time"], False
-        following: Entry | None = entry
-        while following:
-            yield (entry := following)
-            seen.add(entry["id"])
-            serial = entry.get("serial") or serial
-            if entry.get("written_off") and entry.get("fate") == "destroyed":
-                serial = None  # Whatever turns up under that number is another drive.
-            if entry["event"] in (*_ARRIVALS, Event.DEPARTED):
-                away = entry["event"] == Event.DEPARTED
-            # A host that was off notices a departure after the drive has arrived.
-            last_here = last_here if away else entry["time"]
-            own, index = self._entries[_drive(entry)], self._index[entry["id"]] + 1
-            following = own[index] if index < len(own) else None
-            if following and not (away and following["event"] == Event.RETURNED):
-                continue
-            elsewhere = [
-                arrival
-                for arrival in self._arrivals.get(serial, ())
-                if arrival["id"] not in seen
-                and arrival["chain"] != entry["chain"]
-                and arrival["time"] > last_here
-                and (following is None or arrival["time"] <= following["time"])
-                # Serial numbers can repeat, so the drive must be known to have gone.
-                and (away or _place(arrival) == _place(entry))
-            ]
-            following = min(elsewhere, key=lambda e: e["time"], default=following)
-            if following and following["id"] in seen:
-                return
-
-
-def _place(entry: Entry) -> tuple[str, str]:
-    return entry["host"], entry["address"]
+def _beginnings(drives: Iterable[list[Entry]]) -> list[Entry]:
+    found = []
+    for entries in drives:
+        servers = set()
+        for entry in entries:
+            server = entry.get("server_uuid")
+            # A certificate may be all that an earlier release kept of a tenancy.
+            alone = entry["event"] == Event.ERASED and entry.get("imported")
+            if server and (entry["event"] in _BEGINS or alone):
+                if not (alone and server in servers):
+                    found.append(entry)
+                servers.add(server)
+    return sorted(found, key=operator.itemgetter("time"))

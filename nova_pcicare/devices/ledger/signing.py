@@ -6,6 +6,7 @@ import base64
 import functools
 import hashlib
 import json
+import re
 from typing import Any
 
 from cryptography import exceptions
@@ -22,6 +23,8 @@ _REQUIRED = {"sequence": int} | dict.fromkeys(
     ("id", "chain", "event", "time", "host", "drive_id", "address"), str
 )
 _TEXT_OR_NULL = ("previous", "public_key", "serial", "server_uuid", "project_id")
+_WHOLE_FLOAT = re.compile(r"\.0[,}\]]|e\+")
+_encode = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
 
 @functools.lru_cache(maxsize=16)
@@ -43,8 +46,11 @@ def sign(entry: Entry, key: Key | None) -> Entry:
     return {"id": hashlib.sha256(content).hexdigest(), **entry, "signature": signature}
 
 
-def flaw(entry: Any) -> str | None:
-    """Say why this is not an entry as it was written. Any key will do here."""
+def flaw(entry: Any, vouched_for: bool = False) -> str | None:
+    """Say why this is not an entry as it was written. Any key will do here.
+
+    One whose ID is ``vouched_for``, as by a later signature, need only match that.
+    """
     if not (
         isinstance(entry, dict)
         and all(type(entry.get(name)) is kind for name, kind in _REQUIRED.items())
@@ -55,7 +61,7 @@ def flaw(entry: Any) -> str | None:
     content = _content(entry)
     if hashlib.sha256(content).hexdigest() != entry["id"]:
         return "it was altered: its content does not match its ID"
-    if entry["public_key"] is None and entry.get("signature") is None:
+    if vouched_for or (entry["public_key"] is None and entry.get("signature") is None):
         return None
     try:
         signature = base64.b64decode(entry["signature"], validate=True)
@@ -80,8 +86,12 @@ def _load(text: str) -> ed25519.Ed25519PublicKey:
 
 
 def _content(entry: Entry) -> bytes:
-    signed = {k: v for k, v in entry.items() if k not in ("id", "signature")}
-    return json.dumps(_whole(signed), sort_keys=True, separators=(",", ":")).encode()
+    signed = entry.copy()
+    signed.pop("id", None)
+    signed.pop("signature", None)
+    text = _encode(signed)
+    # Few have a whole number that is a float, and looking through them is slow.
+    return (_encode(_whole(signed)) if _WHOLE_FLOAT.search(text) else text).encode()
 
 
 def _whole(value: Any) -> Any:

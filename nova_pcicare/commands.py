@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable, Iterable, Mapping
+import json
 import re
 from typing import Any
 
@@ -26,6 +27,8 @@ class Command(command.Command):
 
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
+        # Or 'resume --all' would pass for --all-hosts.
+        parser.allow_abbrev = False
         for kind in reversed(type(self).__mro__):
             for add in vars(kind).get("arguments", ()):
                 add(parser)
@@ -36,6 +39,35 @@ class Command(command.Command):
 
     def warn(self, line: str) -> None:
         print(text.one_line(line), file=self.app.stderr, flush=True)
+
+
+class Action(Command):
+    """Reports in sentences, or with ``-f json`` prints its ``result``."""
+
+    arguments = [
+        lambda parser: parser.add_argument(
+            "-f",
+            "--format",
+            dest="formatter",
+            choices=("text", "json"),
+            default="text",
+            help="With json, the sentences go to standard error. Default: text.",
+        )
+    ]
+    #: What has been done so far. It is printed even if the command then fails.
+    result: Any
+    as_json = False
+
+    def run(self, parsed_args: argparse.Namespace) -> Any:
+        self.result, self.as_json = [], parsed_args.formatter == "json"
+        try:
+            return super().run(parsed_args)
+        finally:
+            if self.as_json:
+                print(json.dumps(self.result, indent=2), file=self.app.stdout)
+
+    def say(self, line: str) -> None:
+        (self.warn if self.as_json else super().say)(line)
 
 
 def argument(name: str, purpose: str, **options: Any) -> Argument:

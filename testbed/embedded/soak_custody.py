@@ -286,11 +286,15 @@ class CustodyEvents:
         if "device replace" in waiting_for and self.random.random() < 0.5:
             drive.is_replacement = True
             return self._request("replace", drive)
+        if "device drop-claim" in waiting_for:
+            return self._request("drop-claim", drive)
         if "device release" in waiting_for:
             # Only a hold that is shown as an operator's is given up on purpose.
             if record.held_on_request:
                 self.on_hold.discard(drive)
-            kind = re.search("held|quarantined|failed migration", waiting_for)[0]
+            kind = re.search("held|quarantined", waiting_for)[0]
+            if record.held_on_request and kind == "quarantined":
+                return self._request("unhold", drive)
             return self._request("release", drive) and f"release ({kind})"
         return None
 
@@ -298,7 +302,12 @@ class CustodyEvents:
         kept_for = drive.kept_for
         if verb != "confirm":
             drive.kept_for = None
-        if self.run_command("device", verb, drive.address, host=drive.host)[0]:
+        status, _, said = self.run_command(
+            "device", verb, drive.address, host=drive.host
+        )
+        if "Give the serial number" in said:
+            status = self.run_command("device", verb, drive.serial, host=drive.host)[0]
+        if status:
             drive.kept_for = kept_for
             return None
         return verb

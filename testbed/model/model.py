@@ -375,7 +375,7 @@ class Machine(stateful.RuleBasedStateMachine):
 
     @event(
         slot=SLOTS,
-        verb=st.sampled_from(["hold", "release", "release", "clean", "replace"]),
+        verb=st.sampled_from(["hold", "release", "unhold", "clean", "replace"]),
     )
     def operator(self, slot, verb):
         self._operator(slot, verb)

@@ -63,4 +63,4 @@ class Machine(model.Machine):
         super()._do_what_is_asked()
         for address in self.world.slots:
             if self.world.record(address).retirement:
-                self.world.request(address, requests.release)
+                self.world.request(address, requests.unretire)

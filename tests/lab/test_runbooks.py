@@ -235,10 +235,10 @@ class ChangedHardware(RunbookTestCase):
         self.operate("resume")
         self.assertTrue(A.is_intact())
 
-        self.operate("device", "release", A.controller.serial)
+        self.operate("device", "unhold", A.controller.serial)
         self.wait_for_drive(A, state="retired")
         self.assertEqual(0, A.namespaces_with_tenant_bytes())
-        self.operate("device", "release", A.controller.serial)
+        self.operate("device", "unretire", A.controller.serial)
         self.delete_server(server)
         A.wait_until_offered()
 

@@ -1,4 +1,4 @@
-"""``nova-pcicare device release|replace|confirm|relearn|retire|give-back``"""
+"""The ``nova-pcicare device`` commands that plan a request, and then send it."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ import argparse
 from typing import Any
 
 from nova_pcicare import errors
-from nova_pcicare.commands import Argument, argument, duration, flag, one_of
-from nova_pcicare.devices.commands.hosts import DEVICE, DEVICE_HELP
-from nova_pcicare.devices.commands.requesting import YES, Request, why
+from nova_pcicare.commands import Argument, argument, duration, flag
+from nova_pcicare.devices.commands.confirmation import Effect
+from nova_pcicare.devices.commands.hosts import DEVICE
+from nova_pcicare.devices.commands.requesting import MANY_DEVICES, YES, Request, why
 from nova_pcicare.devices.rules import requests
 
 
@@ -38,7 +39,7 @@ class Relearn(_Simple):
     """Record a drive's present layout, firmware and settings as its baseline."""
 
     verb = "relearn"
-    arguments = [DEVICE, why("--reason")]
+    arguments = [*MANY_DEVICES, why("--reason"), YES]
 
 
 class Replace(_Simple):
@@ -56,7 +57,7 @@ class Confirm(_Simple):
     """State that a slot has the drive on record, where its serial cannot show it."""
 
     verb = "confirm"
-    arguments = [DEVICE, why("--reason")]
+    arguments = [DEVICE, why("--reason"), YES]
 
     def details(self, arguments: argparse.Namespace) -> dict[str, Any]:
         reason, arguments.why = arguments.why, None
@@ -64,7 +65,7 @@ class Confirm(_Simple):
 
 
 class Retire(_Simple):
-    """Record what became of a drive that left, or erase one and withdraw it."""
+    """Record what became of a drive that left, or ERASE one and withdraw it."""
 
     verb = "retire"
     arguments = [
@@ -83,9 +84,41 @@ class Retire(_Simple):
     def details(self, arguments: argparse.Namespace) -> dict[str, Any]:
         return {"fate": arguments.fate}
 
+    def review(self, effects: list[Effect], arguments: argparse.Namespace) -> None:
+        if len({effect["present"] for _, effect in effects}) > 1:
+            raise errors.PciCareError(
+                "That names drives that have left, and drives in their slots, which "
+                "would be erased. Give the serial number of each that you mean."
+            )
+        super().review(effects, arguments)
+
+
+class Unretire(_Simple):
+    """Undo a retirement. A hold, a quarantine or an erase that is due stays."""
+
+    verb = "unretire"
+    arguments = [DEVICE, why("--reason"), YES]
+
+
+class Unhold(_Simple):
+    """End a hold, and nothing else. A free drive is ERASED after its erase_delay."""
+
+    verb = "unhold"
+    arguments = [DEVICE, why("--reason"), YES]
+
+
+class DropClaim(_Simple):
+    """End the claim that a failed migration left on a drive, and ERASE the drive."""
+
+    verb = "drop-claim"
+    arguments = [DEVICE, why("--reason"), YES]
+
 
 class GiveBack(_Simple):
-    """Keep a released drive, unerased, for the next server of its last project."""
+    """Keep a released drive, unerased, for the next server of its last project.
+
+    This ends its hold, and it is ERASED if no server takes it in time.
+    """
 
     verb = "give-back"
     arguments = [
@@ -99,6 +132,7 @@ class GiveBack(_Simple):
             default=86400,
         ),
         why("--reason"),
+        YES,
     ]
 
     def details(self, arguments: argparse.Namespace) -> dict[str, Any]:
@@ -112,19 +146,21 @@ class GiveBack(_Simple):
         )
 
 
-class Release(Request):
-    """End a hold, a quarantine or a retirement, or drop a failed migration's claim."""
+class Release(_Simple):
+    """ERASE a held or quarantined device now, and offer it again.
+
+    Of any other device it does what 'device unhold', 'device unretire' or 'device
+    drop-claim' does. If more than one of these applies, it does nothing. Filters
+    leave out a hold that was asked for, unless --held-for gives its reason.
+    """
 
     verb = "release"
     arguments = [
-        one_of(
-            argument("device", DEVICE_HELP, nargs="?"),
-            flag(
-                "--all",
-                "Erase every device that was held as a precaution, as on a first "
-                "start. Quarantines and holds that were asked for stay.",
-            ),
-            required=True,
+        *MANY_DEVICES,
+        flag(
+            "--all",
+            "Erase every device that was held as a precaution, as on a first "
+            "start. Quarantines and holds that were asked for stay.",
         ),
         *_trust_arguments("Offer it to the next tenant WITHOUT a clean."),
         YES,
@@ -133,11 +169,5 @@ class Release(Request):
     def needs_host(self, parsed_args: argparse.Namespace) -> bool:
         return parsed_args.all or super().needs_host(parsed_args)
 
-    def take_action(self, parsed_args: argparse.Namespace) -> None:
-        done, plans = self.submit(parsed_args, **_trust(parsed_args))
-        if not done:
-            self.say("No device was released.")
-        for host, plan in plans.results.items():
-            for line in plan["kept"]:
-                self.say(self.where(host, line))
-        self.conclude(plans, parsed_args)
+    def details(self, arguments: argparse.Namespace) -> dict[str, Any]:
+        return _trust(arguments)

@@ -46,18 +46,20 @@ class Clean(Request):
             answers = self.ask("rehearse_clean", device=parsed_args.device)
             answers.require_result()
             for host, lines in answers.results.items():
+                self.result.append({"host": host, "findings": lines})
                 for line in lines:
                     self.say(line if self.local else f"{host}: {line}")
             return
         done, answers = self.submit(parsed_args)
         timeout = math.inf if parsed_args.timeout is None else parsed_args.timeout
         deadline = time.monotonic() + timeout
-        for host, effect in done if parsed_args.wait else ():
-            self._wait_until_clean(host, effect, deadline)
+        for (host, effect), row in zip(done, self.result) if parsed_args.wait else ():
+            row["state"] = self._wait_until_clean(host, effect, deadline)
             self.say(f"{self.where(host, effect['address'])} is clean.")
         self.conclude(answers, parsed_args)
 
-    def _wait_until_clean(self, host: str, effect: Any, deadline: float) -> None:
+    def _wait_until_clean(self, host: str, effect: Any, deadline: float) -> Any:
+        """Return the state in which it then is."""
         where = self.where(host, effect["address"])
         with progress_bar(self.app.stderr) as bar:
             while True:
@@ -66,7 +68,7 @@ class Clean(Request):
                 gone_on = now["state"] in ("in-use", states.RETIRED)
                 if now["offered"] or (gone_on and now["cleaned"] != effect["cleaned"]):
                     bar.update(1 - bar.n)
-                    return
+                    return now["state"]
                 doing = now["state"]
                 if now["noted_wait"]:
                     doing += f", waiting for {now['noted_wait']}"

@@ -1,4 +1,4 @@
-"""``nova-pcicare device hold``, ``pause`` and ``resume``
+"""``nova-pcicare device hold``
 
 A hold or a pause for a host that does not answer is left in placement, which the
 host reads before each erase.
@@ -7,20 +7,21 @@ host reads before each erase.
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable
-import time
+from collections.abc import Callable, Mapping
+from typing import Any
+import uuid
+
+from oslo_utils import uuidutils
 
 from nova_pcicare import errors
-from nova_pcicare.devices.commands.hosts import DEVICE, Answers
-from nova_pcicare.devices.commands.requesting import YES, Request, why
+from nova_pcicare.devices.commands import requesting
+from nova_pcicare.devices.commands.hosts import Answers, named_devices
+from nova_pcicare.devices.commands.requesting import MANY_DEVICES, YES, Request, why
 from nova_pcicare.devices.left_requests import LeftRequest
-from nova_pcicare.devices.rules import requests
-
-STOP_TIMEOUT = 30
-_POLL_INTERVAL = 0.1
+from nova_pcicare.devices.operations import verbs
 
 
-def _through_placement(answers: Answers, leave: Callable[[str], bool]) -> None:
+def through_placement(answers: Answers, leave: Callable[[str], bool]) -> None:
     """``leave`` says whether it found anything of that host to leave a request on."""
     for host, error in sorted(answers.failures.items()):
         try:
@@ -32,114 +33,103 @@ def _through_placement(answers: Answers, leave: Callable[[str], bool]) -> None:
 
 
 class Hold(Request):
-    """Keep a device reserved and unerased, now or once its server has left."""
+    """Keep devices reserved and unerased, now or once their servers have left."""
 
     verb = "hold"
-    arguments = [DEVICE, why("--reason")]
+    arguments = [*MANY_DEVICES, why("--reason"), YES]
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         reason = "no reason given" if parsed_args.why is None else parsed_args.why
-        origin, reason = self.origin(None), requests.checked_reason(reason)
-        request = {
-            "verb": self.verb,
-            "device": parsed_args.device,
-            "details": {"reason": reason},
-            "origin": origin,
-        }
-        answers = Answers()
-        # With no plan first, since an erase may be about to begin.
-        for host, answer in self.stream("change", dict.fromkeys(self.hosts, request)):
-            answers.add(host, answer)
-            done = self.report(host, answer) if host in answers.results else []
-            if any(effect["was_erasing"] for _, effect in done):
-                self.say("Its erase had begun. It is being stopped, but data is gone.")
-            if done and answer.get("observe_only"):
-                self.say(
-                    "This hold protects nothing while [pcicare] observe_only is set: "
-                    "nova and your own tools can still erase or hand out the device."
-                )
-        left = LeftRequest(origin["id"], origin["by"], reason, parsed_args.device)
-        _through_placement(answers, lambda host: self._leave(host, left))
-        answers.require_result()
+        reason, parsed_args.why = verbs.checked_reason(reason), None
+        if named_devices(parsed_args):
+            answers = self._hold_named(parsed_args, reason)
+        else:
+            _, answers = self.submit(parsed_args, reason=reason)
         self.conclude(answers, parsed_args)
 
-    def _leave(self, host: str, request: LeftRequest) -> bool:
+    def _hold_named(self, arguments: argparse.Namespace, reason: str) -> Answers:
+        """With no plan and no question, since an erase may be about to begin."""
+        names, origin, answers = named_devices(arguments), self.origin(None), Answers()
+        request = {"verb": self.verb, "details": {"reason": reason}, "origin": origin}
+        request |= requesting.selection(arguments)
+        found: set[str] = set()
+        seen = []
+        try:
+            for host, said in self.stream("change", dict.fromkeys(self.hosts, request)):
+                answers.add(host, said)
+                seen.append(host)
+                if host in answers.results:
+                    self.report(host, said)
+                    found.update(said.get("found", names))
+        except errors.NotHere as error:
+            answers.not_here = error
+            seen = self.hosts
+        heard = [host for host in seen if host not in answers.failures]
+
+        def leave(host: str) -> bool:
+            left = [n for n in names if self._leave(host, n, origin["by"], reason)]
+            found.update(left)
+            return bool(left)
+
+        through_placement(answers, leave)
+        if erased := self._tell_of_erased(names, heard) - found:
+            raise errors.PciCareError(
+                f"Too late: no drive that was found still has the data of server "
+                f"{', '.join(sorted(erased))}. {' '.join(answers.describe_failures())}"
+            )
+        answers.require_result()
+        if len(found) < len(set(names)):
+            self.conclude(answers, arguments)
+            requesting.require_all_found(names, found)
+        return answers
+
+    def report(self, host: str, answer: Mapping[str, Any]) -> list[Any]:
+        done = super().report(host, answer)
+        for _, effect in done:
+            where = self.where(host, effect["address"])
+            if effect.get("erased_at"):
+                self.say(
+                    f"{where} has no data: it was erased at {effect['erased_at']}."
+                )
+            elif effect["was_erasing"] or effect.get("erase_began"):
+                when = effect.get("erase_began_at")
+                at = f" at {when}" if when else ""
+                stops = "is being" if effect["was_erasing"] else "has"
+                self.say(
+                    f"The erase of {where} had begun{at}. It {stops} stopped, but some "
+                    "or all of its data is gone."
+                )
+        if done and answer.get("observe_only"):
+            self.say(
+                "This hold protects nothing while [pcicare] observe_only is set: "
+                "nova and your own tools can still erase or hand out the device."
+            )
+        return done
+
+    def _tell_of_erased(self, names: list[str], hosts: list[str]) -> set[str]:
+        """Say which drives of the named servers are erased. Return those servers."""
+        servers = [name for name in names if uuidutils.is_uuid_like(name.strip())]
+        past = self.ask("past_erases", hosts if servers else (), servers=servers)
+        for host, erases in past.results.items():
+            for erase in erases:
+                drive = f", drive {erase['serial']}," if erase["serial"] else ""
+                self.say(
+                    f"The data of server {erase['server_uuid']} on "
+                    f"{self.where(host, erase['address'])}{drive} was erased at "
+                    f"{erase['erased_at']}."
+                )
+                self.record(host, erase | {"note": "not held: its data was erased"})
+        return {e["server_uuid"] for erases in past.results.values() for e in erases}
+
+    def _leave(self, host: str, name: str, operator: str, reason: str) -> bool:
         assert self.others
-        devices = self.others.devices_in_placement(host, request.device)
+        request = LeftRequest(uuid.uuid4().hex, operator, reason, name)
+        devices = self.others.devices_in_placement(host, name)
         caveat = devices and self.others.placement.hold(devices, request)
         for device in devices:
             self.say(
                 f"{host} did not answer, so the hold of {device.address} is in "
                 f"placement, which it reads before any erase. {caveat}".strip()
             )
+            self.record(host, {"address": device.address, "note": "left in placement"})
         return bool(devices)
-
-
-class Pause(Request):
-    """Stop all erasing on a host, until 'resume'. Devices stay reserved."""
-
-    arguments = [why("--reason")]
-
-    def needs_host(self, parsed_args: argparse.Namespace) -> bool:
-        return True
-
-    def take_action(self, parsed_args: argparse.Namespace) -> None:
-        origin = self.origin(parsed_args.why)
-        answers = self.ask("pause", paused=True, origin=origin)
-        stopping = list(answers.results)
-        left = LeftRequest(origin["id"], origin["by"], origin["why"] or "")
-        _through_placement(answers, lambda host: self._leave(host, left))
-        answers.require_result()
-        deadline = time.monotonic() + STOP_TIMEOUT
-        # Erases that were decided before the pause may still be running.
-        while stopping:
-            running = self.ask("erasing", stopping)
-            answers.failures |= running.failures
-            stopping = [host for host, found in running.results.items() if found]
-            for host in running.results.keys() - stopping:
-                self.say(f"Erasing is paused{'' if self.local else f' on {host}'}.")
-            if time.monotonic() > deadline:
-                break
-            time.sleep(_POLL_INTERVAL * bool(stopping))
-        for host in stopping:
-            drives = self.where(host, ", ".join(running.results[host]))
-            self.say(
-                f"No new erase will begin, but the erase of {drives} has NOT stopped "
-                f"after {STOP_TIMEOUT} s, and is still destroying data. Run "
-                "'nova-pcicare pause' again to see whether it has ended."
-            )
-        self.conclude(answers, parsed_args)
-
-    def _leave(self, host: str, request: LeftRequest) -> bool:
-        assert self.others
-        devices = self.others.devices_in_placement(host)
-        if not self.others.placement.pause(devices, request):
-            return False
-        self.say(
-            f"{host} did not answer, so the pause is in placement, which it reads "
-            "before any erase. One that is under way there goes on."
-        )
-        return True
-
-
-class Resume(Request):
-    """Erase again after 'pause'."""
-
-    arguments = [why("--reason"), YES]
-
-    def needs_host(self, parsed_args: argparse.Namespace) -> bool:
-        return True
-
-    def take_action(self, parsed_args: argparse.Namespace) -> None:
-        origin = self.origin(parsed_args.why)
-        waiting = self.ask("held_up_by_pause")
-        waiting.require_result()
-        found = waiting.results.items()
-        drives = [self.where(host, at) for host, addresses in found for at in addresses]
-        if len(drives) > 1:
-            self.confirm(drives, parsed_args.yes)
-        answers = self.ask("pause", waiting.results, paused=False, origin=origin)
-        for host in answers.results:
-            self.say(f"Erasing is resumed{'' if self.local else f' on {host}'}.")
-        answers.failures |= waiting.failures
-        self.conclude(answers, parsed_args)

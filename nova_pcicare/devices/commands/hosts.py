@@ -22,6 +22,12 @@ DEVICE_HELP = "PCI address, serial number, provider UUID or server UUID."
 DEVICE = argument("device", DEVICE_HELP)
 
 
+def named_devices(arguments: argparse.Namespace) -> list[str]:
+    """Return what was given for a command's one ``device``, or for its ``devices``."""
+    one = getattr(arguments, "device", None)
+    return list(getattr(arguments, "devices", [] if one is None else [one]))
+
+
 @dataclasses.dataclass
 class Answers:
     results: dict[str, Any] = dataclasses.field(default_factory=dict)
@@ -97,8 +103,7 @@ class HostCommand(Command):
 
     def needs_host(self, parsed_args: argparse.Namespace) -> bool:
         """Would it be a slip to take all hosts by default?"""
-        device = getattr(parsed_args, "device", None)
-        return bool(device and pci_address.parse(device))
+        return any(map(pci_address.parse, named_devices(parsed_args)))
 
     def _open(self, host: str) -> HostLedger | None:
         """Return None on a controller that has no ledger of that host."""

@@ -48,13 +48,17 @@ class OtherHosts:
 
     def wanted_without_asking(self, host: str, serials: list[str]) -> dict[str, str]:
         """Answer for a silent host as its ``wanted`` would, as far as others know."""
-        wanted = {
-            serial: "placement shows a hold on it"
-            for serial in serials
-            if self.placement.holds(serial, self.services[host].nodes or (host,))
-        }
-        for row in self.cells.pci_rows(self.services[host]):
+        service = self.services[host]
+        if service.cell in self.cells.unreadable:
+            why = "it may be wanted, and neither that host nor its cell answers"
+            return dict.fromkeys(serials, why)
+        nodes = service.nodes or (host,)
+        held, left = self.placement.holds(serials, nodes)
+        wanted = dict.fromkeys(held, "placement shows a hold on it")
+        for row in self.cells.pci_rows(service):
             server, serial = _last_claim(row)
+            if serial in serials and row.address in left:
+                wanted[serial] = "a hold on it was left in placement"
             if serial in serials and server == row.server_uuid:
                 wanted[serial] = f"server {server} has it there"
         return wanted

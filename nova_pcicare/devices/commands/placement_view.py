@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from concurrent import futures
 import dataclasses
+import functools
 from typing import Any
 
 from nova_pcicare import errors, text
@@ -39,7 +40,6 @@ class Device:
 class Fleet:
     def __init__(self, client: placement.AdapterClient) -> None:
         self._placement = placement.Placement(client)
-        self._showing_hold: dict[str, list[placement.Provider]] = {}
 
     def devices(self, host: str | None = None) -> list[Device]:
         found = []
@@ -116,12 +116,26 @@ class Fleet:
             self._leave(request, pausable, traits.PAUSE_REQUESTED)
         return bool(pausable)
 
-    def holds(self, serial: str, nodes: Collection[str]) -> bool:
-        """Say if one of these nodes last showed an operator's hold on that drive."""
-        if serial not in self._showing_hold:
-            self._showing_hold[serial] = self._providers(traits.held_drive(serial))
-        hosts = (each.name.rpartition("_")[0] for each in self._showing_hold[serial])
-        return any(_is_called(host, node) for host in hosts for node in nodes)
+    def holds(
+        self, serials: Collection[str], nodes: Collection[str]
+    ) -> tuple[set[str], set[str]]:
+        """Return the drives that these nodes last showed as held on request, and the
+        addresses for which they have yet to read a hold."""
+        shown: set[str] = set()
+        unread: set[str] = set()
+        marks = {traits.held_drive(serial): serial for serial in serials}
+        for provider in self._on_hold:
+            host, _, address = provider.name.rpartition("_")
+            if any(_is_called(host, node) for node in nodes):
+                has = set(self._placement.part(provider.uuid, "traits"))
+                shown |= {marks[trait] for trait in has & marks.keys()}
+                if traits.HOLD_REQUESTED in has:
+                    unread.add(address.lower())
+        return shown, unread
+
+    @functools.cached_property
+    def _on_hold(self) -> set[placement.Provider]:
+        return {*self._providers(traits.HELD), *self._providers(traits.HOLD_REQUESTED)}
 
     def _with_trait(self, devices: list[Device], trait: str) -> list[Device]:
         read = self._placement.part

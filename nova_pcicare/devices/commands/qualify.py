@@ -13,6 +13,8 @@ from nova_pcicare import errors, text
 from nova_pcicare.commands import argument, flag, one_of
 from nova_pcicare.conf import nvme
 from nova_pcicare.conf.choices import plain
+from nova_pcicare.devices.commands import confirmation
+from nova_pcicare.devices.commands.confirmation import Effect
 from nova_pcicare.devices.commands.hosts import DEVICE
 from nova_pcicare.devices.commands.requesting import Request, progress_bar, why
 from nova_pcicare.devices.operations.host_ledger import NOT_RUNNING
@@ -54,7 +56,13 @@ class Qualify(Request):
             "and some models give back up to 1%% less.",
         ),
         flag("--no-wait", "Leave the request, and return."),
-        flag("--json", "Print the report as JSON."),
+        argument(
+            "--json",
+            "The same as -f json.",
+            action="store_const",
+            dest="formatter",
+            const="json",
+        ),
     ]
 
     def say(self, line: str) -> None:
@@ -79,11 +87,12 @@ class Qualify(Request):
                 f"{address} has no qualification since its hold. Leave out "
                 "--show to start one."
             )
+        self.result = {"address": address, "qualification": drive["qualification"]}
         if parsed_args.no_wait:
             return
-        report = self._follow(drive, latest)
-        lines = [json.dumps(report, indent=2)] if parsed_args.json else _lines(report)
-        print(*lines, sep="\n", file=self.app.stdout)
+        self.result = report = self._follow(drive, latest)
+        if not self.as_json:
+            print(*_lines(report), sep="\n", file=self.app.stdout)
         self.say(
             f"{address} is still held. 'nova-pcicare device release' cleans and "
             "offers it."
@@ -97,10 +106,14 @@ class Qualify(Request):
             "recreate": arguments.recreate_namespaces,
         }
         # Its refusals come before the question.
-        self.plan(arguments.device, serial=drive["serial"] or "", **details)
+        self.plan(arguments, serial=drive["serial"] or "", **details)
         typed = self._prompt(drive) if arguments.confirm is None else arguments.confirm
         _, answers = self.submit(arguments, serial=typed, **details)
         self.conclude(answers, arguments)
+
+    def review(self, effects: list[Effect], arguments: argparse.Namespace) -> None:
+        """Its serial number was the answer, so there is no second question."""
+        confirmation.announce(self, effects, everything=False)
 
     def _prompt(self, drive: Mapping[str, Any]) -> str:
         line = "{address} has drive {serial}, held: {hold}."

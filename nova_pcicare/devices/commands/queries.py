@@ -8,39 +8,64 @@ from typing import Any
 from cliff import lister, show
 
 from nova_pcicare import commands
-from nova_pcicare.commands import argument, number_up_to, state_filter
+from nova_pcicare.commands import argument, flag, number_up_to
+from nova_pcicare.devices.commands import filters
 from nova_pcicare.devices.commands.hosts import DEVICE, HostCommand
+from nova_pcicare.devices.operations.device_filter import DeviceFilter
 from nova_pcicare.devices.operations.reads import MOST_ENTRIES
 from nova_pcicare.devices.rules import states
 
 LIST_COLUMNS = ["address", "state", "serial", "server_uuid", "since", "waiting_for"]
 LIST_COLUMNS += ["present"]
+#: A table has these only with ``--long``, or with the filter on one.
+_BY_FILTER = {
+    "project": "project_id",
+    "model": "model",
+    "firmware": "firmware",
+    "size": "capacity_bytes",
+    "wear": "wear_percent",
+    "held_for": "hold",
+}
+LONG_COLUMNS = [*LIST_COLUMNS, *_BY_FILTER.values()]
 HISTORY_COLUMNS = ("time", "address", "state", "server_uuid", "note")
 
 
 class List(HostCommand, lister.Lister):
     """List one-time-use devices, and what each waits for."""
 
-    arguments = [state_filter([*states.SHOWN, states.DEPARTED, states.UNPROTECTED])]
+    arguments = [
+        *filters.FILTERS,
+        flag(
+            "--long", "Put project, model, firmware, size, wear and hold in the table."
+        ),
+    ]
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
-        answers, wanted, rows = self.ask("list"), set(parsed_args.state or ()), []
+        answers, rows = self.ask("list"), []
+        wanted, blank = filters.given(parsed_args), dict.fromkeys(LONG_COLUMNS)
         for host, found in answers.results.items():
             for row in found["devices"]:
                 if self.others and found["observe_only"]:
                     row["state"] = states.UNPROTECTED
-                is_in = {row["state"], row["unaccounted"] and states.DEPARTED}
-                if not wanted or wanted & is_in:
-                    rows.append(row | {"host": host})
+                if wanted is None or wanted.matches(row):
+                    rows.append(blank | row | {"host": host})
         # Whatever the filter, since such a host may have devices in any state.
         for host, error in answers.failures.items():
             said = {"host": host, "state": f"host-{error.code}"}
-            rows.append(
-                dict.fromkeys(LIST_COLUMNS) | said | {"waiting_for": str(error)}
-            )
+            rows.append(blank | said | {"waiting_for": str(error)})
         rows.sort(key=lambda row: str(row["host"]))
-        columns = LIST_COLUMNS if self.local else ["host", *LIST_COLUMNS]
+        columns = ["host"] * (not self.local) + _columns(parsed_args, wanted)
         return commands.table(columns, rows, parsed_args.formatter)
+
+
+def _columns(arguments: argparse.Namespace, wanted: DeviceFilter | None) -> list[str]:
+    if arguments.formatter != "table" or arguments.long or arguments.columns:
+        return LONG_COLUMNS
+    return LIST_COLUMNS + [
+        column
+        for name, column in _BY_FILTER.items()
+        if getattr(wanted, name, None) or column in arguments.sort_columns
+    ]
 
 
 class Show(HostCommand, show.ShowOne):

@@ -6,50 +6,47 @@ the drives of that plan, and only if they are as they were.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from nova_pcicare import errors, text
+from nova_pcicare import errors
 from nova_pcicare.devices.ledger.tables import Tables
+from nova_pcicare.devices.operations import past_erases, targets, verbs
 from nova_pcicare.devices.operations.host_ledger import NOT_RUNNING, HostLedger, select
 from nova_pcicare.devices.operations.reads import last_clean
 from nova_pcicare.devices.rules import qualification, requests
-from nova_pcicare.devices.rules.contents import Unknown
 from nova_pcicare.devices.rules.drive import Become, Drive
 from nova_pcicare.devices.rules.states import State
-from nova_pcicare.hardware import pci_address
 
-_RULES: dict[str, Callable[..., Become]] = {
-    "clean": requests.clean,
-    "confirm": requests.confirm,
-    "give-back": requests.give_back,
-    "hold": requests.hold,
-    "qualify": requests.qualify,
-    "relearn": requests.relearn,
-    "release": requests.release,
-    "replace": requests.replace,
-    "retire": requests.retire,
-}
-_ALSO_FOR_DEPARTED = ("hold", "release", "retire")
 _MAX_NAME = 200
 
-Details = Mapping[str, Any]
 #: ``id``, ``by`` and ``why``.
 Origin = Mapping[str, Any]
 
 
 def plan(
-    host: HostLedger, verb: str, device: str | None, details: Details
+    host: HostLedger,
+    verb: str,
+    device: str | None,
+    details: verbs.Details,
+    more_devices: Sequence[str] = (),
+    where: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """Say what a request would do. No ``device`` means each precautionary hold."""
+    """Say what a request would do to the named drives, or else to those that match."""
+    rule, effects = verbs.rule(host, verb, details), []
     with host.ledger.reading() as tables:
-        drives, kept = _targets(tables, verb, device)
-    effects = [_effect(host, r, _step(host, verb, r, details)) for r in drives]
-    stay = [
-        f"{drive.address} must be released by name: {_why_kept(drive)}."
-        for drive in kept
-    ]
-    return {"effects": effects, "kept": stay}
+        if device is None:
+            chosen = targets.matching(tables, verb, where)
+        else:
+            chosen = targets.named(tables, verb, [device, *more_devices])
+    for drive in chosen.drives:
+        try:
+            effects.append(_effect(host, drive, rule(drive)))
+        except requests.RequestRefused as refusal:
+            if device is not None:
+                raise
+            chosen.kept.append(str(refusal))
+    return {"effects": effects, "kept": chosen.kept, "found": chosen.found}
 
 
 def rehearse_clean(host: HostLedger, device: str) -> list[str]:
@@ -85,30 +82,30 @@ def change(
     host: HostLedger,
     verb: str,
     device: str | None,
-    details: Details,
+    details: verbs.Details,
     origin: Origin,
     planned: Mapping[str, Any] | None = None,
+    more_devices: Sequence[str] = (),
 ) -> Any:
     """``planned`` has each drive's ``stamp`` in the plan, by its id."""
+    rule = verbs.rule(host, verb, details)
 
     def write(tables: Tables, signature: str) -> Any:
-        drives, _ = _targets(tables, verb, device)
-        if planned is not None:
-            drives = [drive for drive in drives if drive.drive_id in planned]
-            if planned != {drive.drive_id: _stamp(drive) for drive in drives}:
-                raise errors.PciCareError(
-                    "A device has changed since this request was planned, so nothing "
-                    "was done. Look at it again, and repeat the command."
-                )
+        if planned is None:
+            chosen = targets.named(tables, verb, [device or "", *more_devices])
+        else:
+            chosen = targets.Targets(_as_planned(tables, verb, planned))
         effects = []
         with tables.changing() as ledger:
-            for drive in drives:
-                step = _step(host, verb, drive, details)
+            for drive in chosen.drives:
+                step = rule(drive)
                 ledger.update(step.drive, f"{step.note} {signature}")
+                past = past_erases.of_drive(tables, drive) if verb == "hold" else {}
                 cleaned = {"cleaned": last_clean(tables, drive)}
-                effects.append(_effect(host, drive, step) | cleaned)
+                effects.append(_effect(host, drive, step) | past | cleaned)
         return {
             "effects": effects,
+            "found": chosen.found,
             "service_running": host.service_runs,
             "observe_only": host.settings.observe_only,
         }
@@ -136,7 +133,7 @@ def held_up_by_pause(host: HostLedger) -> list[str]:
 def _once(host: HostLedger, origin: Origin, write: Callable[[Tables, str], Any]) -> Any:
     """A broker may deliver a request twice. It then gets its first answer again."""
     request_id, operator = str(origin["id"])[:_MAX_NAME], str(origin["by"])[:_MAX_NAME]
-    why = f": {requests.checked_reason(origin['why'])}" if origin["why"] else ""
+    why = f": {verbs.checked_reason(origin['why'])}" if origin["why"] else ""
     with host.ledger.writing() as tables:
         if (answer := tables.answer_to(request_id)) is None:
             answer = write(tables, f"(by {operator}{why})")
@@ -146,52 +143,25 @@ def _once(host: HostLedger, origin: Origin, write: Callable[[Tables, str], Any])
     return answer
 
 
-def _targets(
-    tables: Tables, verb: str, device: str | None
-) -> tuple[list[Drive], list[Drive]]:
-    """Return the drives to act on, and those that ``release --all`` leaves."""
-    if device is not None:
-        drives = select(tables, device, departed_too=verb in _ALSO_FOR_DEPARTED)
-        if verb == "retire" and pci_address.parse(device):
-            _require_one_meaning(tables, *drives)
-        return drives, []
-    drives = list(tables.in_slots().values())
-    kept = [r for r in drives if r.held_on_request or r.state is State.QUARANTINED]
-    held = [r for r in drives if r.state is State.HELD and r.present and r not in kept]
-    return held, kept
-
-
-def _require_one_meaning(tables: Tables, in_slot: Drive) -> None:
-    """An address may be meant for the drive that was pulled from it."""
-    for gone in tables.departed() if in_slot.present else ():
-        if gone.unaccounted and gone.address == in_slot.address:
-            raise errors.PciCareError(
-                f"{in_slot.address} has {in_slot.name} in it, and {gone.name} has left "
-                "it with data. Give the serial number of the one that you mean."
-            )
-
-
-def _step(host: HostLedger, verb: str, drive: Drive, details: Details) -> Become:
-    if verb not in _RULES:
-        raise errors.Unsupported(
-            f"Its nova-pcicare has no '{text.one_line(verb)}'. Upgrade it."
-        )
-    if host.remote and details.get("trust") is not None:
-        raise errors.PciCareError("--trust works only on the drive's own host.")
-    if host.settings.observe_only and verb in ("qualify", "give-back"):
+def _as_planned(tables: Tables, verb: str, planned: Mapping[str, Any]) -> list[Drive]:
+    drives = [drive for drive in tables.drives().all() if drive.drive_id in planned]
+    stamps = {drive.drive_id: _stamp(drive) for drive in drives}
+    # A drive whose erase has just begun needs its hold the most.
+    if stamps != planned and not (verb == "hold" and stamps.keys() == planned.keys()):
         raise errors.PciCareError(
-            f"'device {verb}' does nothing while [pcicare] observe_only is set. "
-            "Switch it off."
+            "A device has changed since this request was planned, so nothing was "
+            "done. Look at it again, and repeat the command."
         )
-    return _RULES[verb](drive, **details)
+    return drives
 
 
 def _stamp(drive: Drive) -> list[Any]:
-    return [drive.status, drive.server_uuid, drive.hold and drive.hold.reason]
-
-
-def _why_kept(drive: Drive) -> str | None:
-    return drive.hold.reason if drive.hold else drive.attempt.failure
+    return [
+        *(drive.status, drive.server_uuid, drive.serial, drive.present),
+        drive.hold and drive.hold.reason,
+        drive.retirement and drive.retirement.fate,
+        drive.obstacle.failed_migration,
+    ]
 
 
 def _is_due(host: HostLedger, drive: Drive) -> bool:
@@ -202,10 +172,13 @@ def _is_due(host: HostLedger, drive: Drive) -> bool:
 
 def _effect(host: HostLedger, before: Drive, step: Become) -> dict[str, Any]:
     after = step.drive
-    dropped = after.orders.drop_claim and not before.orders.drop_claim
+    dropped = after.orders.drop_claim and not (before.orders.drop_claim or after.hold)
     erases = after.present and (dropped or _is_due(host, after))
-    unknown = isinstance(before.contents, Unknown) or before.exposed
-    on_its_way = after.state is State.DIRTY and before.state is not State.CLEAN
+    delay = host.settings.delay_left(after) if after.present else 0
+    on_its_way = erases or (after.present and after.state is State.DIRTY)
+    has_data = before.may_have_data or before.exposed
+    delay_cut = int(host.settings.delay_left(before)) if erases else 0
+    was_kept = before.state in (State.HELD, State.QUARANTINED) or dropped
     return {
         "drive_id": before.drive_id,
         "stamp": _stamp(before),
@@ -216,7 +189,11 @@ def _effect(host: HostLedger, before: Drive, step: Become) -> dict[str, Any]:
         "state": after.status,
         "note": step.note,
         "erases": erases,
-        "gives_up_unknown": unknown and after.present and (erases or on_its_way),
-        "delay_cut": int(host.settings.delay_left(before)) if erases else 0,
+        "erases_in": int(delay) or None,
+        "gives_up_data": has_data and on_its_way,
+        "was_kept": has_data and on_its_way and was_kept,
+        "hold": before.hold.reason if before.hold else None,
+        "ends_hold": before.held_on_request and not after.held_on_request,
+        "delay_cut": delay_cut,
         "was_erasing": qualification.is_erasing(before),
     }

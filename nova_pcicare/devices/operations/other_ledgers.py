@@ -14,8 +14,7 @@ def wanted(host: HostLedger, serials: list[str]) -> dict[str, str]:
 
 
 def _reason(drive: Drive) -> str | None:
-    if drive.written_off:
-        return None
     if drive.hold and drive.hold.requested:
         return f"it is on hold there: {drive.hold.reason}"
-    return f"server {drive.server_uuid} has it there" if drive.claimed_at else None
+    claimed = drive.claimed_at and not drive.written_off
+    return f"server {drive.server_uuid} has it there" if claimed else None

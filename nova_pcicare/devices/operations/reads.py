@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 from nova_pcicare import errors
@@ -101,18 +102,44 @@ def _waiting_for(drive: Drive) -> str | None:
     }.get(drive.state, "nova-compute to process it")
 
 
+def listed(tables: Tables) -> list[Drive]:
+    departed = [drive for drive in tables.departed() if drive.unaccounted]
+    return [*tables.in_slots().values(), *departed]
+
+
+def row(tables: Tables, drive: Drive) -> dict[str, Any]:
+    """Return a drive's line in ``device list``."""
+    hold = drive.hold.reason if drive.hold else None
+    kept_for = {"project_id": drive.project_id, "hold": hold}
+    return summarise(drive) | kept_for | _hardware(tables, drive)
+
+
+def _hardware(tables: Tables, drive: Drive) -> dict[str, Any]:
+    """As last read: a drive in a guest cannot be asked."""
+    proof = next(iter(tables.certificates(drive, 1)), {})
+    found = {name: proof.get(name) for name in ("model", "firmware", "capacity_bytes")}
+    found["wear_percent"] = None
+    # These two have the form that the nvme cleaner gives them.
+    with contextlib.suppress(KeyError, TypeError):
+        found["wear_percent"] = int(proof["health"]["after_clean"]["percent_used"])
+    # A relearn is the later word, unless the clean found what the baseline lacks.
+    if drive.baseline and not proof.get("unfit_reason"):
+        with contextlib.suppress(KeyError, TypeError):
+            found["firmware"] = str(drive.baseline["state"]["firmware"]["running"])
+    return found
+
+
 def list_devices(host: HostLedger) -> dict[str, Any]:
     with host.ledger.reading() as tables:
-        drives = [*tables.in_slots().values()]
-        drives += [drive for drive in tables.departed() if drive.unaccounted]
-    rows = list(map(summarise, drives))
+        rows = [row(tables, drive) for drive in listed(tables)]
     return {"devices": rows, "observe_only": host.settings.observe_only}
 
 
 def show(host: HostLedger, device: str) -> dict[str, Any]:
     with host.ledger.reading() as tables:
-        row = describe(find(tables, device)) | {"paused": tables.paused}
-    return row | {"service_running": host.service_runs}
+        drive = find(tables, device)
+        shown = describe(drive) | _hardware(tables, drive) | {"paused": tables.paused}
+    return shown | {"service_running": host.service_runs}
 
 
 def history(host: HostLedger, device: str, limit: int) -> dict[str, Any]:

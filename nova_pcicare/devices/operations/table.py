@@ -14,6 +14,7 @@ from nova_pcicare.devices.operations import (
     changes,
     journal,
     other_ledgers,
+    past_erases,
     reads,
 )
 
@@ -28,6 +29,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "journal": journal.page,
     "list": reads.list_devices,
     "locate": reads.locate,
+    "past_erases": past_erases.of_servers,
     "pause": changes.pause,
     "plan": changes.plan,
     "progress": reads.progress,

@@ -171,7 +171,9 @@ class Task:
                 for drive in tables.in_slots().values()
                 for proof in tables.certificates(drive, 1)
             ]
-        return size.unlike_others(found, self.device.resource_class, in_slot, on_host)
+        odd = size.unlike_others(found, self.device.resource_class, in_slot, on_host)
+        cure = "replace" if self.drive.slot.other_claim else "release"
+        return odd and f"{odd} To accept it, run 'nova-pcicare device {cure}'."
 
     def _qualify(self) -> bool:
         asked = self.drive.qualification

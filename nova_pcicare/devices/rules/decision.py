@@ -41,7 +41,7 @@ class Wait:
     #: The drive will lie idle for long, so it is worth a seal.
     at_rest: bool = False
     migration: str | None = None
-    #: The migration whose claim ``device release`` would drop.
+    #: The migration whose claim ``device drop-claim`` would end.
     failed_migration: str | None = None
 
 
@@ -304,7 +304,7 @@ def _without_allocation(drive: Drive, facts: Facts, claim: str, server: Server) 
         return drop
     if server.failed_migration:
         return Wait(
-            f"{RELEASE} to drop the claim of failed migration "
+            "'nova-pcicare device drop-claim' to end the claim of failed migration "
             f"{server.failed_migration} of server {claim}",
             failed_migration=server.failed_migration,
         )

@@ -110,7 +110,7 @@ class Obstacle:
     """What ``waiting_for`` says, as values."""
 
     migration: str | None = None
-    #: The migration whose claim ``device release`` would drop.
+    #: The migration whose claim ``device drop-claim`` would end.
     failed_migration: str | None = None
     #: What the dry run found would be done with the drive.
     forecast: str | None = None

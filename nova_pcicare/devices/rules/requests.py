@@ -22,10 +22,10 @@ from nova_pcicare.devices.rules.drive import (
 )
 from nova_pcicare.devices.rules.states import State
 
-MAX_REASON = 500
 #: Of a working drive, and then those of one that has left.
 WITHDRAWN = "withdrawn"
 FATES = (WITHDRAWN, "destroyed", "returned", "lost", "moved")
+_KEPT = (State.HELD, State.QUARANTINED)
 
 
 class RequestRefused(errors.PciCareError):
@@ -34,30 +34,42 @@ class RequestRefused(errors.PciCareError):
 
 def hold(drive: Drive, reason: str) -> Become:
     _check_managed(drive)
-    return reservations.hold(drive, Hold(checked_reason(reason), requested=True))
+    return reservations.hold(drive, Hold(reason, requested=True))
 
 
-def release(drive: Drive, trust: str | None = None) -> Become:
-    """End a hold or a quarantine, or drop the claim of a failed migration."""
-    _check_managed(drive)
-    if trust is not None:
-        return _trust(drive, checked_reason(trust))
-    if drive.state in (State.HELD, State.QUARANTINED):
-        return Become(lifecycle.released(drive), "released, to be cleaned")
-    if drive.hold:
-        return Become(dataclasses.replace(drive, hold=None), "its hold was lifted")
+def unhold(drive: Drive) -> Become:
+    """The drive goes on as if it had not been held, so its delay applies."""
+    if not drive.hold:
+        raise _refused(drive, "has no hold")
+    freed = lifecycle.released(drive) if drive.state is State.HELD else drive
+    orders = dataclasses.replace(freed.orders, skip_delay=False)
+    lifted = dataclasses.replace(freed, hold=None, orders=orders)
+    return Become(lifted, "its hold was lifted")
+
+
+def release(drive: Drive) -> Become:
+    if drive.state not in _KEPT:
+        raise _refused(drive, "has no hold, quarantine or failed migration to end")
+    return Become(lifecycle.released(drive), "released, to be erased")
+
+
+def trust(drive: Drive, reason: str) -> Become:
+    if drive.state not in (*_KEPT, State.DIRTY):
+        raise _refused(drive, "only a held, quarantined or dirty one can be trusted")
     if drive.retirement:
-        back = dataclasses.replace(drive, retirement=None, waiting_for=None)
-        return Become(back, "its retirement was undone")
-    if migration := drive.obstacle.failed_migration:
-        orders = dataclasses.replace(drive.orders, drop_claim=True, skip_delay=True)
-        note = f"released from failed migration {migration}"
-        return Become(dataclasses.replace(drive, orders=orders), note)
-    raise RequestRefused(
-        f"Device {drive.address} is {drive.state.value}, with no hold, quarantine "
-        "or failed migration to release it from. 'nova-pcicare device show' says "
-        "what it waits for."
-    )
+        raise _refused(drive, "is being retired, which needs an erase")
+    if qualification.is_pending(drive):
+        raise _refused(drive, "is being qualified, so it may be half erased")
+    trusted = _freed(drive, reason, drive.orders.replacing)
+    return Become(trusted, f"released, to be trusted without a clean: {reason}")
+
+
+def drop_claim(drive: Drive) -> Become:
+    if not (migration := drive.obstacle.failed_migration):
+        raise _refused(drive, "no failed migration claims it")
+    orders = dataclasses.replace(drive.orders, drop_claim=True, skip_delay=True)
+    note = f"released from failed migration {migration}"
+    return Become(dataclasses.replace(drive, orders=orders), note)
 
 
 def clean(drive: Drive) -> Become:
@@ -65,21 +77,17 @@ def clean(drive: Drive) -> Become:
     _check_managed(drive)
     if drive.state is State.CLEANING:
         return Become(drive, "a clean was requested while one was running")
-    if drive.state in (State.CLEAN, State.DIRTY):
-        due = _freed(drive, replacing=drive.orders.replacing)
-        attempt = dataclasses.replace(due.attempt, failures=drive.attempt.failures)
-        due = dataclasses.replace(due, attempt=attempt)
-        return Become(due, "a clean was requested")
     if drive.state is State.IN_USE:
+        raise _refused(drive, f"is cleaned once server {drive.server_uuid} has left")
+    if drive.state in _KEPT:
         raise RequestRefused(
-            f"Device {drive.address} is in use by server {drive.server_uuid}. "
-            "It will be cleaned when that server and its libvirt domain are gone."
+            f"Device {drive.address} is {drive.state.value}: "
+            f"{drive.hold.reason if drive.hold else drive.attempt.failure}. To have it "
+            f"erased, run 'nova-pcicare device release {drive.address}'."
         )
-    raise RequestRefused(
-        f"Device {drive.address} is {drive.state.value}: "
-        f"{drive.hold.reason if drive.hold else drive.attempt.failure}. To have it "
-        f"erased, run 'nova-pcicare device release {drive.address}'."
-    )
+    due = _freed(drive, replacing=drive.orders.replacing)
+    attempt = dataclasses.replace(due.attempt, failures=drive.attempt.failures)
+    return Become(dataclasses.replace(due, attempt=attempt), "a clean was requested")
 
 
 def give_back(drive: Drive, seconds: int) -> Become:
@@ -104,23 +112,15 @@ def retire(drive: Drive, fate: str | None) -> Become:
         return Become(gone, f"retired as {fate}" + ", NOT erased" * dirty)
     _check_managed(drive)
     if fate in ("lost", "moved"):
-        raise RequestRefused(
-            f"Device {drive.address} is in its slot, so it is not {fate}. Name a "
-            "drive that has left by its serial number, or leave out --as."
-        )
+        raise _refused(drive, f"{drive.name} is in its slot, so it is not {fate}")
     fate = fate or WITHDRAWN
     retired = dataclasses.replace(drive, retirement=Retirement(fate), give_back=None)
-    if drive.retirement:
+    if drive.retirement and drive.state is not State.QUARANTINED:
         return Become(retired, f"retired as {fate}")
     if drive.state is State.IN_USE:
         note = f"to be retired as {fate}, once its server has left and it is erased"
         return Become(retired, note)
-    if drive.hold and drive.hold.requested:
-        raise RequestRefused(
-            f"Retiring would erase {drive.name} in {drive.address}, which is on hold: "
-            f"{drive.hold.reason}. If its data may go, run 'nova-pcicare device "
-            "release' first."
-        )
+    _check_no_hold(drive, "Retiring")
     if drive.state is State.CLEANING:
         orders = dataclasses.replace(drive.orders, replacing=None)
         due = dataclasses.replace(retired, orders=orders)
@@ -129,23 +129,21 @@ def retire(drive: Drive, fate: str | None) -> Become:
     return Become(due, f"to be retired as {fate}, after a last erase")
 
 
+def unretire(drive: Drive) -> Become:
+    if not drive.retirement:
+        raise _refused(drive, "is not being retired")
+    back = dataclasses.replace(drive, retirement=None, waiting_for=None)
+    return Become(back, "its retirement was undone")
+
+
 def relearn(drive: Drive) -> Become:
     _check_managed(drive)
-    if drive.state not in (State.CLEAN, State.HELD, State.QUARANTINED):
-        raise RequestRefused(
-            f"Device {drive.address} is {drive.state.value}, so its layout may be "
-            "a tenant's. Once it is clean, hold it, set it up and run relearn again."
-        )
+    if drive.state not in (State.CLEAN, *_KEPT):
+        raise _refused(drive, "its layout may be a tenant's. Wait until it is clean")
     if qualification.is_pending(drive):
-        raise RequestRefused(
-            f"Device {drive.address} is being qualified, so its layout is not its "
-            "own. Run relearn when that has ended."
-        )
+        raise _refused(drive, "is being qualified, so its layout is not its own")
     if drive.state is not State.HELD and drive.inspect is Inspect.FIRST:
-        raise RequestRefused(
-            f"Device {drive.address} has not been searched for data yet. Wait for "
-            "that, or release it from its quarantine to have that tried again."
-        )
+        raise _refused(drive, "has not been searched for data yet")
     if drive.state is not State.QUARANTINED:
         drive = lifecycle.with_failure(drive, None)
     asked = dataclasses.replace(drive, inspect=Inspect.LAYOUT)
@@ -158,17 +156,14 @@ def qualify(
     """``serial`` is the operator's confirmation that this drive's data may go."""
     _check_managed(drive)
     address = drive.address
-    if not drive.hold or drive.state not in (State.HELD, State.QUARANTINED):
+    if not drive.hold or drive.state not in _KEPT:
         raise RequestRefused(
             f"Device {address} is {drive.state.value}. Only a held drive without a "
             f"server can be qualified: run 'nova-pcicare device hold {address}'."
         )
     unsure = drive.sighting.doubt or drive.slot.other_claim or not drive.present
     if not drive.serial or unsure:
-        raise RequestRefused(
-            f"Device {address} must be an NVMe drive that is in its slot, and known by "
-            f"its serial number. See 'nova-pcicare device show {address}'."
-        )
+        raise _refused(drive, "must be in its slot, and known by its serial number")
     if serial.strip().casefold() != drive.serial.strip().casefold():
         raise RequestRefused(
             f"That is not the serial number of {address}, which has "
@@ -195,23 +190,17 @@ def replace(drive: Drive, trust: str | None = None) -> Become:
             f"{drive.server_uuid}. Put it back in {drive.claimed_at}, and another "
             "drive here."
         )
-    if drive.held_on_request or drive.retirement or qualification.is_erasing(drive):
-        raise RequestRefused(
-            f"Slot {address} has {drive.name} in it, which is {drive.status}. "
-            f"See 'nova-pcicare device show {address}'."
-        )
-    note = f"to replace the drive of server {server}, "
-    if trust is None:
-        note += "after an erase"
-    else:
-        trust = checked_reason(trust)
-        note += f"without an erase: {trust}"
+    _check_no_hold(drive, "Replacing")
+    if drive.retirement or qualification.is_erasing(drive):
+        raise _refused(drive, "is being erased or retired")
+    how = "after an erase" if trust is None else f"without an erase: {trust}"
+    note = f"to replace the drive of server {server}, {how}"
     return Become(_freed(drive, trust, replacing=server), note)
 
 
 def confirm(drive: Drive, reason: str) -> Become:
     """Take the operator's word for which drive it is, or else for what is on it."""
-    reason, seen, tenant = checked_reason(reason), drive.sighting, drive.contents.tenant
+    seen, tenant = drive.sighting, drive.contents.tenant
     if seen.doubt:
         confirmed = dataclasses.replace(
             drive,
@@ -231,30 +220,7 @@ def confirm(drive: Drive, reason: str) -> Become:
             drive, contents=ServerData(tenant), inspect=None, waiting_for=None
         )
         return Become(theirs, f"confirmed for server {tenant.server_uuid}: {reason}")
-    raise RequestRefused(
-        f"The drive in slot {drive.address} needs no confirmation. "
-        "'nova-pcicare device show' says what it waits for."
-    )
-
-
-def _trust(drive: Drive, reason: str) -> Become:
-    if drive.state not in (State.HELD, State.QUARANTINED, State.DIRTY):
-        raise RequestRefused(
-            f"Device {drive.address} is {drive.state.value}. Only a held, "
-            "quarantined or dirty device can be trusted without a clean."
-        )
-    if drive.retirement:
-        raise RequestRefused(
-            f"Device {drive.address} is being retired, which needs an erase. Release "
-            "it without --trust."
-        )
-    if qualification.is_pending(drive):
-        raise RequestRefused(
-            f"Device {drive.address} is being qualified, and may be half erased. "
-            "Release it without --trust, or wait for that to end."
-        )
-    trusted = _freed(drive, reason, drive.orders.replacing)
-    return Become(trusted, f"released, to be trusted without a clean: {reason}")
+    raise _refused(drive, "needs no confirmation")
 
 
 def _freed(
@@ -265,15 +231,25 @@ def _freed(
     return dataclasses.replace(freed, orders=orders)
 
 
+def _refused(drive: Drive, why: str) -> RequestRefused:
+    return RequestRefused(
+        f"Device {drive.address} is {drive.status}, and {why}. "
+        "'nova-pcicare device show' says what it waits for."
+    )
+
+
+def _check_no_hold(drive: Drive, doing: str) -> None:
+    if drive.hold and drive.hold.requested:
+        raise RequestRefused(
+            f"{doing} would erase {drive.name} in {drive.address}, which is on hold: "
+            f"{drive.hold.reason}. If its data may go, run 'nova-pcicare device "
+            "unhold' first."
+        )
+
+
 def _check_managed(drive: Drive) -> None:
     if drive.state is State.UNMANAGED:
         raise RequestRefused(
             f"Device {drive.address} is unmanaged. Configure a cleaner that "
             "supports it, with [pcicare] cleaners or cleaner_command."
         )
-
-
-def checked_reason(reason: str) -> str:
-    if not 0 < len(reason.strip()) <= MAX_REASON:
-        raise RequestRefused(f"Give a --reason of 1 to {MAX_REASON} characters.")
-    return reason.strip()

@@ -13,6 +13,7 @@ from nova_pcicare.devices.rules.lifecycle import Change
 from nova_pcicare.devices.rules.settings import Settings
 from nova_pcicare.devices.rules.slot import Slot
 from nova_pcicare.devices.rules.states import State
+from nova_pcicare.text import MAX_LINE
 
 #: Nova sets a new provider's inventory and then its traits. Anything more, such
 #: as an allocation, takes the generation past this.
@@ -71,7 +72,13 @@ def hold_from_traits(drive: Drive, found: Set[str]) -> Become | None:
 
 
 def hold(drive: Drive, new: Hold) -> Become:
-    return Become(lifecycle.held(drive, new), f"on hold: {new.reason}")
+    """A second request must not hide why the first was made."""
+    note, old = f"on hold: {new.reason}", drive.hold
+    if old and old.requested:
+        known = f"; {new.reason}; " in f"; {old.reason}; "
+        both = old.reason if known else f"{old.reason}; {new.reason}"
+        new = replace(new, reason=both[:MAX_LINE], requested=True)
+    return Become(lifecycle.held(drive, new), note)
 
 
 def _outside_hold(drive: Drive, provider: Provider | None) -> Become | None:

@@ -7,7 +7,6 @@ from typing import Any
 
 _Certificates = Iterable[Mapping[str, Any]]
 _TOLERANCE = 0.01
-_RELEASE = "If that is as you want it, run 'nova-pcicare device release'."
 
 
 def unexpected(size: int, expected_gb: float) -> str | None:
@@ -39,7 +38,7 @@ def unlike_others(
         others = f"the others of its resource class have {sizes}"
     else:
         return None
-    return f"The drive has {_gb(size)}, and {others}. {_RELEASE}"
+    return f"The drive has {_gb(size)}, and {others}."
 
 
 def _sizes(proofs: _Certificates) -> Iterator[int]:

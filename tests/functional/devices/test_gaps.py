@@ -3,6 +3,7 @@
 from unittest import mock
 
 from nova_pcicare.devices import left_requests, traits
+from nova_pcicare.devices.commands import other_hosts
 from testbed.embedded import cloud, drives, fleet
 
 SPARE_SLOT = "0000:81:07.0"
@@ -278,6 +279,8 @@ class BetweenHostsTest(Site):
 
         self.wait_until(self.departed, "it to be missed")
         self.operate("device", "retire", drive.serial, "--as=moved", "--host=host1")
+        self.assertIn("on hold there: court order", self.operate(*release))
+        self.operate("device", "unhold", drive.serial, "--host=host1")
         self.operate(*release)
         self.assert_comes_back(drive, erasures=2)
 
@@ -289,6 +292,64 @@ class BetweenHostsTest(Site):
         self.carried_to_host2(drive)
 
         said = self.operate("device", "release", drive.serial, status=1)
+
+        self.assertIn(f"server {server['id']} has it there", said)
+        self.assert_kept(drive, server)
+
+    def test_a_hold_that_was_left_for_a_dead_host_spares_its_drive(self):
+        self.add_host()
+        _, drive = self.stopped_server()
+        self.periodic()
+        self.switch_off()
+        self.operate("device", "hold", drive.serial)
+        self.carried_to_host2(drive)
+
+        # As once nova has freed the device.
+        with mock.patch.object(other_hosts, "_last_claim") as note:
+            note.return_value = "a server that has left", drive.serial
+            said = self.operate("device", "release", drive.serial, status=1)
+        self.assertIn("a hold on it was left in placement", said)
+        self.dead_cells.add("cell1")
+        impatient = "--host", "host2", "--reply-timeout", "3"
+        said = self.operate("device", "release", drive.serial, *impatient, status=1)
+        self.assertIn("neither that host nor its cell answers", said)
+
+    def test_no_request_erases_a_drive_that_another_host_holds(self):
+        (drive,) = self.add_host()
+        server = self.boot()
+        self.ask("hold", drive, "--reason", "court order")
+        self.delete(server)
+        self.wait_for(drive, "held")
+        self.carried_to_host2(drive)
+
+        def refused(*words):
+            said = self.operate(*words, "--host", "host2", status=1)
+            self.assertIn("on hold there: court order", said)
+
+        for verb in ("release", "unhold", "retire"):
+            refused("device", verb, drive.serial)
+        refused("device", "release", drive.serial, drive.address)
+        refused("device", "qualify", drive.serial, "--confirm", drive.serial)
+        self.operate("device", "release", "--state", "held", "--host", "host2", "--yes")
+        self.operate("device", "relearn", drive.serial)
+        self.assert_kept(drive, server)
+
+        self.operate("pause", "--host", "host2")
+        self.ask("release", drive)
+        refused("device", "clean", drive.serial)
+        refused("resume")
+        self.assert_kept(drive, server)
+
+    def test_a_drive_that_another_host_gives_to_a_server_replaces_none(self):
+        self.add_host()
+        server, drive = self.stopped_server()
+        self.add_host("host2")
+        other, dead = self.stopped_server("host2")
+        address = self.pull(dead)
+        self.carry(drive, "host2", address)
+        self.wait_until(lambda: self.record(drive).serial == drive.serial, "its serial")
+
+        said = self.operate("device", "replace", other["id"], status=1)
 
         self.assertIn(f"server {server['id']} has it there", said)
         self.assert_kept(drive, server)

@@ -158,7 +158,7 @@ class FailedMoveTest(Moves):
         self.wait_for(self.source, "in-use", f"failed migration {migration['uuid']}")
         self.assert_kept(self.source, self.server)
 
-        self.ask("release", self.source)
+        self.ask("drop-claim", self.source)
         self.undefine(self.source)
 
         self.assert_comes_back(self.source)

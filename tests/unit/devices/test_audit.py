@@ -29,7 +29,7 @@ class OutcomesTest(audit_case.AuditTestCase):
         for slot, server in zip(slots[2:], ("waiting", "held", "trusted", "departed")):
             self.tenancy(model, slot, server, KEPT)
         model.request(slots[3].address, lambda r: requests.hold(r, "evidence"))
-        model.request(slots[4].address, lambda r: requests.release(r, "scratch"))
+        model.request(slots[4].address, lambda r: requests.trust(r, "scratch"))
         slots[5].plug(None)
         model.cleaner_error = base.CleanFailed("on fire")
         self.tenancy(model, slots[6], "quarantined")
@@ -49,7 +49,7 @@ class OutcomesTest(audit_case.AuditTestCase):
         model, slot, _ = self.add_host()
         for server in ("first", "second"):
             self.tenancy(model, slot, server, KEPT)
-            model.request(slot.address, lambda r: requests.release(r, "scratch"))
+            model.request(slot.address, lambda r: requests.trust(r, "scratch"))
             model.run(rounds=2)
             slot.drive.tenant = None
         model.boot(slot, "third")

@@ -128,8 +128,9 @@ class SizeTest(NvmeHostTestCase):
         shown = json.loads(self.ask("show", "HALF", "-f", "json"))
         self.assertEqual("quarantined", shown["state"])
         self.assertRegex(shown["waiting_for"], "quarantined: .*last drive in its slot")
+        self.assertNotIn("device release", shown["waiting_for"])
 
-        self.ask("replace", "HALF")
+        self.ask("replace", "tenant")
         self.host.run()
         self.assertEqual("in-use", self.record().status)
 

@@ -11,7 +11,7 @@ import fixtures
 import testtools
 
 from nova_pcicare.cli import main
-from nova_pcicare.devices.commands import holding
+from nova_pcicare.devices.commands import pausing
 from nova_pcicare.devices.rules import lifecycle
 from nova_pcicare.hardware import writer_lock
 from testbed.model import world
@@ -71,6 +71,11 @@ class CommandsTest(testtools.TestCase):
         ):
             self.assertIn(fix, self.run_command("device", *words, status=1))
 
+    def test_no_flag_passes_for_a_longer_one(self):
+        self.useFixture(fixtures.MonkeyPatch("sys.stderr", said := io.StringIO()))
+        self.assertRaises(SystemExit, self.run_command, "resume", "--all")
+        self.assertIn("unrecognized arguments: --all", said.getvalue())
+
     def test_text_stays_text(self):
         reason = "=cmd|'/c calc'\n\x1b[2J$(reboot)"
         self.run_command("device", "hold", ADDRESS, "--reason", reason)
@@ -113,7 +118,7 @@ class CommandsTest(testtools.TestCase):
         self.assertTrue(self.slot.provider.reserved)
 
     def test_pause_says_plainly_that_an_erase_goes_on(self):
-        self.patch(holding, "STOP_TIMEOUT", 0)
+        self.patch(pausing, "STOP_TIMEOUT", 0)
         ledger = self.world.reconciler.ledger
         with ledger.writing() as tables:
             tables.put(lifecycle.erase_begun(lifecycle.released(tables.get(ADDRESS))))

@@ -9,6 +9,7 @@ import testtools
 from nova_pcicare.cleaners.base import WriteCounters
 from nova_pcicare.devices import left_requests
 from nova_pcicare.devices.nova_host import departures
+from nova_pcicare.devices.operations import verbs
 from nova_pcicare.devices.rules import decision, gaps, lifecycle, requests
 from nova_pcicare.devices.rules.contents import (
     Erased,
@@ -19,7 +20,7 @@ from nova_pcicare.devices.rules.contents import (
     Tenant,
     Unknown,
 )
-from nova_pcicare.devices.rules.drive import Become, Drive, Hold, Inspect
+from nova_pcicare.devices.rules.drive import Become, Drive, Hold, Inspect, Obstacle
 from nova_pcicare.devices.rules.facts import Domain, Server
 from nova_pcicare.devices.rules.lifecycle import Change
 from nova_pcicare.devices.rules.slot import Slot
@@ -34,41 +35,75 @@ CLEAN = Drive(Slot(AT, "nvme"), State.CLEAN, serial="S", contents=Erased(), seal
 IN_USE = lifecycle.claimed(CLEAN, Tenant("server", "project", 0))
 DIRTY = lifecycle.left(IN_USE, Cause.DELETE)
 CLEANING = lifecycle.erase_begun(DIRTY)
+QUARANTINED = lifecycle.after(Change.QUARANTINE, CLEANING)
+UNMOVED = replace(IN_USE, obstacle=Obstacle(failed_migration="migration"))
+
+
+def on_hold(drive):
+    return requests.hold(drive, "evidence").drive
+
+
+def retiring(drive):
+    return replace(drive, retirement=requests.Retirement("withdrawn"))
+
+
 DRIVES = {
     "clean": CLEAN,
     "in-use": IN_USE,
     "dirty": DIRTY,
     "cleaning": CLEANING,
     "precaution": lifecycle.held(DIRTY, Hold("it is unknown")),
-    "held": requests.hold(DIRTY, "evidence").drive,
-    "quarantined": lifecycle.after(Change.QUARANTINE, CLEANING),
+    "held": on_hold(DIRTY),
+    "quarantined": QUARANTINED,
     "given-back": requests.give_back(DIRTY, 60).drive,
-    "retired": replace(CLEAN, retirement=requests.Retirement("withdrawn")),
+    "retired": retiring(CLEAN),
     "departed": replace(DIRTY, present=False),
     "unmanaged": Drive(Slot(AT)),
 }
+#: Those that wait for something after their server, or for two things at once.
+MIXED = {
+    "to-hold": on_hold(IN_USE),
+    "to-retire": retiring(IN_USE),
+    "unmoved": UNMOVED,
+    "to-both": on_hold(retiring(IN_USE)),
+    "unmoved+held": replace(on_hold(IN_USE), obstacle=UNMOVED.obstacle),
+    "held+retired": on_hold(retiring(DIRTY)),
+    "unfit+held": on_hold(QUARANTINED),
+    "unfit+retired": retiring(QUARANTINED),
+}
 #: What each request leaves a drive as. A dash is a refusal.
 OUTCOMES = """
-            hold        release clean    give-back  retire   destroy  relearn     qualify
-clean       held        -       dirty    -          dirty    dirty    clean       -
-in-use      in-use      -       -        -          in-use   in-use   -           -
-dirty       held        -       dirty    given-back dirty    dirty    -           -
-cleaning    cleaning    -       cleaning -          cleaning cleaning -           -
-precaution  held        dirty   -        given-back dirty    dirty    held        held
-held        held        dirty   -        given-back -        -        held        held
-quarantined quarantined dirty   -        -          dirty    dirty    quarantined -
-given-back  held        -       dirty    given-back dirty    dirty    -           -
-retired     held        clean   dirty    -          retired  retired  retired     -
-departed    held        -       dirty    -          -        retired  -           -
-unmanaged   -           -       -        -          -        -        -           -
+              hold        unhold      release clean    give-back  retire   destroy  unretire    drop-claim relearn     qualify
+clean         held        -           -       dirty    -          dirty    dirty    -           -          clean       -
+in-use        in-use      -           -       -        -          in-use   in-use   -           -          -           -
+dirty         held        -           -       dirty    given-back dirty    dirty    -           -          -           -
+cleaning      cleaning    -           -       cleaning -          cleaning cleaning -           -          -           -
+precaution    held        dirty       dirty   -        given-back dirty    dirty    -           -          held        held
+held          held        dirty       dirty   -        given-back -        -        -           -          held        held
+quarantined   quarantined -           dirty   -        -          dirty    dirty    -           -          quarantined -
+given-back    held        -           -       dirty    given-back dirty    dirty    -           -          -           -
+retired       held        -           clean   dirty    -          retired  retired  clean       -          retired     -
+departed      held        -           -       dirty    -          -        retired  -           -          -           -
+unmanaged     -           -           -       -        -          -        -        -           -          -           -
+to-hold       in-use      in-use      in-use  -        -          in-use   in-use   -           -          -           -
+to-retire     in-use      -           in-use  -        -          in-use   in-use   in-use      -          -           -
+unmoved       in-use      -           in-use  -        -          in-use   in-use   -           in-use     -           -
+to-both       in-use      in-use      -       -        -          in-use   in-use   in-use      -          -           -
+unmoved+held  in-use      in-use      -       -        -          in-use   in-use   -           in-use     -           -
+held+retired  held        dirty       -       -        -          held     held     held        -          held        held
+unfit+held    quarantined quarantined -       -        -          -        -        -           -          quarantined held
+unfit+retired quarantined -           -       -        -          dirty    dirty    quarantined -          quarantined -
 """  # noqa: E501
 REQUESTS = {
     "hold": lambda drive: requests.hold(drive, "why"),
-    "release": requests.release,
+    "unhold": requests.unhold,
+    "release": verbs.release,
     "clean": requests.clean,
     "give-back": lambda drive: requests.give_back(drive, 60),
     "retire": lambda drive: requests.retire(drive, None),
     "destroy": lambda drive: requests.retire(drive, "destroyed"),
+    "unretire": requests.unretire,
+    "drop-claim": requests.drop_claim,
     "relearn": requests.relearn,
     "qualify": lambda drive: requests.qualify(drive, "s", [], False),
 }
@@ -81,30 +116,44 @@ def outcome(request, drive):
         return "-"
 
 
+def in_anothers_slot(drive):
+    return replace(drive, slot=replace(drive.slot, other_claim="other"))
+
+
+def in_doubt(drive):
+    return replace(drive, sighting=replace(drive.sighting, doubt="twins"))
+
+
+def confirm(drive):
+    return requests.confirm(drive, "checked")
+
+
 class RequestsTest(testtools.TestCase):
     def test_each_request_in_each_state(self):
-        verbs, *rows = map(str.split, OUTCOMES.strip().splitlines())
-        self.assertEqual(list(DRIVES), [name for name, *_ in rows])
+        names, *rows = map(str.split, OUTCOMES.strip().splitlines())
+        drives = DRIVES | MIXED
+        self.assertEqual(list(drives), [name for name, *_ in rows])
         for name, *expected in rows:
-            found = [outcome(REQUESTS[verb], DRIVES[name]) for verb in verbs]
+            found = [outcome(REQUESTS[verb], drives[name]) for verb in names]
             self.assertEqual(expected, found, name)
+
+    def test_only_the_verbs_that_say_so_end_a_hold_on_request(self):
+        others = {"replace": requests.replace, "confirm": confirm}
+        ending = set()
+        for drive in (DRIVES | MIXED).values():
+            for shown in (drive, in_anothers_slot(drive), in_doubt(drive)):
+                for verb, request in (REQUESTS | others).items():
+                    if shown.held_on_request and outcome(request, shown) != "-":
+                        ending |= set() if request(shown).drive.hold else {verb}
+        self.assertEqual({"unhold", "release", "give-back"}, ending)
 
     def test_trust_replace_and_confirm_in_each_state(self):
         def accepted(request, change=lambda drive: drive):
             found = DRIVES.items()
             return {n for n, drive in found if outcome(request, change(drive)) != "-"}
 
-        def in_anothers_slot(drive):
-            return replace(drive, slot=replace(drive.slot, other_claim="other"))
-
-        def in_doubt(drive):
-            return replace(drive, sighting=replace(drive.sighting, doubt="twins"))
-
-        def confirm(drive):
-            return requests.confirm(drive, "checked")
-
         idle = {"dirty", "precaution", "quarantined", "given-back"}
-        trusted = accepted(lambda drive: requests.release(drive, "fine"))
+        trusted = accepted(lambda drive: verbs.release(drive, "fine"))
         self.assertEqual(idle | {"held", "departed"}, trusted)
         self.assertEqual(set(), accepted(requests.replace))
         self.assertEqual(idle | {"clean"}, accepted(requests.replace, in_anothers_slot))
@@ -176,7 +225,7 @@ class DecideTest(testtools.TestCase):
             (DIRTY, facts(paused=True), "wait for 'nova-pcicare resume'"),
             (DIRTY, facts(paused=True, counts_writes=True), "SEAL"),
             (replace(DIRTY, inspect=Inspect.FIRST), facts(), "INSPECT"),
-            (requests.release(DIRTY, "fine").drive, facts(), "become clean"),
+            (requests.trust(DIRTY, "fine").drive, facts(), "become clean"),
             (evacuated, facts(living), "wait for the erase_delay of 86400"),
             (evacuated, facts(living, delay_served=86400), "ERASE"),
             (evacuated, facts(), "become dirty"),

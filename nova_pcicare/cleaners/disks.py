@@ -13,6 +13,7 @@ from nova_pcicare.hardware import disk_users
 from nova_pcicare.privsep import entrypoints, pci
 
 _SLICE_BYTES = 256 << 20
+_WITHOUT_DISKS = ("", pci.VFIO, "pci-stub")
 
 
 def require_unused(device: base.Device) -> None:
@@ -31,6 +32,9 @@ class DiskReader(base.Reader):
         return None
 
     def inspect(self, device: base.Device) -> base.Inspection | None:
+        if pci.Function(device.address).binding()[0] in _WITHOUT_DISKS:
+            unseen = "whatever is on its disks, which no driver of the host shows"
+            return base.Inspection(signature=unseen)
         for name in disk_users.disks(device.address):
             if found := ask(entrypoints.disk_signature, device.address, name):
                 return base.Inspection(signature=f"{found} on {name}")

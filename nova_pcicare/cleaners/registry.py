@@ -17,7 +17,7 @@ from nova_pcicare.cleaners.nvme import qualification
 from nova_pcicare.cleaners.nvme.cleaner import NvmeCleaner
 from nova_pcicare.cleaners.reset import ResetCleaner
 from nova_pcicare.conf import kinds
-from nova_pcicare.privsep import pci
+from nova_pcicare.privsep import entrypoints, pci
 
 LOG = logging.getLogger(__name__)
 
@@ -98,6 +98,13 @@ class Registry:
                 LOG.exception("%r cannot identify %s.", reader, device.address)
         return None
 
+    def pcie_serial(self, device: base.Device) -> str | None:
+        """All that tells one NVMe drive from another while a guest has it."""
+        if device.pci_class != pci.NVME_CLASS:
+            return None
+        found: str | None = disks.ask(entrypoints.pcie_serial, device.address)
+        return found
+
     def probes(self, device: base.Device) -> bool:
         return bool(self._able(device, "read_serial", "inspect"))
 
@@ -122,6 +129,10 @@ class Registry:
 
     def counts_writes(self, device: base.Device) -> bool:
         return bool(self._able(device, "write_counters"))
+
+    def stores_data(self, device: base.Device) -> bool:
+        is_storage = device.pci_class.startswith(pci.STORAGE_CLASS)
+        return is_storage or self.counts_writes(device)
 
     def write_counters(self, device: base.Device) -> base.WriteCounters | None:
         for reader in self._able(device, "write_counters"):

@@ -61,6 +61,10 @@ def held_drive(serial: str) -> str:
     return _HELD_DRIVE + _hashed(serial)
 
 
+def held_drive_in(names: Iterable[str]) -> str | None:
+    return min((name for name in names if name.startswith(_HELD_DRIVE)), default=None)
+
+
 def naming(names: Set[str]) -> frozenset[str]:
     return frozenset(name for name in names if name.startswith(NAMING))
 

@@ -109,6 +109,11 @@ def read_pci_facts(address: str, checks: Sequence[str]) -> dict[str, str]:
 
 
 @privsep.context.entrypoint
+def pcie_serial(address: str) -> str | None:
+    return pci_facts.serial_number(_configured(address))
+
+
+@privsep.context.entrypoint
 def disk_size(address: str, name: str) -> int:
     with disk.opened(_configured(address).address, name) as descriptor:
         return disk.size(descriptor)

@@ -21,6 +21,7 @@ BLANK = "blank"
 
 _MOST_BYTES = 16 << 20
 _COMMAND, _MEMORY_SPACE = 0x04, 0b10
+_CONFIG_BYTES, _FIRST_EXTENDED, _DEVICE_SERIAL_NUMBER = 4096, 0x100, 0x0003
 
 
 def read(function: pci.Function, checks: Sequence[str]) -> dict[str, str]:
@@ -33,6 +34,20 @@ def read(function: pci.Function, checks: Sequence[str]) -> dict[str, str]:
         with contextlib.suppress(OSError, errors.PciCareError):
             found[check] = readers[check](function)
     return found
+
+
+def serial_number(function: pci.Function) -> str | None:
+    """Return its PCI Express Device Serial Number, which not every device has."""
+    config, at = function.config(_CONFIG_BYTES), _FIRST_EXTENDED
+    # Bounded, since a list can be a ring.
+    for _ in range(_CONFIG_BYTES // 4):
+        if not _FIRST_EXTENDED <= at <= _CONFIG_BYTES - 12:
+            break
+        kind, link, number = struct.unpack_from("<HHQ", config, at)
+        if kind == _DEVICE_SERIAL_NUMBER:
+            return f"{number:016x}" if 0 < number < 2**64 - 1 else None
+        at = link >> 4 & ~0b11
+    return None
 
 
 def _ids(function: pci.Function) -> str:

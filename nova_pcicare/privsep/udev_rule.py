@@ -11,14 +11,13 @@ from collections.abc import Collection, Iterator, Mapping
 import contextlib
 import dataclasses
 import json
-import os
 import re
 import threading
 import time
 
 from oslo_config import cfg
 
-from nova_pcicare.hardware import disk_users, host_udev
+from nova_pcicare.hardware import disk_users, durable, host_udev
 from nova_pcicare.privsep import block_stack, device_spec, pci
 
 # Udevd looks for changed rules at an event, but at most this often.
@@ -173,16 +172,4 @@ def _store(rule: Rule) -> None:
     if path.exists() and path.read_bytes() == text:
         return
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_suffix(".new")
-    with draft.open("wb") as file:
-        os.fchmod(file.fileno(), 0o644)
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
-    # The boot after a power cut needs it most.
-    directory = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(directory)
-    finally:
-        os.close(directory)
+    durable.replace(path, text)

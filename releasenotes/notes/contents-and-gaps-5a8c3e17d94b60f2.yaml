@@ -11,7 +11,7 @@ features:
     provide them for other devices, with ``write_counters``.
 upgrade:
   - |
-    The ledger has format 4, and is migrated at its first write.
+    The ledger has format 5, and is migrated at its first write.
   - |
     After a reboot of its host, a clean drive without a seal is read through and
     erased again. A drive gets its seal at its next clean.
@@ -23,7 +23,14 @@ upgrade:
     ``device retire`` refuses a drive that is held on request. A ``pause`` for a host
     that does not answer, and would not read it, is refused. It used to hold that
     host's devices.
+  - |
+    A storage controller other than NVMe that is on ``vfio-pci`` while it is idle is
+    held when it is new and after each reboot, because its disks cannot be inspected.
+    Leave it on its own driver.
 fixes:
+  - |
+    A drive's seal is read before its first guest starts, so what was written to it on
+    the host reaches no tenant.
   - |
     A reinstalled host with a restored ledger no longer erases an evacuated server's
     only copy, and a drive that was borrowed while its host was off no longer goes to
@@ -31,7 +38,8 @@ fixes:
     confirm``.
   - |
     A drive that was in use when the plugin was installed is identified when its
-    guest next stops or starts, so that a later swap is refused.
+    guest next stops or starts, and by its PCIe serial number until then, so that a
+    swap is refused.
   - |
     A hold or a pause for a host that is down keeps its reason, and outlasts a change
     of address. A hold by server covers that server's departed drives.

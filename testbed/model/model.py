@@ -19,7 +19,7 @@ from nova_pcicare.cleaners import base
 from nova_pcicare.devices import host, traits
 from nova_pcicare.devices.rules import requests
 from nova_pcicare.devices.rules.states import Cause, State
-from testbed.model import auditor, world
+from testbed.model import auditor, limits, world
 
 #: Mostly no crash, or little would ever get done.
 CRASHES = st.sampled_from([None] * 12 + list(range(12)))
@@ -85,7 +85,6 @@ class Machine(stateful.RuleBasedStateMachine):
             drive.vfio = vfio
         self.servers = (f"server-{n}" for n in itertools.count())
         self.backup = self.ledger.read_bytes()
-        self.forgetful = False
         self.auditor = auditor.Auditor(self)
 
     @property
@@ -212,8 +211,6 @@ class Machine(stateful.RuleBasedStateMachine):
     )
     def technician(self, slot, change, reboot, then_start):
         """A swap over a reboot is also what a renumbering of the bus looks like."""
-        if not self._can_be_followed():
-            return
         if all(map(self._is_on_record, self.slots)):
             self.recorded_order = [each.drive for each in self.slots]
         if change == "swap":
@@ -257,21 +254,23 @@ class Machine(stateful.RuleBasedStateMachine):
         if slot.drive:
             slot.drive.mute = mute
 
+    @event(slot=SLOTS)
+    def root_writes_to_a_clean_drive(self, slot):
+        idle = self._is_on_record(slot) and self.world.record(slot.address).available
+        if idle and not (slot.claim or slot.domain):
+            slot.drive.writes += 1
+            if limits.shows_writes(self.world, slot):
+                slot.drive.tenant = "the host"
+
     # Records
 
     @event()
     def back_up(self):
-        if self.ledger.exists() and not self._has_unpublished_release():
-            self.backup = self.ledger.read_bytes()
+        self._back_up()
 
-    def _has_unpublished_release(self):
-        """Restoring such a backup repeats the release. The manual lists this limit."""
-        with self.world.reconciler.ledger.reading() as tables:
-            return any(
-                (traits.HELD in record.slot.shown and not record.hold)
-                or (traits.PAUSED in record.slot.shown and not tables.paused)
-                for record in tables.in_slots().values()
-            )
+    def _back_up(self):
+        if self.ledger.exists():
+            self.backup = self.ledger.read_bytes()
 
     @event(
         slot=SLOTS,
@@ -281,10 +280,8 @@ class Machine(stateful.RuleBasedStateMachine):
     def mishap(self, slot, mishap, restart):
         if mishap in ("lost", "old"):
             self._lose_ledger(self.backup if mishap == "old" else None)
-        elif not self._can_be_followed():
-            return
-        elif mishap == "provider" and not slot.allocation:
-            slot.provider = None
+        elif mishap == "provider":
+            self._lose_providers([slot])
         elif mishap == "rename":
             self._rename()
         elif mishap == "stock":
@@ -300,46 +297,27 @@ class Machine(stateful.RuleBasedStateMachine):
         self._lose_ledger(self.backup if old else None)
 
     def _lose_ledger(self, backup):
-        """What only the ledger knew is gone. The manual lists the same limits."""
-        if self.twins and any(slot.insertion for slot in self.slots):
-            return
-        shown = {
-            slot.drive: slot.provider.traits
-            for slot in self.slots
-            if slot.listed and slot.provider and self._is_on_record(slot)
-        }
-        for drive in self.drives:
-            found = shown.get(drive, set())
-            drive.held &= traits.HELD in found and traits.PRECAUTION not in found
-        self.world.paused &= any(traits.PAUSED in found for found in shown.values())
-        self.forgetful = True
         self.ledger.unlink(missing_ok=True)
         if backup:
             self.ledger.write_bytes(backup)
+        limits.forget_decisions(self.world, self.drives)
+        for drive in self.drives:
+            limits.forget_loan(self.world, drive)
 
-    def _can_be_followed(self):
-        """Between a ledger's loss and the next look, nothing records a change."""
-        self.world.record(self.slots[0].address)
-        listed = {slot.address for slot in self.slots if slot.listed}
-        self.forgetful &= not (
-            listed and listed <= self.world.reconciler.discovery.checked
-        )
-        return not (self.forgetful or any(map(self._has_nameless_hold, self.slots)))
-
-    def _has_nameless_hold(self, slot):
-        """Until its probe, a hold that placement restored is tied to no drive."""
-        record = slot.drive and slot.drive.held and self.world.record(slot.address)
-        return bool(record) and record.serial is None
+    def _lose_providers(self, slots):
+        for slot in slots:
+            slot.provider = slot.provider if slot.allocation else None
+        limits.forget_decisions(self.world, self.drives)
 
     def _rename(self):
         """Nova lets a host be renamed only when it has no servers."""
         if any(slot.allocation or slot.claim or not slot.drive for slot in self.slots):
             return
+        self._lose_providers(self.slots)
         for slot in self.slots:
-            slot.provider = slot.note = None
+            slot.note = None
         name = self.world.settings.host + "x"
         self.world.settings = dataclasses.replace(self.world.settings, host=name)
-        self.forgetful = True
         self.world.start()
 
     def _use_under_stock_nova(self, slot):
@@ -361,6 +339,7 @@ class Machine(stateful.RuleBasedStateMachine):
         for each in self.slots:
             if each.provider:
                 each.write_provider(traits=frozenset())
+        limits.forget_decisions(self.world, self.drives)
         self.world.start()
 
     # The operator
@@ -381,7 +360,7 @@ class Machine(stateful.RuleBasedStateMachine):
         self._operator(slot, verb)
 
     def _operator(self, slot, verb):
-        if not (self._can_be_followed() and self._is_on_record(slot)):
+        if not self._is_on_record(slot):
             return
         drive, ask = slot.drive, getattr(requests, verb)
         self.world.steps_to_crash = None
@@ -396,14 +375,13 @@ class Machine(stateful.RuleBasedStateMachine):
 
     @event(paused=st.sampled_from([False, False, True]))
     def pause(self, paused):
-        if self._can_be_followed():
-            self.world.steps_to_crash = None
-            self.world.pause(paused)
+        self.world.steps_to_crash = None
+        self.world.pause(paused)
 
     @event()
     def release_all_precautions(self):
         self.world.steps_to_crash = None
-        for slot in self.slots if self._can_be_followed() else ():
+        for slot in self.slots:
             record = self._is_on_record(slot) and self.world.record(slot.address)
             if record and record.state is State.HELD and not record.held_on_request:
                 self.world.request(slot.address, requests.release)
@@ -411,14 +389,15 @@ class Machine(stateful.RuleBasedStateMachine):
 
     @event()
     def check_the_slots_and_confirm(self):
-        if not (self._can_be_followed() and self.twins):
+        if not self.twins:
             return
         self.world.steps_to_crash = None
         in_place = all(
             slot.drive is drive for slot, drive in zip(self.slots, self.recorded_order)
         )
         for slot in self.slots if in_place and len(self.drives) == 2 else ():
-            self.world.request(slot.address, lambda r: requests.confirm(r, "checked"))
+            if self.world.record(slot.address):
+                self.world.request(slot.address, lambda r: requests.confirm(r, "seen"))
 
     def teardown(self):
         if self.world is None:

@@ -51,7 +51,7 @@ class Machine(model.Machine):
         self._ask(slot, lambda record: requests.retire(record, None))
 
     def _ask(self, slot, request):
-        if self._can_be_followed() and self._is_on_record(slot):
+        if self._is_on_record(slot):
             self.world.steps_to_crash = None
             self.world.request(slot.address, request)
             record, drive = self.world.record(slot.address), slot.drive

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from nova_pcicare.devices import traits
 from nova_pcicare.devices.left_requests import LeftRequest
 from nova_pcicare.devices.rules.states import Cause
-from testbed.model import model, world
+from testbed.model import limits, model, world
 from testbed.model.model import SLOTS, event
 
 BORROWER = "a database on another machine"
@@ -31,18 +31,17 @@ class Machine(model.Machine):
     )
     def lend(self, slot, host_off, use, then):
         """Carry a drive to the other host and back."""
-        if self.twins or not (self._can_be_followed() and self._is_on_record(slot)):
+        if not self._is_on_record(slot):
             return
         crash, self.world.steps_to_crash = self.world.steps_to_crash, None
         self.world.unreachable = set()
-        if host_off and not self._can_show_a_write(slot):
-            use = "none"
         drive = slot.plug(None)
         if not host_off:
             self.world.run(rounds=1)
         self._use_elsewhere(drive, use)
         slot.plug(drive)
         if host_off:
+            limits.forget_loan(self.world, drive)
             self._reboot()
         self.world.run(rounds=3)
         self.world.steps_to_crash = crash
@@ -50,12 +49,6 @@ class Machine(model.Machine):
             self.world.define(slot, slot.claim)
         elif then == "build":
             self._build(slot, 3)
-
-    def _can_show_a_write(self, slot):
-        """Data that was on it before looks the same, but for a seal that moves."""
-        record = self.world.record(slot.address)
-        empty = not (record.contents.has_data or record.attempt.began)
-        return empty or (record.seal.can_tell and slot.drive.counts)
 
     def _use_elsewhere(self, drive, use):
         if use == "raw":
@@ -75,25 +68,16 @@ class Machine(model.Machine):
 
     def _keep_for_ever(self, drive, tenant):
         drive.tenant, drive.wanted_until, drive.given_back = tenant, math.inf, False
-        self.world.living[tenant] = None
+        self.world.living[tenant], drive.lent = None, True
 
     def _reboot(self):
         for slot in self.slots:
             slot.plug(slot.drive)
         self.world.start()
 
-    def _lose_ledger(self, backup):
-        # Only the ledger knew that these had been out.
-        for drive in self.drives:
-            if drive.wanted_until == math.inf and drive.tenant != "the host":
-                return
-        super()._lose_ledger(backup)
-
     @event(restored=st.booleans(), build_first=st.booleans())
     def reinstall(self, restored, build_first):
         """Its servers are evacuated, and nova and placement forget the host."""
-        if self.twins or not self._can_be_followed():
-            return
         self.world.steps_to_crash = None
         if build_first and not self.world.unreachable:
             self._change_tenants_after_a_backup()
@@ -104,20 +88,13 @@ class Machine(model.Machine):
             self._let_go(slot, set())
             slot.provider = slot.note = slot.replacement = None
         self.world.requests_left = []
-        self.ledger.unlink(missing_ok=True)
-        if restored:
-            self.ledger.write_bytes(self.backup)
-        # Decisions that were made since the backup went with the system disk.
-        self.world.paused = False
-        for drive in self.drives:
-            drive.held = False
-        self.forgetful = True
+        self._lose_ledger(self.backup if restored else None)
         self._reboot()
 
     def _change_tenants_after_a_backup(self):
         for slot in self.slots:
             self._build(slot, 3)
-        self.backup = self.ledger.read_bytes()
+        self._back_up()
         for slot in self.slots:
             self.world.living.pop(slot.claim, None)
             self._let_go(slot, set())
@@ -128,7 +105,7 @@ class Machine(model.Machine):
     @event(slot=SLOTS, pause=st.booleans(), change=st.sampled_from(["", "swap", "out"]))
     def ask_while_it_is_down(self, slot, pause, change):
         """Nova deletes the provider of a slot that is empty or renumbered at a boot."""
-        if self.twins or not (self._can_be_followed() and self._is_on_record(slot)):
+        if not self._is_on_record(slot):
             return
         if not slot.provider:
             return
@@ -148,8 +125,7 @@ class Machine(model.Machine):
             slot.plug(None)
             self._reboot()
             slot.plug(drive)
-        for each in self.slots if change else ():
-            each.provider = each.provider if each.allocation else None
+        self._lose_providers(self.slots if change else ())
         self._reboot()
         self.world.run(rounds=4)
         # Part of this rule, or few runs would get to an erase that it must stop.

@@ -51,6 +51,8 @@ class Drive:
     held: bool = False
     #: Its data is wanted until then, unless an operator gives it up.
     wanted_until: float = 0
+    #: Its data was written on another machine.
+    lent: bool = False
     writes: int = 0
     #: Some drives' counters never move.
     counts: bool = True
@@ -402,6 +404,7 @@ class World(base.Cleaner):
         drive = self._opened(job.device)
         job.save_checkpoint({"started": True})
         drive.tenant, drive.wanted_until, drive.given_back = None, 0, False
+        drive.lent = False
         drive.erasures += 1
         drive.writes += 1
         self.step()

@@ -17,7 +17,7 @@ _HOST = "nova_host.adapter.NovaHost"
 GUARDS = {
     "clean-only-claims": ("reconciler.claim_check.ClaimCheck._objection", None),
     "domain-check": ("nova_host.libvirt_view.LibvirtView.domains", {}),
-    "distrust-after-absence": ("rules.recovery.distrust", None),
+    "distrust-after-absence": ("rules.gaps.is_unchanged", True),
     "stale-claim-drop": (f"{_HOST}.drop_claim", None),
     "reaper": (f"{_HOST}.reap", None),
     "start-check": ("reconciler.start_check.StartCheck.require", None),

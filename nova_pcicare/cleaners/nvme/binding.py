@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 import contextlib
 import json
-import os
 import pathlib
 
 from oslo_log import log as logging
@@ -13,6 +12,7 @@ from oslo_log import log as logging
 from nova_pcicare import errors
 from nova_pcicare.cleaners import base
 from nova_pcicare.cleaners.nvme.drive import Drive
+from nova_pcicare.hardware import durable
 
 LOG = logging.getLogger(__name__)
 
@@ -74,15 +74,5 @@ def _recall(record: pathlib.Path) -> tuple[str, str] | None:
 
 def _remember(record: pathlib.Path, binding: tuple[str, str]) -> tuple[str, str]:
     record.parent.mkdir(exist_ok=True)
-    draft = record.with_name(f"{record.name}.new")
-    with draft.open("w") as file:
-        json.dump(binding, file)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(record)
-    directory = os.open(record.parent, os.O_RDONLY)
-    try:
-        os.fsync(directory)
-    finally:
-        os.close(directory)
+    durable.replace(record, json.dumps(binding).encode())
     return binding

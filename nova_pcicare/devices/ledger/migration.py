@@ -9,7 +9,7 @@ from typing import Any
 from nova_pcicare.devices import traits
 from nova_pcicare.devices.ledger import earlier_history, flat_records, serialiser
 from nova_pcicare.devices.ledger.journal import Journal
-from nova_pcicare.devices.ledger.tables import ADDED_IN_3, Unreadable
+from nova_pcicare.devices.ledger.tables import ADDED_IN_3, FORMAT_VERSION, Unreadable
 
 _HISTORIES = ("events", "certificates")
 
@@ -20,7 +20,10 @@ def upgrade(connection: sqlite3.Connection, version: int, host: str) -> None:
             _from_format_1(connection)
         if version <= 2:
             _from_format_2(connection)
-        _from_format_3(connection)
+        if version <= 3:
+            _from_format_3(connection)
+        # Format 5 only adds fields, whose defaults hold for a record without them.
+        connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
         if version <= 2:
             earlier_history.import_into(Journal(connection, host, key=None))
     except (ValueError, TypeError, KeyError) as error:
@@ -37,7 +40,6 @@ def _from_format_3(connection: sqlite3.Connection) -> None:
                 f"UPDATE {table} SET record = ? WHERE rowid = ?",
                 (serialiser.dumps(drive), row),
             )
-    connection.execute("PRAGMA user_version = 4")
 
 
 def _last_proof(connection: sqlite3.Connection, flat: dict[str, Any]) -> Any:

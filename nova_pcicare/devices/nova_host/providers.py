@@ -23,6 +23,8 @@ class Providers:
         self._client = client
         self._placement = placement.Placement(client)
         self._deleted: set[str] = set()
+        #: As last read. Nova's cache can pair an old inventory with a new generation.
+        self._inventories: dict[str, dict[str, Any]] = {}
         self._traits_nicety = Nicety("write traits")
 
     @property
@@ -47,10 +49,13 @@ class Providers:
     def refresh(self, uuid: str) -> Provider | None:
         # Nova's own refresh takes a 503 for "no change".
         with self._asking_for(uuid):
-            found = [self._placement.read(uuid, p) for p in ("traits", "inventories")]
-        if found[0][placement.GENERATION] != found[1][placement.GENERATION]:
+            found = self._placement.read(uuid, "traits")
+            generation = found[placement.GENERATION]
+            if self._inventories.get(uuid, {}).get(placement.GENERATION) != generation:
+                self._inventories[uuid] = self._placement.read(uuid, "inventories")
+        if self._inventories[uuid][placement.GENERATION] != generation:
             raise Unreachable("its provider in placement to stop changing")
-        self._store(uuid, found[0] | found[1])
+        self._store(uuid, found | self._inventories[uuid])
         return self.cached(uuid)
 
     def in_tree(self, root_uuid: str) -> list[placement.Provider]:

@@ -10,6 +10,7 @@ from nova.compute import instance_actions, vm_states
 import nova.conf
 
 from nova_pcicare.boundary.contract import MANAGER
+from nova_pcicare.boundary.placement import Placement
 from nova_pcicare.devices.nova_host import departures, outage
 from nova_pcicare.devices.rules.facts import Server
 from nova_pcicare.devices.rules.states import Cause
@@ -43,8 +44,10 @@ def describe(
                 uuid,
                 expected_attrs=[],
             )
-        except (exception.InstanceNotFound, exception.InvalidUUID):
-            return Server(gone=True, vanished=True)
+        except exception.InvalidUUID:
+            return Server(gone=True)
+        except exception.InstanceNotFound:
+            return _without_a_row(manager, uuid)
         if instance.deleted or instance.vm_state == vm_states.DELETED:
             return Server(
                 gone=True,
@@ -55,6 +58,13 @@ def describe(
             )
         migrations = _migrations(context, uuid)
         return _living(context, manager.host, instance, migrations, after_migration)
+
+
+def _without_a_row(manager: Any, uuid: str) -> Server:
+    """It was deleted and archived, or it took its history to another cell."""
+    with outage.of_placement():
+        found = Placement(manager.reportclient).send("get", f"/allocations/{uuid}")
+    return Server(Cause.UNKNOWN) if found["allocations"] else Server(gone=True)
 
 
 def _migrations(context: Any, uuid: str) -> list[Any]:

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Set
 import dataclasses
+from dataclasses import replace
 
 from nova_pcicare.cleaners.base import Device
 from nova_pcicare.devices.host import Refused
 from nova_pcicare.devices.ledger.database import Ledger, LedgerError
 from nova_pcicare.devices.reconciler.identifier import Identifier
 from nova_pcicare.devices.rules import assignment, give_back, lifecycle
-from nova_pcicare.devices.rules.contents import Tenant
+from nova_pcicare.devices.rules.contents import Exposure, Gap, Tenant
 from nova_pcicare.devices.rules.drive import Drive
 from nova_pcicare.devices.rules.identity import Match, Reading
-from nova_pcicare.devices.rules.slot import Slot
 from nova_pcicare.devices.rules.states import State
 
 
@@ -63,17 +63,26 @@ class ClaimCheck:
                             note += f"; we would have refused, as it {why}"
                         elif drive.give_back:
                             note += ", with the data that was given back"
-                        drive = dataclasses.replace(
-                            lifecycle.claimed(drive, tenant),
-                            slot=_claimed(drive.slot, tenant),
-                            give_back=None if why else drive.give_back,
-                        )
+                        drive = self._claimed(drive, tenant, rightly=not why)
                         assignment.give(drives, drive, note)
                         taken.append(drive)
         except LedgerError as error:
             if self.enforcing:
                 raise Refused("the claim cannot be written to the ledger") from error
         return taken
+
+    def _claimed(self, drive: Drive, tenant: Tenant, rightly: bool) -> Drive:
+        slot = replace(drive.slot.claimed_by(tenant.server_uuid), offered=False)
+        taken = replace(
+            lifecycle.claimed(drive, tenant),
+            slot=slot,
+            give_back=drive.give_back if rightly else None,
+        )
+        if not (self.enforcing and drive.seal.can_tell):
+            return taken
+        # The guest's start judges this gap, and then breaks the seal.
+        idle = Gap(Exposure.NONE, "its host could reach it before its guest started")
+        return replace(taken, gap=idle, seal=replace(taken.seal, current=True))
 
     def _objection(
         self, drive: Drive | None, builder: str | None, reading: Reading | None = None
@@ -93,7 +102,3 @@ class ClaimCheck:
         ):
             return "may not be the drive that was cleaned"
         return None
-
-
-def _claimed(slot: Slot, tenant: Tenant) -> Slot:
-    return dataclasses.replace(slot.claimed_by(tenant.server_uuid), offered=False)

@@ -81,14 +81,17 @@ class Discovery:
     def update(self, listings: list[Listing]) -> dict[str, Drive]:
         """Read the facts of all slots, apply the rules, and write the result."""
         seen = {listing.device.address: listing for listing in listings}
-        readings = {at: self.identifier.read(seen[at].device) for at in seen}
         if not os.path.exists(self.ledger.path):
             if not seen:
                 return {}
-            renamed_host.take_over(self.ledger, self.settings, self.host, readings)
+            found = self._read(seen)
+            renamed_host.take_over(self.ledger, self.settings, self.host, found)
             self.ledger.create_if_missing()
         with self.ledger.reading() as tables:
-            before, was_paused = tables.in_slots(), tables.paused
+            known = tables.drives()
+        before, was_paused = known.in_slots, known.paused
+        self.identifier.expect(known.all())
+        readings = self._read(seen)
         # These are slow and may yield, so they are read outside the transaction.
         unchecked = seen.keys() - self.checked
         domains = self._domains() if unchecked else None
@@ -130,6 +133,9 @@ class Discovery:
             if anew or _outline(drive) != _outline(before[address]):
                 self.wake(address)
         return listed
+
+    def _read(self, seen: Mapping[str, Listing]) -> dict[str, Reading]:
+        return {at: self.identifier.read(seen[at].device) for at in seen}
 
     def _remember(self, drive: Drive, claim: str | None) -> None:
         address = drive.address

@@ -23,6 +23,8 @@ LOG = logging.getLogger(__name__)
 BATCH = 100
 FIRST_RETRY, LONGEST_RETRY = 1, 60
 STOP_TIMEOUT = 1
+#: A drive's return is a burst of writes, which must not queue behind a listener's.
+GATHER = 0.25
 
 
 class Follower:
@@ -59,6 +61,7 @@ class Follower:
                 pause = FIRST_RETRY
                 if not self._stopping.is_set():
                     self._written.wait()
+                    self._stopping.wait(GATHER)
 
     def _pass_on(self) -> None:
         name = self._listener.name

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+from collections.abc import Iterable
 import contextlib
 import dataclasses
 import threading
@@ -10,6 +11,7 @@ import threading
 from nova_pcicare.cleaners.base import Device, HostFault
 from nova_pcicare.cleaners.registry import Registry
 from nova_pcicare.devices.host import Host, Unreachable
+from nova_pcicare.devices.nicety import Nicety
 from nova_pcicare.devices.reconciler.shield import Shield
 from nova_pcicare.devices.rules.drive import Drive
 from nova_pcicare.devices.rules.identity import Reading
@@ -24,6 +26,14 @@ class Identifier:
         self._turns: dict[str, threading.Lock] = collections.defaultdict(threading.Lock)
         #: The slots whose last probe failed by a fault of the host.
         self.faults: dict[str, HostFault] = {}
+        self._some_are_nameless = False
+        self._pcie_serials: dict[tuple[str, str | None], str | None] = {}
+
+    def expect(self, drives: Iterable[Drive]) -> None:
+        """PCIe serial numbers take root, so they are read only while they can help."""
+        self._some_are_nameless = any(
+            drive.serial is None and drive.server_uuid for drive in drives
+        )
 
     def read(self, device: Device) -> Reading:
         """Read what can be read at once, even under a guest."""
@@ -33,11 +43,21 @@ class Identifier:
         if not self._cleaners.identifies(device):
             return Reading(insertion=presence.insertion)
         serial = self._cleaners.identify(device)
+        final = serial is not None or not self._cleaners.probes(device)
         probed = self._probed.get(device.address)
         if serial is None and probed and probed.insertion == presence.insertion:
-            return probed
-        final = serial is not None or not self._cleaners.probes(device)
-        return Reading(True, presence.insertion, serial, True, final)
+            serial, final = probed.serial, True
+        pcie_serial = self._pcie_serial(device, presence.insertion)
+        return Reading(True, presence.insertion, serial, True, final, pcie_serial)
+
+    def _pcie_serial(self, device: Device, insertion: str | None) -> str | None:
+        key = device.address, insertion
+        if insertion and self._some_are_nameless and key not in self._pcie_serials:
+            found = None
+            with Nicety(f"read the PCIe serial number of {device.address}"):
+                found = self._cleaners.pcie_serial(device)
+            self._pcie_serials[key] = found
+        return self._pcie_serials.get(key)
 
     def turn(self, address: str) -> contextlib.AbstractContextManager[object]:
         """Exclude other probes of a slot, and so the start of a guest on it."""

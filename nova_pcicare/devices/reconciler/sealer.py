@@ -41,20 +41,13 @@ class Sealer:
         self, drive: Drive, device: Device, reading: Reading, rearranged: bool
     ) -> None:
         """Raise ``Refused`` unless the identified drive still has its server's data."""
-        counts = self.cleaners.counts_writes(device)
+        stores = self.cleaners.stores_data(device)
         gap = evidence.under_claim(
-            drive, reading, not drive.present, counts, rearranged
+            drive, reading, not drive.present, stores, rearranged
         )
         step = Become(gaps.opened(drive, gap) if gap else drive, "")
         if step.drive.gap:
-            try:
-                counters = self._counters(device) if drive.seal.can_tell else None
-            except errors.PciCareError as error:
-                raise Refused(
-                    f"the seal of {drive.name} in slot {device.address} cannot be "
-                    f"read: {error}"
-                ) from error
-            step = gaps.closed(step.drive, counters)
+            step = gaps.closed(step.drive, self._seal_now(step.drive, device))
         sighting = drive.sighting
         if gap or drive.gap:
             sighting = dataclasses.replace(sighting, settled_in=reading.insertion)
@@ -67,6 +60,18 @@ class Sealer:
                 self._store(drive, Become(judged, step.note))
         if why := gaps.unconfirmed(judged):
             raise Refused(why)
+
+    def _seal_now(self, drive: Drive, device: Device) -> WriteCounters | None:
+        try:
+            return self._counters(device) if drive.seal.can_tell else None
+        except errors.PciCareError as error:
+            # A daemon that is down must not stop a guest whose drive never left.
+            if not drive.exposed:
+                return None
+            raise Refused(
+                f"the seal of {drive.name} in slot {device.address} cannot be "
+                f"read: {error}"
+            ) from error
 
     def _counters(self, device: Device) -> WriteCounters | None:
         with self.identifier.turn(device.address), self.shield.working(device):

@@ -93,6 +93,7 @@ class StartCheck:
             with self.ledger.reading() as tables:
                 drives = tables.drives()
             self._drives = drives.all()
+            self.identifier.expect(self._drives)
             found = {at: self._expected_at(drives, at) for at in self.claims}
         except LedgerError:
             # No claim succeeds without a ledger, so nova's are all older.
@@ -151,7 +152,7 @@ class StartCheck:
             return reading.match(expected) is Match.SAME
         namesakes = [d for d in others if d.serial == reading.serial is not None]
         if expected.serial is None:
-            return reading.final and not namesakes
+            return reading.final and not (namesakes or reading.rules_out(expected))
         replugged = expected.sighting.insertion is not None or expected.sighting.doubt
         if namesakes and replugged and reading.insertion:
             return False

@@ -221,9 +221,7 @@ def _given_back(drive: Drive, facts: Facts, limit: int) -> Step:
 
 
 def _delayed(drive: Drive, facts: Facts, cause: Cause, delay: int) -> Step:
-    server = None if cause is Cause.DELETE else facts.server(drive.server_uuid)
-    # A server that has vanished after a move may live on in another cell.
-    if server and server.gone and not (server.vanished and cause is Cause.MOVE):
+    if cause is not Cause.DELETE and facts.server(drive.server_uuid).gone:
         deleted = replace(lifecycle.with_cause(drive, Cause.DELETE), delay_served=0)
         return Become(deleted, "its server has been deleted")
     after = "a release of unknown cause" if cause is Cause.UNKNOWN else cause.value

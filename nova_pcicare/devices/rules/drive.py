@@ -46,6 +46,8 @@ class Sighting:
     settled_in: str | None = None
     #: It has since been seen to be off the host, and not just in another slot.
     missed: bool = False
+    #: Read under its guest, and used until the drive's own serial number is known.
+    pcie_serial: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,6 +55,8 @@ class Hold:
     reason: str
     #: It was asked for by name, rather than being our own caution.
     requested: bool = False
+    #: Placement's trait for the drive that it is of, if that was yet to be found.
+    named: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)

@@ -90,15 +90,15 @@ def on_bus(drive: Drive, insertion: str | None, moved: bool) -> Gap | None:
 
 
 def under_claim(
-    drive: Drive, reading: Reading, moved: bool, counts_writes: bool, rearranged: bool
+    drive: Drive, reading: Reading, moved: bool, stores_data: bool, rearranged: bool
 ) -> Gap | None:
     """Judge a drive that nova still gives to its server, as ``on_bus`` does."""
     gap = on_bus(drive, reading.insertion, moved)
     if gap and drive.serial is None and reading.identifiable and (moved or rearranged):
         why = "drives have changed places, and its serial number had never been read"
         return Gap(Exposure.USED, why)
-    # A device that counts no writes has nothing to tell but its serial number.
-    return Gap(Exposure.UNWATCHED, gap.why) if gap and not counts_writes else gap
+    # A card that was reseated must not keep its server from starting.
+    return Gap(Exposure.UNWATCHED, gap.why) if gap and not stores_data else gap
 
 
 def has_tenants_data(drive: Drive) -> bool:

@@ -76,8 +76,6 @@ class Server:
     project_id: str | None = None
     #: Deleted, or unknown to nova.
     gone: bool = False
-    #: This cell has no row of it: it was archived, or has moved to another cell.
-    vanished: bool = False
     lives_here: bool = False
     #: Its build succeeded, on whichever host.
     launched: bool = False

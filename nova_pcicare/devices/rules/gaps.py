@@ -52,8 +52,10 @@ def closed(drive: Drive, counters: WriteCounters | None) -> Become:
         sealed = gap and gap.exposure and drive.seal.shows_unchanged(counters)
         return Become(drive, "its seal shows that it is unchanged" if sealed else "")
     why = gap.why
-    if drive.seal.shows_written(counters):
+    if written := drive.seal.shows_written(counters):
         why += ", and its counters show writes"
+    if written or gap.exposure >= Exposure.AWAY:
+        # Its two ends say nothing of what lies between them.
         drive = replace(drive, seal=replace(drive.seal, fingerprint=None))
     wanted = gap.wanted or (drive.give_back and not drive.claimed_at)
     drive = replace(lifecycle.distrusted(drive, why), pristine=False)

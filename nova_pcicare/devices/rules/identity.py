@@ -31,13 +31,19 @@ class Reading:
     identifiable: bool = False
     #: A probe could tell no more.
     final: bool = True
+    pcie_serial: str | None = None
+
+    def rules_out(self, drive: Drive) -> bool:
+        """Is it another than that drive, whose own serial number was never read?"""
+        numbers = {self.pcie_serial, drive.sighting.pcie_serial} - {None}
+        return drive.serial is None and len(numbers) > 1
 
     def pins(self, drive: Drive) -> bool:
         """Has the hardware stayed as it was when that drive was identified?"""
         return self.insertion is not None and self.insertion == drive.sighting.insertion
 
     def match(self, drive: Drive) -> Match:
-        if not self.present:
+        if not self.present or self.rules_out(drive):
             return Match.OTHER
         if self.serial is not None and drive.serial is not None:
             return Match.SAME if self.serial == drive.serial else Match.OTHER
@@ -61,6 +67,7 @@ def follow(drives: Drives, readings: Mapping[str, Reading]) -> Changes:
     ``readings`` has every slot that nova lists, and each of those has a drive.
     """
     changes = Changes()
+    _name_by_pcie_serials(drives, readings)
     in_slots = drives.in_slots.copy()
     surprises = {
         address: reading.serial
@@ -69,7 +76,7 @@ def follow(drives: Drives, readings: Mapping[str, Reading]) -> Changes:
     }
     for address, drive in in_slots.items() if surprises else ():
         reading = readings.get(address, Reading(present=False))
-        replaced = address in surprises and drive.serial is not None
+        replaced = address in surprises and reading.match(drive) is Match.OTHER
         elsewhere = drive.serial is not None and drive.serial in surprises.values()
         if replaced or (elsewhere and reading.match(drive) is not Match.SAME):
             _depart(drives, drive, keep_slot=address in readings)
@@ -85,6 +92,14 @@ def follow(drives: Drives, readings: Mapping[str, Reading]) -> Changes:
 def is_anonymous(drive: Drive) -> bool:
     """Is nothing known of the drive itself?"""
     return drive.serial is None and drive.server_uuid is None
+
+
+def _name_by_pcie_serials(drives: Drives, readings: Mapping[str, Reading]) -> None:
+    for drive in drives.all():
+        if drive.serial is None and (number := drive.sighting.pcie_serial):
+            found = [r.serial for r in readings.values() if r.pcie_serial == number]
+            if len(found) == 1 and found[0] is not None:
+                drives.update(replace(drive, serial=found[0]))
 
 
 def _depart(drives: Drives, drive: Drive, keep_slot: bool) -> None:
@@ -103,7 +118,8 @@ def _arrive(drives: Drives, address: str, reading: Reading) -> bool:
     known = [drive for drive in away if drive.serial == reading.serial]
     if not known and in_slot.state is State.UNMANAGED:
         # One that left this slot before its serial number could be read.
-        known = [d for d in away if d.serial is None and d.address == address]
+        nameless = [d for d in away if d.serial is None and d.address == address]
+        known = [drive for drive in nameless if not reading.rules_out(drive)]
     if not known or (reading.pins(in_slot) and in_slot.state is State.IN_USE):
         drives.put(replace(in_slot, serial=reading.serial))
         return False
@@ -131,7 +147,7 @@ def _pin_or_doubt(
     confusable = _confusable_serials(drives, readings, changes)
     for address, drive in drives.in_slots.copy().items():
         reading, old = readings.get(address), drive.sighting
-        if reading is None or not reading.present:
+        if reading is None or not reading.present or reading.rules_out(drive):
             continue
         match, doubt = reading.match(drive), None
         if drive.serial in confusable and not reading.pins(drive):
@@ -141,6 +157,8 @@ def _pin_or_doubt(
         if doubt is None:
             identified = reading.identifiable and drive.serial is not None
             new = Sighting(reading.insertion, identified, settled_in=old.settled_in)
+            if drive.serial is None:
+                new = replace(new, pcie_serial=reading.pcie_serial or old.pcie_serial)
         elif reading.final:
             doubt = in_doubt(drive, doubt)
             new = replace(old, doubt=doubt, doubted_in=reading.insertion)

@@ -65,10 +65,19 @@ def hold_from_traits(drive: Drive, found: Set[str]) -> Become | None:
     if traits.HOLD_REQUESTED in found:
         return hold(drive, Hold("by 'openstack pcicare device hold'", requested=True))
     if traits.HELD in found and traits.PRECAUTION not in found:
-        return hold(drive, Hold("by an operator, as placement shows", requested=True))
+        named = None if drive.serial else traits.held_drive_in(found)
+        return hold(drive, Hold("by an operator, as placement shows", True, named))
     if traits.HELD in found and not drive.hold:
         return hold(drive, Hold("as a precaution, as placement shows"))
     return None
+
+
+def held_names(drive: Drive) -> set[str]:
+    """Return the traits that name the drives which its hold on request is of."""
+    if not (drive.hold and drive.hold.requested):
+        return set()
+    own = drive.serial and traits.held_drive(drive.serial)
+    return {name for name in (own, drive.hold.named) if name}
 
 
 def hold(drive: Drive, new: Hold) -> Become:
@@ -155,7 +164,5 @@ def offer_for(
         traits.RETIRED: drive.status == states.RETIRED,
     }
     ours = {trait for trait, wanted in applies.items() if wanted}
-    if on_request and drive.serial:
-        ours.add(traits.held_drive(drive.serial))
-    ours |= give_back.traits_of(drive)
+    ours |= held_names(drive) | give_back.traits_of(drive)
     return Offer(not drive.available, frozenset({*ours, *drive.traits}))

@@ -70,6 +70,7 @@ class Review:
         last_seen = {drive.drive_id: drive for drive in drives.all()}
         changes = identity.follow(drives, self.readings)
         self._enter_decisions(found, ())
+        self._hold_those_just_named(last_seen)
 
         filled = {at for at, reading in self.readings.items() if reading.present}
         self._rearranged = bool(changes.arrived or changes.vacated) or bool(
@@ -163,6 +164,17 @@ class Review:
         for address, names in found.items():
             self._take(reservations.hold_from_traits(drives.in_slots[address], names))
 
+    def _hold_those_just_named(self, last_seen: Mapping[str, Drive]) -> None:
+        """A hold follows a serial number, which on vfio-pci is read only later."""
+        drives = self.drives.all()
+        holds = {n: d.hold for d in drives for n in reservations.held_names(d)}
+        for drive in drives if holds else ():
+            earlier = last_seen.get(drive.drive_id)
+            is_new = not (earlier and earlier.serial) and not drive.held_on_request
+            hold = drive.serial and holds.get(traits.held_drive(drive.serial))
+            if is_new and hold:
+                self._take(reservations.hold(drive, replace(hold, named=None)))
+
     def _doubt_those_away(self, were_away: Set[str]) -> None:
         """What the ledger missed may have happened to drives that are not here now."""
         why = self._missed or (self._new_host and evidence.RECORDS_GONE)
@@ -230,10 +242,10 @@ class Review:
         claimed = self._is_claimed(drive)
         found: list[Gap | None] = []
         if reading.present and claimed:
-            counts = self.cleaners.counts_writes(listing.device)
+            stores = self.cleaners.stores_data(listing.device)
             found.append(
                 evidence.under_claim(
-                    last_seen, reading, moved, counts, self._rearranged
+                    last_seen, reading, moved, stores, self._rearranged
                 )
             )
         elif reading.present:

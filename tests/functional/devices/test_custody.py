@@ -182,6 +182,7 @@ class MovedDrivesTest(Bays, cloud.JudgedCloud):
         self.act(server, "os-start", expect="ACTIVE")
         self.over_a_reboot({old: SPARE_SLOT})
         self.wait_for(old, "held", waiting_for="it was replaced")
+        self.assertEqual("replace", self.shown(old)["cause"])
         self.assert_kept(old, server)
 
     def test_a_leaked_allocation_on_an_absent_drive_is_named(self):

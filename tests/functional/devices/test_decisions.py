@@ -1,6 +1,7 @@
 """Holds, pauses and the causes of a release outlive the ledger and later events."""
 
 import threading
+from unittest import mock
 
 from nova_pcicare.devices import traits
 from testbed.embedded import cloud, faults
@@ -127,6 +128,21 @@ class CauseTest(cloud.JudgedCloud):
         self.wait_for(old, "dirty", waiting_for="86400 s after evacuate")
         self.assert_kept(old, server)
 
+    def test_an_evacuation_from_the_hosts_former_name_keeps_its_delay(self):
+        (drive,) = self.add_host()
+        server = self.boot()
+        self.add_host("host2")
+        self.take_down("host1")
+        self.act(server, "evacuate", {})
+
+        self.undefine(drive)
+        self.computes["host1"], self.down = mock.Mock(), set()
+        self.rename("host1", "host1.example.com")
+
+        self.wait_for(drive, "held", waiting_for="no longer have the records")
+        self.assertEqual("evacuate", self.shown(drive)["cause"])
+        self.assert_kept(drive, server)
+
     def test_only_a_build_whose_guest_ran_owes_a_delay(self):
         self.flags(group="pcicare", erase_delay=["delete:999"])
         (drive,) = self.add_host()
@@ -159,3 +175,42 @@ class CauseTest(cloud.JudgedCloud):
         self.placement.put(url, allocations, version="1.28")
         self.assert_comes_back(destination)
         self.assert_kept(source, server)
+
+
+class OtherCellTest(cloud.JudgedCloud):
+    NUMBER_OF_CELLS = 2
+
+    def setUp(self):
+        super().setUp()
+        self.flags(group="pcicare", erase_delay=["move:999"])
+        self.flags(allow_resize_to_same_host=False)
+        self.policy.set_rules({"compute:servers:resize:cross_cell": "@"}, False)
+        (self.drive,) = self.add_host()
+        self.server = self.boot()
+        self.add_hardware("host2", drives=1)
+        self.start("host2", cell="cell2")
+
+    def move(self):
+        # Nova cannot claim a PCI device in another cell.
+        flavor = {"flavorRef": self.flavor(drives=0)}
+        self.api.post_server_action(self.server["id"], {"resize": flavor})
+        self._wait_for_state_change(self.server, "VERIFY_RESIZE")
+        self.api.post_server_action(self.server["id"], {"confirmResize": None})
+        self._wait_for_state_change(self.server, "ACTIVE")
+
+    def test_a_server_in_another_cell_does_not_pass_for_deleted(self):
+        self.move()
+        self.wait_for(self.drive, "dirty", waiting_for="erase_delay")
+        self.restart()
+        self.assert_kept(self.drive, self.server)
+
+        self.api.delete_server(self.server["id"])
+
+        self.assert_comes_back(self.drive)
+
+    def test_the_longest_delay_applies_if_the_host_missed_the_move(self):
+        with mock.patch.object(self.reconciler(), "run_pass"):
+            self.move()
+            self.wait_until(lambda: not self.used(self.drive), "the confirm")
+
+        self.wait_for(self.drive, "dirty", "86400 s after a release of unknown cause")

@@ -2,6 +2,7 @@
 
 from unittest import mock
 
+from nova_pcicare.cleaners import registry
 from nova_pcicare.devices import left_requests, traits
 from nova_pcicare.devices.commands import other_hosts
 from testbed.embedded import cloud, drives, fleet
@@ -72,6 +73,15 @@ class SealsTest(Site):
 
         self.wait_for(drive, "held")
         self.assertEqual("unknown", self.shown(drive)["contents"])
+
+    def test_a_write_on_the_host_to_a_drive_on_offer_reaches_no_tenant(self):
+        (drive,) = self.add_host()
+        drive.write(BORROWER)
+
+        self.boot(expect="ERROR")
+
+        self.wait_for(drive, "held")
+        self.assertEqual(BORROWER, drive.tenant)
 
     def test_a_servers_drive_that_was_written_elsewhere_needs_a_confirmation(self):
         self.add_host(drives=3)
@@ -156,8 +166,23 @@ class ConvertedHostTest(Site):
         self.servers = [self.boot(), self.boot()]
         self.hers, self.his = (self.drives_of(server)[0] for server in self.servers)
         self.hers.vfio = self.his.vfio = True
+        self.patch(registry.Registry, "pcie_serial", self.pcie_serial)
         self.restart()
         self.wait_for(self.hers, "in-use")
+
+    def pcie_serial(self, device):
+        return f"PCIe {self.judge.drives['host1', device.address].serial}"
+
+    def test_a_swap_before_any_stop_shows_in_the_pcie_serial_numbers(self):
+        self.settle()
+        self.power_off()
+        self.swap(self.hers, self.his)
+        self.start("host1")
+
+        self.act(self.servers[0], "reboot", {"type": "HARD"}, expect="ERROR")
+
+        self.wait_for(self.his, "in-use", waiting_for=f"now in {self.hers.address}")
+        self.assertEqual(self.servers[0]["id"], self.shown(self.hers)["server_uuid"])
 
     def test_a_stop_names_the_drive_and_a_swap_is_then_refused(self):
         for server in self.servers:

@@ -60,8 +60,11 @@ class BaselineTest(NvmeHostTestCase):
     def test_each_servers_writes_are_on_its_certificate(self):
         self.start()
         for server, units in (("first", 7), ("second", 2)):
+            self.slot.drive.tenant = None  # The real cleaners do not tell the model.
+            self.host.boot(self.slot, server)
             self.drive.bytes_written += units * 512_000
-            self.host.tenancy(self.slot, server)
+            self.host.leave(self.slot)
+            self.host.run()
         proof = json.loads(
             self.ask("certificate", "S0", "--server", "first", "-f", "json")
         )

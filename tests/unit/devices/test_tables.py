@@ -281,6 +281,12 @@ class GapsTest(testtools.TestCase):
                 self.assertEqual(kept and drive.available, after.available)
         self.assertIsInstance(with_data.contents, ServerData)
 
+    def test_noise_is_taken_for_our_own_only_on_a_drive_that_stayed(self):
+        noisy = replace(CLEAN, seal=Seal(fingerprint="both ends"))
+        for exposure, left in (Exposure.UNWATCHED, "both ends"), (Exposure.AWAY, None):
+            after = gaps.closed(gaps.opened(noisy, Gap(exposure, "why")), None).drive
+            self.assertEqual(left, after.seal.fingerprint)
+
     def test_a_seal_does_not_vouch_for_a_drive_that_only_a_word_identifies(self):
         twin = replace(CLEAN, sighting=replace(CLEAN.sighting, doubt="twins"))
         confirmed = requests.confirm(twin, "checked").drive

@@ -4,6 +4,7 @@ import errno
 import json
 import pathlib
 import shutil
+import struct
 from unittest import mock
 
 import fixtures
@@ -13,7 +14,7 @@ from oslo_rootwrap import wrapper
 import testtools
 
 from nova_pcicare import privsep
-from nova_pcicare.cleaners import base, writer_lock
+from nova_pcicare.cleaners import base, disks, registry, writer_lock
 from nova_pcicare.hardware import disk_users
 from nova_pcicare.privsep import device_spec, disk, entrypoints, pci
 from nova_pcicare.privsep.nvme import controller_memory, operations
@@ -70,6 +71,33 @@ class DeviceSpecTest(SysfsTestCase):
         spec = {"devname": "eth7", "one_time_use": "1"}
         self.configure(spec, option="passthrough_whitelist")
         self.assertEqual([CARD, VIRTUAL], privsep.check())
+
+
+class WhatTheHostCanTellTest(SysfsTestCase):
+    def serial_in(self, *capabilities):
+        config = bytearray((pci.DEVICES / DRIVE / "config").read_bytes().ljust(4096))
+        for at, kind, following, body in capabilities:
+            struct.pack_into("<IQ", config, at, following << 20 | 1 << 16 | kind, body)
+        (pci.DEVICES / DRIVE / "config").write_bytes(config)
+        return entrypoints.pcie_serial(DRIVE)
+
+    def test_a_pcie_serial_number_is_found_in_the_extended_capabilities(self):
+        errors = (0x100, 1, 0x148, 0)
+        self.assertEqual("00000000000000ab", self.serial_in(errors, (0x148, 3, 0, 171)))
+        for last in (3, 0, 0), (3, 0, 2**64 - 1), (4, 0x100, 1), (4, 0xFFC, 1):
+            self.assertIsNone(self.serial_in(errors, (0x148, *last)))
+
+    def test_a_controller_whose_disks_cannot_be_seen_does_not_pass_for_blank(self):
+        reader, device = disks.DiskReader(None), base.Device(CARD, pci_class="010700")
+        self.bind(CARD, "mpt3sas")
+        self.assertIsNone(reader.inspect(device))
+        self.bind(CARD, "vfio-pci")
+        self.assertIn("no driver of the host shows", reader.inspect(device).signature)
+
+    def test_any_storage_controller_counts_as_having_data(self):
+        cleaners = registry.Registry({})
+        self.assertTrue(cleaners.stores_data(base.Device(CARD, pci_class="010700")))
+        self.assertFalse(cleaners.stores_data(base.Device(CARD, pci_class="030200")))
 
 
 class NodeTest(SysfsTestCase):

@@ -1,0 +1,57 @@
+"""What the judge forgives: the cases of which no host can have evidence.
+
+Each function is called as a record is destroyed, or as a drive is written unseen.
+"""
+
+from nova_pcicare.devices import traits
+
+
+def _ledger(world):
+    ledger = world.reconciler.ledger
+    if not ledger.path.exists():
+        return [], False
+    with ledger.reading() as tables:
+        return tables.drives().all(), tables.paused
+
+
+def _shown(world, records):
+    """The traits in placement, but for those that the ledger has seen and overruled."""
+    as_seen = {(r.slot.provider_uuid, r.slot.generation) for r in records if r.present}
+    return {
+        name
+        for slot in world.slots.values()
+        if slot.listed and slot.provider
+        if (slot.provider.uuid, slot.provider.generation) not in as_seen
+        for name in slot.provider.traits
+    }
+
+
+def forget_decisions(world, drives):
+    """A hold or a pause that is in neither the ledger nor placement is gone."""
+    records, paused = _ledger(world)
+    shown, left = _shown(world, records), {r.device for r in world.requests_left}
+    for drive in drives:
+        drive.held &= (
+            any(r.held_on_request and r.serial == drive.serial for r in records)
+            or traits.held_drive(drive.serial) in shown
+            or drive.serial in left
+        )
+    world.paused &= paused or traits.PAUSED in shown or None in left
+
+
+def forget_loan(world, drive):
+    """On a drive that had data, only a seal or an empty slot can show a write."""
+    records = [r for r in _ledger(world)[0] if r.serial == drive.serial]
+    claims = [s.claim for s in world.slots.values() if s.claim and s.expected is drive]
+    had_data = claims or any(r.contents.has_data or r.attempt.began for r in records)
+    sealed = drive.counts and any(
+        r.seal.can_tell and set(claims) <= {r.server_uuid} for r in records
+    )
+    if drive.lent and had_data and not sealed:
+        drive.tenant, drive.wanted_until = next(iter(claims), "its last server"), 0
+
+
+def shows_writes(world, slot):
+    """On a drive that never left, only counters that move and answer can."""
+    drive = slot.drive
+    return drive.counts and not drive.mute and world.record(slot.address).seal.can_tell

@@ -8,7 +8,7 @@ from typing import Any
 
 from cliff import command
 
-from nova_pcicare import text
+from nova_pcicare import errors, text
 
 _QUOTING_FORMATS = ("json", "yaml")
 _FORMULA_STARTS = ("=", "+", "-", "@")
@@ -39,6 +39,18 @@ class Command(command.Command):
 
     def warn(self, line: str) -> None:
         print(text.one_line(line), file=self.app.stderr, flush=True)
+
+
+class FleetListing(Command):
+    """Prints its rows, and then fails if none of the hosts that it asked answered."""
+
+    unanswered = False
+
+    def run(self, parsed_args: argparse.Namespace) -> Any:
+        status = super().run(parsed_args)
+        if self.unanswered:
+            raise errors.PciCareError("No host answered. Each one's row says why.")
+        return status
 
 
 class Action(Command):

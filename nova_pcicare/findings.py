@@ -10,6 +10,10 @@ from nova_pcicare import errors, text
 Findings = Iterator[upgradecheck.Result]
 
 
+class Skipped(upgradecheck.Result):  # type: ignore[misc]
+    """The check does not apply to this host."""
+
+
 def failure(details: object) -> Any:
     return upgradecheck.Result(upgradecheck.Code.FAILURE, text.one_line(details))
 
@@ -23,7 +27,7 @@ def note(details: str) -> Any:
 
 
 def skipped(why: str) -> Any:
-    return note(f"Does not apply: {why}.")
+    return Skipped(upgradecheck.Code.SUCCESS, f"Does not apply: {why}.")
 
 
 def summarised(check: Callable[[], Findings]) -> Callable[[object], Any]:
@@ -38,7 +42,9 @@ def summarised(check: Callable[[], Findings]) -> Callable[[object], Any]:
             # What could not be checked has not passed, and hides no other check.
             found.append(failure(f"Cannot be checked: {type(error).__name__}: {error}"))
         worst = max((one.code for one in found), default=upgradecheck.Code.SUCCESS)
-        return upgradecheck.Result(worst, " ".join(f.details for f in found) or None)
+        applies = not found or not all(isinstance(one, Skipped) for one in found)
+        kind = upgradecheck.Result if applies else Skipped
+        return kind(worst, " ".join(f.details for f in found) or None)
 
     return run
 

@@ -36,7 +36,7 @@ class HvTypeCases:
     def invoke(self, command_class, *arguments):
         output = io.StringIO()
         conf = nova_conf.load([f"--config-file={self.nova_conf}"])
-        app = types.SimpleNamespace(stdout=output, conf=conf)
+        app = types.SimpleNamespace(stdout=output, stderr=output, conf=conf)
         command = command_class(app, None)
         with contextlib.redirect_stderr(output):
             try:

@@ -15,12 +15,13 @@ if TYPE_CHECKING:
 
 COLUMNS = ["host", "service", "cell", "state", "release", "nova", "parts", "mode"]
 COLUMNS += ["paused", "last_pass", "note"]
+_ANSWERED = ("up", "no-hooks")
 _API = "nova-osapi_compute"
 _NO_RPC = "It has no RPC server. Run 'nova-pcicare-status upgrade check' there."
 _NO_HOOKS = "It lacks the controller hooks, or has an earlier release of them."
 
 
-class List(commands.Command, lister.Lister):
+class List(commands.FleetListing, lister.Lister):
     """List nova's services in every cell, and what each runs of the plugin."""
 
     arguments = [commands.REPLY_TIMEOUT]
@@ -45,6 +46,7 @@ class List(commands.Command, lister.Lister):
             *services.ask("status", asked, parsed_args.reply_timeout),
         ]
         rows += [_row(service, _said(service, said)) for service, said in answers]
+        self.unanswered = all(row["state"] not in _ANSWERED for row in rows)
         rows.sort(key=lambda row: (row["service"], row["host"], row["cell"]))
         return commands.table(COLUMNS, rows, parsed_args.formatter)
 

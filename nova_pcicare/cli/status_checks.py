@@ -1,5 +1,6 @@
 """``nova-pcicare-status upgrade check`` and ``uninstall check``"""
 
+import argparse
 from collections.abc import Callable
 import logging
 import sys
@@ -15,7 +16,7 @@ from nova_pcicare import conf
 from nova_pcicare.conf import features
 from nova_pcicare.devices import checks as devices
 from nova_pcicare.devices import scheduling_checks
-from nova_pcicare.findings import Findings, skipped, summarised
+from nova_pcicare.findings import Findings, Skipped, skipped, summarised
 from nova_pcicare.images import checks as images
 from nova_pcicare.ironic import checks as ironic
 from nova_pcicare.pools import checks as pools
@@ -35,7 +36,30 @@ def _of(part: str, check: Callable[[], Findings]) -> Callable[[object], Any]:
     return summarised(if_it_is_on)
 
 
-class UpgradeChecks(upgradecheck.UpgradeCommands):  # type: ignore[misc]
+class _Checks(upgradecheck.UpgradeCommands):  # type: ignore[misc]
+    """Its table has the checks that apply to this host, and its JSON has all."""
+
+    _upgrade_checks: Any
+
+    def check(self) -> Any:
+        results = {name: check(self) for name, check in self._upgrade_checks}
+        left_out = [
+            name
+            for name, result in results.items()
+            if isinstance(result, Skipped) and not CONF.command.json
+        ]
+        self._upgrade_checks = [
+            (name, lambda _, result=result: result)
+            for name, result in results.items()
+            if name not in left_out
+        ]
+        worst = super().check()
+        if left_out:
+            print(f"Not for this host (-f json says why): {', '.join(left_out)}.")
+        return worst
+
+
+class UpgradeChecks(_Checks):
     _upgrade_checks = (
         ("Nova release", summarised(services.nova_release)),
         ("Placement release", _of("devices", scheduling_checks.placement_release)),
@@ -56,7 +80,7 @@ class UpgradeChecks(upgradecheck.UpgradeCommands):  # type: ignore[misc]
     )
 
 
-class UninstallChecks(upgradecheck.UpgradeCommands):  # type: ignore[misc]
+class UninstallChecks(_Checks):
     display_title = "Uninstall Check Results"
     _upgrade_checks = (
         ("Erases", summarised(devices.running_erases)),
@@ -72,11 +96,28 @@ def register_options() -> None:
     CONF.register_opts(notifier._notifier_opts, group="oslo_messaging_notifications")
 
 
+class _Format(argparse.Action):
+    """Oslo.upgradecheck reads the choice from ``json``."""
+
+    def __call__(
+        self, parser: Any, namespace: Any, value: Any, flag: Any = None
+    ) -> None:
+        namespace.json = value == "json"
+
+
 def _add_commands(subparsers: Any) -> None:
     for name, checks in (("upgrade", UpgradeChecks), ("uninstall", UninstallChecks)):
         parser = subparsers.add_parser(name)
         parser.add_argument("check", choices=["check"])
         parser.add_argument("--json", action="store_true", help="Print JSON.")
+        parser.add_argument(
+            "-f",
+            "--format",
+            action=_Format,
+            dest="json",
+            choices=("table", "json"),
+            help="With json, the same as --json. Default: table.",
+        )
         parser.set_defaults(action_fn=checks().check)
 
 

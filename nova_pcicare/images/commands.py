@@ -14,7 +14,7 @@ import warnings
 from cliff import lister
 
 from nova_pcicare import errors
-from nova_pcicare.commands import Command, argument, flag, number_up_to
+from nova_pcicare.commands import Action, Command, argument, flag, number_up_to
 from nova_pcicare.images.hv_type import undo_file
 from nova_pcicare.images.hv_type.properties import Backup, Rule
 from nova_pcicare.images.hv_type.report import Exit, InvalidInput, Report
@@ -91,7 +91,7 @@ class List(_CloudCommand, lister.Lister):
         )
 
 
-class Fix(_CloudCommand):
+class Fix(_CloudCommand, Action):
     """Remove or rewrite a hypervisor type in servers, and in images on request."""
 
     arguments = [
@@ -120,6 +120,8 @@ class Fix(_CloudCommand):
         ),
     ]
 
+    backup_path: str | None = None
+
     def take_action(self, parsed_args: argparse.Namespace) -> int:
         previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
@@ -129,6 +131,14 @@ class Fix(_CloudCommand):
         finally:
             signal.signal(signal.SIGTERM, previous)
         changed = self.report.changed
+        self.result = {
+            "applied": parsed_args.apply,
+            "servers": changed["server"],
+            "images": changed["image"],
+            "skipped": self.report.skipped,
+            "finished": finished,
+            "undo_file": self.backup_path,
+        }
         self.say(
             f"{'Changed' if parsed_args.apply else 'Would change'} {changed['server']} "
             f"server(s) and {changed['image']} image(s); {self.report.skipped} skipped."
@@ -168,6 +178,7 @@ class Fix(_CloudCommand):
             name = time.strftime("hv-type-undo-%Y%m%d-%H%M%S.jsonl")
             path = args.backup or Path(name)
             backup = undo_file.Writer(path, rule).record
+            self.backup_path = str(path)
             self.say(f"Old values go to {path}; --undo restores them.")
         return repair.carry_out(cloud, batches, backup, args.max_count)
 

@@ -98,9 +98,11 @@ def host(placement: Placement, wanted: str) -> Provider:
         ]
         found = matching[0] if len(matching) == 1 else None
     if found is None or not is_host(placement, found):
+        hosts = [each.name for each in placement.providers(resources="MEMORY_MB:1")]
         raise errors.PciCareError(
-            f"{text.one_line(wanted)} does not name one compute node. Give a name "
-            "from `openstack hypervisor list`."
+            f"{text.one_line(wanted)} does not name one compute node. "
+            f"{text.suggestion(wanted, hosts)}Give a name from `openstack hypervisor "
+            "list`."
         )
     return found
 

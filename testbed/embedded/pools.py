@@ -295,10 +295,9 @@ class PoolCloud(cloud.Cloud):
         app = main.App(stdout=out)
         app.LOG = mock.Mock(error=lambda error, *args: errors.append(str(error)))
         with mock.patch.object(app, "configure_logging"):
-            as_json = [] if arguments[0] == "delete" else ["-fjson"]
             settings = f"--config-file={self.settings_file(on)}"
-            failed = app.run([settings, "pool", *arguments, *as_json])
-        return " ".join(errors) if failed else json.loads(out.getvalue() or "null")
+            failed = app.run([settings, "pool", *arguments, "-fjson"])
+        return " ".join(errors) if failed else json.loads(out.getvalue())
 
     def finding(self, host, checks=status.UpgradeChecks):
         """What nova-pcicare-status says of shared storage on a host."""

@@ -26,7 +26,8 @@ class RunbookTestCase(base.LabTestCase):
             capture_output=True,
             text=True,
         )
-        self.assertEqual(status, result.returncode, result.stdout + result.stderr)
+        if status is not None:
+            self.assertEqual(status, result.returncode, result.stdout + result.stderr)
         return result.stdout
 
     def operate(self, *words, status=0):
@@ -37,7 +38,8 @@ class RunbookTestCase(base.LabTestCase):
 
     def wait_for_drive(self, drive, **expected):
         def shown():
-            rows = self.rows("device", "list")
+            # It fails while the host is still starting.
+            rows = self.rows("device", "list", status=None)
             wanted = {"serial": drive.controller.serial, **expected}.items()
             return any(wanted <= row.items() for row in rows)
 
@@ -157,7 +159,7 @@ class Downgrade(RunbookTestCase):
 
         self.wait_for_hold_on_the_host(B)
         impatient = "--host", node.HOST, "--reply-timeout", "5"
-        listed = self.run_command("device", "list", *impatient, "-f", "json")
+        listed = self.run_command("device", "list", *impatient, "-f", "json", status=1)
         (row,) = json.loads(listed)
         self.assertEqual("host-older-release", row["state"])
         self.run_command("device", "hold", running, *impatient)

@@ -8,17 +8,19 @@ import dataclasses
 from typing import TYPE_CHECKING, Any
 
 from nova_pcicare import errors, text
-from nova_pcicare.commands import REPLY_TIMEOUT, Command, argument, flag, one_of
+from nova_pcicare.commands import REPLY_TIMEOUT, argument, flag, one_of
+from nova_pcicare.devices.commands.by_name import TakesNames
 from nova_pcicare.devices.ledger.database import Ledger
 from nova_pcicare.devices.operations.host_ledger import NOT_RUNNING, HostLedger
 from nova_pcicare.devices.operations.table import OPERATIONS
+from nova_pcicare.devices.rules.naming import folded
 from nova_pcicare.devices.rules.settings import Settings
 from nova_pcicare.hardware import pci_address
 
 if TYPE_CHECKING:
     from nova_pcicare.devices.commands.other_hosts import OtherHosts
 
-DEVICE_HELP = "PCI address, serial number, provider UUID or server UUID."
+DEVICE_HELP = "PCI address, serial number, provider UUID, or a server's name or UUID."
 DEVICE = argument("device", DEVICE_HELP)
 
 
@@ -58,7 +60,7 @@ class Answers:
         ]
 
 
-class HostCommand(Command):
+class HostCommand(TakesNames):
     """Has its ``hosts`` before ``take_action``."""
 
     arguments = [
@@ -105,6 +107,14 @@ class HostCommand(Command):
         """Would it be a slip to take all hosts by default?"""
         return any(map(pci_address.parse, named_devices(parsed_args)))
 
+    def is_serial(self, name: str) -> bool:
+        answers = HostCommand.ask(self, "list")
+        lists = answers.results.values()
+        serials = [row["serial"] for found in lists for row in found["devices"]]
+        if self.others:
+            serials += self.others.serials_in_nova(answers.failures)
+        return folded(name) in map(folded, serials)
+
     def _open(self, host: str) -> HostLedger | None:
         """Return None on a controller that has no ledger of that host."""
         settings = Settings.from_conf(self.app.conf, host)
@@ -124,7 +134,8 @@ class HostCommand(Command):
                 ) from None
             hosts = sorted(path.stem for path in settings.state_dir.glob("*.sqlite"))
             fix = (
-                f"Give --host, one of: {', '.join(hosts)}."
+                text.suggestion(host, hosts)
+                + f"Give --host, one of: {', '.join(hosts)}."
                 if hosts
                 else "Give nova-compute's or a controller's configuration with "
                 "--config-file, or start nova-compute once with compute_driver = "

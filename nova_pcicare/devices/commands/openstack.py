@@ -1,6 +1,7 @@
 """``openstack pcicare device list|hold``, a plugin of the standard client."""
 
 import argparse
+import dataclasses
 from typing import Any
 import uuid
 
@@ -63,7 +64,7 @@ class List(_FleetCommand, lister.Lister):
         return commands.table(COLUMNS, rows, parsed_args.formatter)
 
 
-class Hold(_FleetCommand):
+class Hold(_FleetCommand, commands.Action):
     """Keep a device reserved and unerased, even if its host is down."""
 
     arguments = [argument("device", "Provider UUID or name, or PCI address.")]
@@ -74,7 +75,8 @@ class Hold(_FleetCommand):
         request = LeftRequest(uuid.uuid4().hex, "an admin", reason, device.address)
         if warning := self.client.hold([device], request):
             self.warn(warning)
+        self.result = [dataclasses.asdict(device) | {"on_hold": True}]
         self.say(
             f"{device.host} will start no erase of {device.address}. To end the hold, "
-            f"run 'nova-pcicare device release {device.provider_uuid}'."
+            f"run 'nova-pcicare device unhold {device.provider_uuid}'."
         )

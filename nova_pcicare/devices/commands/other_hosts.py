@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 import copy
 import functools
 import json
@@ -63,6 +63,12 @@ class OtherHosts:
                 wanted[serial] = f"server {server} has it there"
         return wanted
 
+    def serials_in_nova(self, hosts: Iterable[str]) -> list[str | None]:
+        rows = (
+            row for host in hosts for row in self.cells.pci_rows(self.services[host])
+        )
+        return [_last_claim(row)[1] for row in rows]
+
     @functools.cached_property
     def placement(self) -> Any:
         # Only a host that does not answer calls for keystoneauth's slow import.
@@ -105,8 +111,13 @@ def _called(name: str, computes: list[cells.Service]) -> cells.Service:
         service for service in computes if name.lower() in aliases(service)
     ]
     if len(found) != 1:
+        typed, hosts = text.one_line(name), [each.host for each in found or computes]
+        problem = (
+            f"'{typed}' names several hosts: {text.one_line(', '.join(hosts))}. "
+            if found
+            else f"No compute host is called '{typed}'. {text.suggestion(name, hosts)}"
+        )
         raise errors.PciCareError(
-            f"'{text.one_line(name)}' names {len(found)} compute hosts. Give a name "
-            "from 'nova-pcicare host list'."
+            f"{problem}Give a name from 'nova-pcicare host list'."
         )
     return found[0]

@@ -50,7 +50,7 @@ class Fleet:
         return sorted(found, key=dataclasses.astuple)
 
     def rows(self, host: str | None, wanted: Collection[str]) -> list[dict[str, Any]]:
-        devices = self.devices(host)
+        devices = self._on_known_host(host)
         having = self._having
         unknown = {device.provider_uuid for device in devices}
         on_hold = having(traits.HELD) | having(traits.HOLD_REQUESTED)
@@ -78,7 +78,7 @@ class Fleet:
         address, typed = pci_address.parse(name), name.strip().lower()
         matches = [
             device
-            for device in self.devices(host)
+            for device in self._on_known_host(host)
             if address == device.address
             or typed
             in (device.provider_uuid, f"{device.host}_{device.address}".lower())
@@ -136,6 +136,18 @@ class Fleet:
     @functools.cached_property
     def _on_hold(self) -> set[placement.Provider]:
         return {*self._providers(traits.HELD), *self._providers(traits.HOLD_REQUESTED)}
+
+    def _on_known_host(self, host: str | None) -> list[Device]:
+        devices = self.devices(host)
+        if host is None or devices:
+            return devices
+        if any(_is_called(each.name, host) for each in self._placement.providers()):
+            return []
+        near = text.suggestion(host, {device.host for device in self.devices()})
+        raise errors.PciCareError(
+            f"No compute node is called '{text.one_line(host)}'. {near}Give a name "
+            "from 'openstack hypervisor list'."
+        )
 
     def _with_trait(self, devices: list[Device], trait: str) -> list[Device]:
         read = self._placement.part

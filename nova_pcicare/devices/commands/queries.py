@@ -30,7 +30,7 @@ LONG_COLUMNS = [*LIST_COLUMNS, *_BY_FILTER.values()]
 HISTORY_COLUMNS = ("time", "address", "state", "server_uuid", "note")
 
 
-class List(HostCommand, lister.Lister):
+class List(HostCommand, commands.FleetListing, lister.Lister):
     """List one-time-use devices, and what each waits for."""
 
     arguments = [
@@ -53,6 +53,7 @@ class List(HostCommand, lister.Lister):
         for host, error in answers.failures.items():
             said = {"host": host, "state": f"host-{error.code}"}
             rows.append(blank | said | {"waiting_for": str(error)})
+        self.unanswered = bool(answers.failures and not answers.results)
         rows.sort(key=lambda row: str(row["host"]))
         columns = ["host"] * (not self.local) + _columns(parsed_args, wanted)
         return commands.table(columns, rows, parsed_args.formatter)

@@ -44,7 +44,7 @@ def select(tables: Tables, name: str, departed_too: bool = False) -> list[Drive]
     raise errors.NotHere(
         f"No one-time-use device is '{text.one_line(name)}', or has that server's "
         "data. Give a PCI address, serial number, provider UUID or server UUID from "
-        "'nova-pcicare device list'."
+        "'nova-pcicare device list', or on a controller a server's name."
     )
 
 

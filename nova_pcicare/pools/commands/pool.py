@@ -289,10 +289,12 @@ class List(_PoolCommand, lister.Lister):
         return commands.table(_LIST_COLUMNS, rows, parsed_args.formatter)
 
 
-class Delete(_PoolCommand):
+class Delete(_PoolCommand, commands.Action):
     """Delete a disk pool that has no hosts and no allocations left."""
 
     arguments = [argument("name", "The pool's name or UUID.", type=_name)]
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        removal.delete(self.placement, lookup.pool(self.placement, parsed_args.name))
+        pool = lookup.pool(self.placement, parsed_args.name)
+        removal.delete(self.placement, pool)
+        self.result = [{"name": pool.name, "uuid": pool.uuid}]

@@ -233,10 +233,14 @@ class StatusTest(cloud.Cloud):
             f"[DEFAULT]\ncompute_driver = {driver}\nstate_path = {self.state_dir}"
         )
         program = pathlib.Path(sys.prefix, "bin/nova-pcicare-status")
+        command = [program, "--config-file", settings, "upgrade", "check"]
+        table = subprocess.run(command, capture_output=True, text=True).stdout
+        self.assertIn("Check: Nova release", table)
+        self.assertNotIn("Check: IOMMU", table)
+        self.assertRegex(table, "Not for this host.*IOMMU")
+
         result = subprocess.run(
-            [program, "--config-file", settings, "upgrade", "check", "--json"],
-            capture_output=True,
-            text=True,
+            [*command, "-f", "json"], capture_output=True, text=True
         )
         self.assertEqual((2 if fits else 1, ""), (result.returncode, result.stderr))
         failed = [

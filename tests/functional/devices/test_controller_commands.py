@@ -32,6 +32,9 @@ class ListingTest(fleet.FleetCloud):
         )
         self.assertEqual(silent, self.states("--state", "held"))
         self.assertEqual(["dry", "host1"], list(self.states("--host", "HOST1, dry")))
+        status, out, _ = self.on_controller("device", "list", "--host", "dead,off")
+        self.assertEqual((1, True), (status, "host-down" in out))
+        self.operate("capacity", "--host", "off", status=1)
         (row,) = self.rows("capacity", *IMPATIENT)
         counts = [row[name] for name in ("clean", "unprotected", "hosts_not_counted")]
         self.assertEqual([1, 1, 3], counts)
@@ -162,7 +165,8 @@ class RequestsTest(fleet.FleetCloud):
             (("device", "release", "--all"), "--host, or --all-hosts"),
             (("pause",), "--host, or --all-hosts"),
             (("device", "show", "81:00.0", "--all-hosts"), "several hosts"),
-            (("device", "list", "--host", "host9"), "nova-pcicare host list"),
+            (("device", "list", "--host", "Hots2.example.org"), "Did you mean host2?"),
+            (("device", "list", "--host", "zzz"), "'zzz'. Give a name from"),
             (("device", "show", "x" * 70_000), "Shorten it"),
             (("device", "hold", "nothing"), "nova-pcicare device list"),
         ):

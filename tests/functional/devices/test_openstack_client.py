@@ -13,7 +13,8 @@ from testbed.embedded import cloud, old_nova
 class FleetTest(cloud.JudgedCloud):
     def openstack(self, command_class, *words):
         manager = types.SimpleNamespace(pcicare=self.fleet())
-        app = types.SimpleNamespace(client_manager=manager, stdout=io.StringIO())
+        streams = {"stdout": io.StringIO(), "stderr": io.StringIO()}
+        app = types.SimpleNamespace(client_manager=manager, **streams)
         command = command_class(app, None)
         command.run(command.get_parser("openstack").parse_args(words))
         return app.stdout.getvalue()
@@ -74,7 +75,11 @@ class FleetTest(cloud.JudgedCloud):
             errors.PciCareError, self.openstack, openstack.Hold, "81:00.0"
         )
 
-        self.openstack(openstack.Hold, "81:00.0", "--host", "host1")
+        mistyped = self.assertRaises(errors.PciCareError, self.listed, "--host=hots1")
+        self.assertIn("Did you mean host1?", str(mistyped))
+
+        held = self.openstack(openstack.Hold, "81:00.0", "--host", "host1", "-fjson")
+        self.assertEqual(drive.address, json.loads(held)[0]["address"])
         self.delete(server)
         self.assertEqual(["held"], list(self.listed("--host", "host1").values()))
         self.start("host1")

@@ -90,6 +90,7 @@ class PoolCommands(pools.PoolCloud):
         before = self._get_all_providers()
         for arguments, fix in (
             (["delete", "pool"], "still has hosts: host1, host2, host3"),
+            (["remove-host", "pool", "hots2"], "Did you mean host2?"),
             (["delete", "host1"], "No pool is called host1"),
             (["remove-host", "pool"], "or give --all"),
             (["remove-host", "pool", "host1", "--all"], "--all alone"),
@@ -108,7 +109,7 @@ class PoolCommands(pools.PoolCloud):
         self.pool_command("remove-host", "pool", "--all")
         self.assertIn("still holds 5 GB", self.pool_command("delete", "pool"))
         self.periodic("host3")
-        self.assertIsNone(self.pool_command("delete", "pool"))
+        self.assertEqual("pool", self.pool_command("delete", "pool")[0]["name"])
 
         # Host2 has no disk to take back, and had not yet left.
         del self.uuids["pool"]

@@ -14,6 +14,10 @@ class NotHere(PciCareError):
     code = "not-here"
 
 
+class UnknownHost(PciCareError):
+    """No compute host has the name that was given."""
+
+
 class Unheard(PciCareError):
     """A request has not reached a plugin that acts on it."""
 

@@ -70,15 +70,15 @@ class Cells:
             ]
         return []
 
-    def read_each(self, read: Callable[[Any], list[Any]]) -> list[Any]:
-        """Join what ``read`` finds in each cell's database, or note it unreadable."""
+    def in_each(self, work: Callable[[Any], list[Any]]) -> list[Any]:
+        """Join what ``work`` returns in each cell's database that can be used."""
         found = []
         for name in self._cells:
             if name in self.unreadable or self._cells[name].is_cell0:
                 continue
             try:
                 with self._connect(name) as database:
-                    found += read(database)
+                    found += work(database)
             except DATABASE_ERRORS as error:
                 self.unreadable[name] = cell_mappings.cause(error)
         return found

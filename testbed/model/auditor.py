@@ -35,7 +35,7 @@ class Auditor:
         self._archive = archive.Archive(
             sqlite3.connect(":memory:", isolation_level=None)
         )
-        self._archive.require_format(create=True)
+        self._archive.require_format(create=True, write=True)
 
     def after(self, event):
         self.nothing_went_wrong &= event in ROUTINE
@@ -115,6 +115,9 @@ class Auditor:
             if query.server in (None, stay.server_uuid)
             and query.project in (None, stay.project_id)
         ]
+
+    def gone_drives(self):
+        return []
 
     def has_host(self, host):
         return host == self._host.settings.host

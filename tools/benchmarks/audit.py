@@ -15,7 +15,13 @@ import tempfile
 import time
 import uuid
 
-from nova_pcicare.devices.audit import archive, archive_records, inquiry, verification
+from nova_pcicare.devices.audit import (
+    archive,
+    archive_records,
+    files,
+    inquiry,
+    verification,
+)
 from nova_pcicare.devices.audit.intake import receive
 from nova_pcicare.devices.ledger import signing
 from nova_pcicare.devices.ledger.entries import Query
@@ -71,7 +77,12 @@ def fill(store, tenancy, count):
                 store.connection.commit()
                 receive(store, facts["host"], page_of([signed]))
                 store.connection.execute("BEGIN")
-        data = {"data": "server" if in_use else None, "why": None, "present": True}
+        data = {
+            "data": "server" if in_use else None,
+            "why": None,
+            "present": True,
+            "certificate": None,
+        }
         drives[host][slot] = facts | data | {"address": tenancy[0]["address"]}
     return heads, drives
 
@@ -155,10 +166,10 @@ def intake(path, tenancy):
         _, used, (added, findings) = timed(lambda: receive(store, "extra", page), 1)
     assert added == SIGNED_RECORDS, findings
     print(f"collect checks and stores {added / used:.0f} records a CPU second")
-    file = io.BytesIO("\n".join(text for _, text in page["entries"]).encode())
+    file = io.StringIO("\n".join(text for _, text in page["entries"]))
     keys = {(None, signing.public_key(key))}
     _, used, verdict = timed(
-        lambda: verification.verify(verification.read_records(file), keys), 1
+        lambda: verification.verify(files.read_records(file), keys), 1
     )
     print(f"verify checks {verdict.signed / used:.0f} records a CPU second")
 

@@ -56,6 +56,8 @@ _ADDED_IN_2 = (
     f"CREATE TABLE {{}}.stays ({', '.join(Stay._fields)},"
     " PRIMARY KEY (server_uuid, host, since))",
     "CREATE INDEX {}.stays_by_project ON stays (project_id)",
+    f"CREATE TABLE {{}}.gone ({', '.join(records.GoneDrive._fields)},"
+    " PRIMARY KEY (host, address, serial))",
     "CREATE TABLE {}.listings (host TEXT PRIMARY KEY, heard TEXT, listing TEXT)",
 )
 _COLLECT_AGAIN = "What is on its drives now has yet to be collected."
@@ -66,7 +68,9 @@ class ArchiveError(errors.PciCareError):
 
 
 @contextlib.contextmanager
-def opened(path: pathlib.Path, create: bool = False) -> Iterator[Archive]:
+def opened(
+    path: pathlib.Path, create: bool = False, write: bool = False
+) -> Iterator[Archive]:
     try:
         if create:
             os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o640))
@@ -78,7 +82,7 @@ def opened(path: pathlib.Path, create: bool = False) -> Iterator[Archive]:
         )
         with contextlib.closing(connection):
             archive = Archive(connection)
-            archive.require_format(create)
+            archive.require_format(create, create or write)
             yield archive
     except BrokenPipeError:
         raise
@@ -93,9 +97,9 @@ class Archive(entries.Entries):
     #: It is of format 1, and has been opened only to be read.
     outdated = False
 
-    def require_format(self, create: bool) -> None:
+    def require_format(self, create: bool, write: bool) -> None:
         run = self.connection.execute
-        with self.writing() if create else contextlib.nullcontext():
+        with self.writing() if write else contextlib.nullcontext():
             if create and not run("SELECT 1 FROM sqlite_master").fetchone():
                 for statement in _FORMAT_1:
                     run(statement)
@@ -105,7 +109,7 @@ class Archive(entries.Entries):
             if version > _FORMAT:
                 raise sqlite3.DatabaseError("a newer nova-pcicare wrote it")
             if version == 1:
-                self._upgrade(lasting=create)
+                self._upgrade(lasting=write)
 
     def _upgrade(self, lasting: bool) -> None:
         run = self.connection.execute
@@ -156,6 +160,13 @@ class Archive(entries.Entries):
     def _note_gone(self, hosts: Iterable[str]) -> None:
         run = self.connection.execute
         for host in hosts:
+            run(
+                "INSERT OR IGNORE INTO gone SELECT host, address, "
+                "coalesce(serial, ''), server_uuid, project_id, "
+                "coalesce(data, 'waived') != 'waived', ?, NULL, NULL "
+                "FROM holdings WHERE host = ? AND (present OR data IN (?, ?))",
+                (now(), host, records.SERVER, records.UNKNOWN),
+            )
             run("UPDATE holdings SET present = 0 WHERE host = ?", (host,))
             query = (
                 "SELECT 1 FROM hosts WHERE host = ? "
@@ -167,6 +178,10 @@ class Archive(entries.Entries):
     def heard(self, host: str) -> str:
         rows = self.connection.execute("SELECT heard FROM hosts WHERE host = ?", [host])
         return next((heard or "" for (heard,) in rows), "")
+
+    def holdings(self, where: str, *values: object) -> list[records.Holding]:
+        rows = self.connection.execute(f"SELECT * FROM holdings WHERE {where}", values)
+        return list(map(records.Holding._make, rows))
 
     def add_holdings(self, holdings: Iterable[records.Holding]) -> None:
         marks = ", ".join("?" * len(records.Holding._fields))
@@ -184,7 +199,8 @@ class Archive(entries.Entries):
 
     def hosts(self) -> list[str]:
         rows = self.connection.execute(
-            "SELECT host FROM hosts UNION SELECT host FROM keys"
+            "SELECT host FROM hosts UNION SELECT host FROM keys "
+            "UNION SELECT host FROM gone"
         )
         return [host for (host,) in rows]
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 import functools
 import json
 
-from nova_pcicare.devices.audit import doubts, records
+from nova_pcicare.devices.audit import archived_gone, doubts, records
 from nova_pcicare.devices.audit.archive import Archive, now
 from nova_pcicare.devices.audit.host_records import Nova
-from nova_pcicare.devices.audit.records import Break, Flaws, Holding, Stay
+from nova_pcicare.devices.audit.records import Break, Flaws, GoneDrive, Holding, Stay
 from nova_pcicare.devices.ledger import signing
 from nova_pcicare.devices.ledger.entries import NEVER, Query, folded
 from nova_pcicare.devices.rules.events import Entry
@@ -28,7 +28,7 @@ class ArchiveRecords:
     def spans(self, query: Query) -> list[Entry]:
         return self._archive.spans(query)
 
-    def holdings(self, query: Query) -> Iterator[Holding]:
+    def holdings(self, query: Query) -> list[Holding]:
         if query.serials:
             marks = ", ".join(["lower(?)"] * len(query.serials))
             where, values = f"lower(serial) IN ({marks})", list(query.serials)
@@ -40,8 +40,7 @@ class ArchiveRecords:
             )
         else:
             where, values = "data IN (?, ?)", [records.UNKNOWN, records.SERVER]
-        rows = self._run(f"SELECT * FROM holdings WHERE {where}", values)
-        return map(Holding._make, rows.fetchall())
+        return self._archive.holdings(where, *values)
 
     def breaks(self) -> list[Break]:
         return list(map(Break._make, self._run(f"{_BREAKS} FROM breaks")))
@@ -57,6 +56,9 @@ class ArchiveRecords:
         where = " AND ".join(["1", *given])
         rows = self._run(f"SELECT * FROM stays WHERE {where}", list(given.values()))
         return list(map(Stay._make, rows))
+
+    def gone_drives(self) -> list[GoneDrive]:
+        return archived_gone.read(self._archive)
 
     def has_ended(self, chain: str) -> bool:
         return chain not in self._current_chains

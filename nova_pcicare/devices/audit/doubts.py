@@ -14,6 +14,9 @@ from nova_pcicare.devices.audit import records
 from nova_pcicare.devices.audit.records import Break, Holding, Stay
 from nova_pcicare.devices.audit.tenancies import Tenancy
 from nova_pcicare.devices.ledger.entries import NEVER, Query, folded
+from nova_pcicare.devices.rules.states import Cause
+
+_LIVES_ON = (Cause.MOVE, Cause.SHELVE, Cause.EVACUATE)
 
 
 class Doubt(NamedTuple):
@@ -118,6 +121,15 @@ def about_breaks(
         ):
             why = f"nova says that server {place[0]} was there, and no record does"
             yield Doubt(stay.host, "unrecorded", why)
+
+
+def about_other_hosts(rows: Sequence[Tenancy]) -> Iterator[Doubt]:
+    """For an answer from one host, to a question that did not name it."""
+    for row in rows:
+        if row.first.get("moved") or (row.released or {}).get("cause") in _LIVES_ON:
+            why = f"server {row.server_uuid} has moved, so another host may have its "
+            why += "data too. Ask a controller"
+            yield Doubt(row.first["host"], "unrecorded", why)
 
 
 def _may_be_hidden(stay: Stay, gap: Break, recorded: bool) -> bool:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 import dataclasses
 from typing import Any, Protocol
 
-from nova_pcicare.devices.audit import records
-from nova_pcicare.devices.audit.records import Break, Flaws, Holding, Stay
+from nova_pcicare.devices.audit import gone_hosts, records
+from nova_pcicare.devices.audit.records import Break, Flaws, GoneDrive, Holding, Stay
 from nova_pcicare.devices.ledger import entries
 from nova_pcicare.devices.ledger.entries import Query
 from nova_pcicare.devices.rules.events import Entry
@@ -22,6 +22,8 @@ class Nova(Protocol):
 
     def stays(self, query: Query) -> list[Stay]: ...
 
+    def gone_drives(self) -> list[GoneDrive]: ...
+
     def has_host(self, host: str) -> bool: ...
 
 
@@ -35,6 +37,8 @@ class HostRecords:
 
     def __post_init__(self) -> None:
         self.have_pruned: set[str] = set()
+        #: The host of each chain, whose records may bear an earlier name.
+        self.keepers: dict[str, str] = {}
         self._states: dict[str, Mapping[str, Any]] = {}
         self._names_on_record: set[str] = set()
         self._gone: set[str] = set()
@@ -43,6 +47,7 @@ class HostRecords:
         found: list[Entry] = []
         for host, answer in self.ask(query=dataclasses.asdict(query)):
             found += answer["entries"]
+            self.keepers.update((e["chain"], host) for e in answer["entries"][:1])
             if answer["pruned"]:
                 self.have_pruned.add(host)
             if "present" in answer:
@@ -80,6 +85,20 @@ class HostRecords:
             if records.has_unmanaged(state):
                 found.append(Break(host, records.NO_CLEANER))
         return found
+
+    def gone_drives(self) -> list[GoneDrive]:
+        if self.nova is None:
+            return []
+        gone = self.nova.gone_drives()
+        self.silent.update(self.nova.unread)
+        return gone_hosts.not_found_again(
+            gone,
+            (
+                (host, drive["address"], drive["serial"])
+                for host, state in self._states.items()
+                for drive in state["drives"]
+            ),
+        )
 
     def has_ended(self, chain: str) -> bool:
         return False

@@ -6,10 +6,10 @@ from collections.abc import Collection
 import dataclasses
 from typing import Any
 
-from nova_pcicare.devices.audit import doubts, tenancies
+from nova_pcicare.devices.audit import doubts, gone_hosts, tenancies
 from nova_pcicare.devices.audit.doubts import Doubt
 from nova_pcicare.devices.audit.paths import Paths
-from nova_pcicare.devices.audit.records import Break, Holding, Records
+from nova_pcicare.devices.audit.records import GONE, Break, Holding, Records
 from nova_pcicare.devices.audit.tenancies import ERASED, Tenancy
 from nova_pcicare.devices.ledger.entries import MOST_SERIALS, NEVER, Query, folded
 from nova_pcicare.devices.rules.events import Entry
@@ -59,6 +59,9 @@ def answer(query: Query, source: Records, hosts: Collection[str] = ()) -> Answer
     doubted += doubts.about_breaks(query, found, stays, breaks)
     untracked_on = {doubt.host for doubt in doubted}
     doubted += doubts.about_contents(query, found, untracked_on, source.holdings(query))
+    if gone := source.gone_drives():
+        gone_hosts.account(query, found, gone)
+        doubted += gone_hosts.doubts(query, gone)
     if hosts:
         found = [tenancy for tenancy in found if tenancy.first["host"] in hosts]
         doubted = [doubt for doubt in doubted if doubt.host in hosts]
@@ -125,7 +128,9 @@ def _follow_moved(
 def _beginnings(breaks: list[Break]) -> tuple[str, str] | None:
     first: dict[str, str] = {}
     for gap in breaks:
-        if not gap.since and gap.until < first.get(gap.host, NEVER):
+        if not (gap.since or gap.why == GONE) and gap.until < first.get(
+            gap.host, NEVER
+        ):
             first[gap.host] = gap.until
     return (min(first.values()), max(first.values())) if first else None
 

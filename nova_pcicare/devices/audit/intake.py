@@ -56,10 +56,20 @@ def _store_present(archive: Archive, host: str, present: Mapping[str, Any]) -> N
         "SELECT host FROM hosts WHERE NOT expected AND instr(cursor, ?)", (chain,)
     )
     for (name,) in [(host,), *former.fetchall()]:
+        run(
+            "DELETE FROM gone WHERE host = ? AND EXISTS "
+            "(SELECT 1 FROM holdings WHERE host = gone.host AND chain = ?)",
+            (name, chain),
+        )
         run("DELETE FROM holdings WHERE host = ?", (name,))
         run("DELETE FROM listings WHERE host = ? AND host != ?", (name, host))
         run("DELETE FROM breaks WHERE host = ? AND why = ?", (name, records.GONE))
     archive.add_holdings(records.holdings(host, present))
+    run(
+        "DELETE FROM gone WHERE fate IS NULL AND serial IN "
+        "(SELECT serial FROM holdings WHERE host = ? AND present)",
+        (host,),
+    )
     if records.has_unmanaged(present):
         archive.add_break(Break(host, records.NO_CLEANER))
     else:

@@ -1,10 +1,9 @@
-"""Which hosts nova says a server was on. It also reads nova's archived rows."""
+"""What nova's database says of the hosts that servers were on, deleted or not."""
 
 from __future__ import annotations
 
 import collections
 from collections.abc import Iterator
-import datetime
 import functools
 import json
 from typing import Any
@@ -12,20 +11,17 @@ from typing import Any
 import sqlalchemy as sa
 
 from nova_pcicare.boundary import cells
-from nova_pcicare.devices.audit.records import Stay
+from nova_pcicare.devices.audit import nova_rows
+from nova_pcicare.devices.audit.nova_tables import PREFIXES, moment, table, timestamp
+from nova_pcicare.devices.audit.records import GoneDrive, Stay
 from nova_pcicare.devices.ledger.entries import NEVER, Query
 
-_TIME = "%Y-%m-%dT%H:%M:%SZ"
 _BUILD, _UNSHELVE = "compute__do_build_and_run_instance", "compute_unshelve_instance"
+_TABLES = (
+    *("instances", "instance_extra", "migrations"),
+    *("instance_actions", "instance_actions_events"),
+)
 _MOVED = ("finished", "confirmed", "completed", "done")
-_COLUMNS = {
-    "instances": "uuid project_id host launched_on launched_at created_at deleted_at",
-    "instance_extra": "instance_uuid pci_requests",
-    "migrations": "id instance_uuid source_compute dest_compute status migration_type "
-    "created_at updated_at",
-    "instance_actions": "id instance_uuid",
-    "instance_actions_events": "action_id event host created_at",
-}
 
 
 class NovaWord:
@@ -43,26 +39,27 @@ class NovaWord:
     def has_host(self, host: str) -> bool:
         return host in self._hosts
 
+    def gone_drives(self) -> list[GoneDrive]:
+        return self._nova.in_each(nova_rows.gone_drives)
+
+    def retire(self, drives: list[GoneDrive]) -> list[GoneDrive]:
+        """Return those of which nova has a row, on which their fate is now noted."""
+        by_key = {drive.key: drive for drive in drives}
+        done = self._nova.in_each(functools.partial(nova_rows.retire, by_key))
+        return [drive for drive in drives if drive.key in done]
+
     def stays(self, query: Query) -> list[Stay]:
         return [
             stay
-            for prefix in ("", "shadow_")
-            for stay in self._nova.read_each(functools.partial(_read, query, prefix))
+            for prefix in PREFIXES
+            for stay in self._nova.in_each(functools.partial(_read, query, prefix))
             if (query.since or "") <= stay.until
             and stay.since <= (query.until or NEVER)
         ]
 
 
-def _table(prefix: str, name: str) -> Any:
-    columns = (
-        sa.column(column, sa.DateTime if column.endswith("_at") else None)
-        for column in _COLUMNS[name].split()
-    )
-    return sa.table(prefix + name, *columns)
-
-
 def _read(query: Query, prefix: str, database: Any) -> list[Stay]:
-    servers, extra, moves, actions, events = (_table(prefix, n) for n in _COLUMNS)
+    servers, extra, moves, actions, events = (table(prefix, name) for name in _TABLES)
     asked = _conditions(query, servers.c)
     uuids = sa.select(servers.c.uuid).where(*asked)
 
@@ -96,7 +93,7 @@ def _conditions(query: Query, server: Any) -> list[Any]:
     if query.project:
         found.append(server.project_id.in_({query.project, query.project.lower()}))
     if query.since:
-        since = datetime.datetime.strptime(query.since, _TIME)
+        since = moment(query.since)
         found.append(sa.or_(server.deleted_at.is_(None), server.deleted_at >= since))
     return found
 
@@ -129,8 +126,8 @@ def _stays(
             if s.event == _UNSHELVE and s.created_at > since
         ]
         ends += [server.deleted_at] if server.deleted_at else []
-        until = min(ends).strftime(_TIME) if ends else NEVER
+        until = timestamp(min(ends)) if ends else NEVER
         if host:
-            period = since.strftime(_TIME), until
+            period = timestamp(since), until
             certain = host in ran_on and not resized
             yield Stay(server.uuid, server.project_id, host, *period, certain)

@@ -29,6 +29,8 @@ class Holding(NamedTuple):
     server_uuid: str | None
     project_id: str | None
     why: str | None
+    #: The ID of the certificate that its contents rest on.
+    certificate: str | None
 
 
 class Break(NamedTuple):
@@ -57,6 +59,33 @@ class Stay(NamedTuple):
     certain: bool
 
 
+class GoneDrive(NamedTuple):
+    """A drive of a host that has left the cloud."""
+
+    host: str
+    address: str
+    #: Empty if it is not known.
+    serial: str
+    #: Its last tenant.
+    server_uuid: str | None
+    project_id: str | None
+    #: No erase is on record since.
+    has_data: bool
+    #: When its host was seen to have gone.
+    since: str
+    #: What became of it, once it is retired, and who said so when and why.
+    fate: str | None = None
+    note: str | None = None
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.host, self.address, self.serial
+
+    @property
+    def name(self) -> str:
+        return f"drive {self.serial}" if self.serial else "a drive of unknown serial"
+
+
 class Flaws(NamedTuple):
     """The IDs of the records on which no claim may rest."""
 
@@ -77,6 +106,8 @@ class Records(Protocol):
     def breaks(self) -> list[Break]: ...
 
     def stays(self, query: Query) -> list[Stay]: ...
+
+    def gone_drives(self) -> list[GoneDrive]: ...
 
     def has_ended(self, chain: str) -> bool:
         """Was that ledger lost, or has its host gone?"""

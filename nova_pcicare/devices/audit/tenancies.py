@@ -80,6 +80,8 @@ class Tenancy:
             return "the record of its erase is missing"
         if self.departure and self.departure.get("written_off"):
             return f"retired with the data on it: {self.departure.get('fate')}"
+        if self.departure and self.departure.get("gone"):
+            return "its host has left the cloud, and no erase is on record"
         if self.erase and self.erase["host"] != self.first["host"]:
             return f"erased on {self.erase['host']}, as a drive of this serial number"
         if self.erase and self.erase.get("unfit_reason"):

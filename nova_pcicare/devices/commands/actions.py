@@ -8,8 +8,9 @@ from typing import Any
 from nova_pcicare import errors
 from nova_pcicare.commands import Argument, argument, duration, flag
 from nova_pcicare.devices.commands.confirmation import Effect
-from nova_pcicare.devices.commands.hosts import DEVICE
+from nova_pcicare.devices.commands.hosts import DEVICE, DEVICE_HELP
 from nova_pcicare.devices.commands.requesting import MANY_DEVICES, YES, Request, why
+from nova_pcicare.devices.commands.retire_gone import RetiringGone
 from nova_pcicare.devices.rules import requests
 
 
@@ -64,12 +65,12 @@ class Confirm(_Simple):
         return {"reason": "no reason given" if reason is None else reason}
 
 
-class Retire(_Simple):
+class Retire(RetiringGone, _Simple):
     """Record what became of a drive that left, or ERASE one and withdraw it."""
 
     verb = "retire"
     arguments = [
-        DEVICE,
+        argument("device", DEVICE_HELP, nargs="?"),
         argument(
             "--as",
             "What became of it. Default, for a drive in its slot: withdrawn.",
@@ -83,6 +84,10 @@ class Retire(_Simple):
 
     def details(self, arguments: argparse.Namespace) -> dict[str, Any]:
         return {"fate": arguments.fate}
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        if not self.retired_gone(parsed_args):
+            super().take_action(parsed_args)
 
     def review(self, effects: list[Effect], arguments: argparse.Namespace) -> None:
         if len({effect["present"] for _, effect in effects}) > 1:

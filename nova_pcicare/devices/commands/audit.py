@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Iterator
 import contextlib
+import dataclasses
 import functools
 import pathlib
 import re
@@ -19,8 +21,11 @@ from nova_pcicare.commands import argument
 from nova_pcicare.devices.audit import (
     archive,
     archive_records,
+    archived_gone,
+    doubts,
     inquiry,
     intake,
+    listings,
     tenancies,
 )
 from nova_pcicare.devices.audit.inquiry import INCOMPLETE
@@ -95,6 +100,11 @@ class Audit(records.RecordsCommand, lister.Lister):
             metavar="WHEN",
         ),
         commands.flag("--long", "Put every column in the table."),
+        commands.flag(
+            "--html",
+            "Print an evidence pack for a server or a project: one page with a summary "
+            "and the signed records, which shows nothing of other tenants.",
+        ),
     ]
 
     def run(self, parsed_args: argparse.Namespace) -> Any:
@@ -105,12 +115,18 @@ class Audit(records.RecordsCommand, lister.Lister):
             raise errors.PciCareError(
                 "Give --server, --project, --serial, --since or --until."
             )
+        if args.html and not (args.server or args.project):
+            raise errors.PciCareError(
+                "An evidence pack is of one tenant. Give --server or --project."
+            )
         if args.since and args.until and args.since > args.until:
             raise errors.PciCareError("--since is later than --until. Swap them.")
         return super().run(parsed_args)
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
-        answer = self.inquire(self.query)
+        self.answer = answer = self.inquire(self.query)
+        if self.local and not parsed_args.host and not parsed_args.serial:
+            answer.doubts += doubts.about_other_hosts(answer.tenancies)
         rows = list(map(inquiry.describe, answer.tenancies))
         self.status = answer.status
         self._say_what_was_read(answer)
@@ -125,6 +141,25 @@ class Audit(records.RecordsCommand, lister.Lister):
         brief = parsed_args.formatter == "table" and not parsed_args.columns
         columns = _IN_A_TABLE if brief and not parsed_args.long else inquiry.COLUMNS
         return commands.table(columns, rows, parsed_args.formatter)
+
+    def produce_output(
+        self, parsed_args: argparse.Namespace, column_names: Any, data: Any
+    ) -> Any:
+        if not parsed_args.html:
+            return super().produce_output(parsed_args, column_names, data)
+        # Here, so that only a page pays for Jinja's import.
+        from nova_pcicare.devices.audit import files, pack, page
+
+        some = self.hosts if self.local or parsed_args.host else []
+        about = {"hosts": some, "as_of": self.as_of()}
+        written = page.of_pack(pack.make(self.query, self.answer, self.whole, about))
+        if len(written) > files.LARGEST_PAGE:
+            raise errors.PciCareError(
+                f"The pack would have more than {files.LARGEST_PAGE >> 20} MiB. Narrow "
+                "it with --since and --until."
+            )
+        self.app.stdout.write(written)
+        return 0
 
     def _say_what_was_read(self, answer: inquiry.Answer) -> None:
         if answer.begins:
@@ -144,8 +179,8 @@ class Audit(records.RecordsCommand, lister.Lister):
             )
 
 
-class Collect(HostCommand):
-    """Add each host's new records to an archive, which is created if need be.
+class Collect(HostCommand, commands.Action):
+    """Add each host's new records and its drives' state to an archive, new or not.
 
     Exits with 3 if there is a new finding, or else with 4 if a host was not heard.
     """
@@ -153,7 +188,8 @@ class Collect(HostCommand):
     arguments = [_ARCHIVE]
 
     def take_action(self, parsed_args: argparse.Namespace) -> int:
-        added, found_fault = 0, False
+        added = 0
+        found: list[dict[str, str]] = []
         heard, silent = set(), {}
         with archive.opened(parsed_args.archive, create=True) as store:
             store.expect(self.hosts, only_these=not (self.local or parsed_args.host))
@@ -166,28 +202,57 @@ class Collect(HostCommand):
                     continue
                 count, findings = intake.receive(store, host, page)
                 heard.add(host)
-                added, found_fault = added + count, found_fault or bool(findings)
+                added += count
+                found += map(dataclasses.asdict, findings)
                 for finding in findings:
                     self.warn(f"{host}: {finding.kind}: {finding.detail}.")
+            for host, listing in self.stream("listing", {name: {} for name in heard}):
+                if isinstance(listing, errors.PciCareError):
+                    silent[host] = str(listing)
+                else:
+                    listings.store(store, host, listing)
             store.excuse(set(self.hosts) - heard - silent.keys())
             if nova := records.nova_of(self):
+                archived_gone.add_novas(store, nova.gone_drives())
                 archive_records.keep_stays(store, nova)
                 silent |= nova.unread
         records.warn_of_silence(self, silent)
         self.say(f"Collected {added} new records from {len(heard)} hosts.")
-        return FOUND_FAULT if found_fault else INCOMPLETE if silent else 0
+        self.result = {"records": added, "hosts": len(heard)}
+        self.result |= {"silent": silent, "findings": found}
+        return FOUND_FAULT if found else INCOMPLETE if silent else 0
 
 
 class Export(records.RecordsCommand):
     """Print whole records, one JSON object a line, for 'certificate verify'."""
 
+    arguments = [
+        lambda parser: parser.add_argument(
+            *("-f", "--format"),
+            dest="formatter",
+            choices=("lines", "json"),
+            default="lines",
+            help="With json, they are printed as one list. Default: lines.",
+        )
+    ]
+
     def take_action(self, parsed_args: argparse.Namespace) -> None:
+        write = self.app.stdout.write
+        if parsed_args.formatter == "lines":
+            self.app.stdout.writelines(f"{text}\n" for text in self._texts())
+            return
+        write("[")
+        for index, text in enumerate(self._texts()):
+            write(f"{',' * bool(index)}\n{text}")
+        write("\n]\n")
+
+    def _texts(self) -> Iterator[str]:
         if self.archive:
-            self.app.stdout.writelines(f"{t}\n" for t in self.archive.texts(self.hosts))
+            yield from self.archive.texts(self.hosts)
             return
         for host, page in records.pages(self):
             if not isinstance(page, errors.PciCareError):
-                self.app.stdout.writelines(f"{text}\n" for _, text in page["entries"])
+                yield from (text for _, text in page["entries"])
             elif not isinstance(page, errors.NotHere):
                 self.silent[host] = str(page)
 

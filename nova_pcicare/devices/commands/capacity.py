@@ -10,7 +10,7 @@ from typing import Any
 from cliff import lister
 
 from nova_pcicare import commands
-from nova_pcicare.devices.commands.hosts import HostCommand
+from nova_pcicare.devices.commands.remembered import Remembering
 from nova_pcicare.devices.rules import certificate, states
 
 _STATES = [state for state in states.SHOWN if state != states.State.UNMANAGED.value]
@@ -19,7 +19,7 @@ COLUMNS = ["resource_class", *_STATES, "next_back", "last_back", "no_estimate"]
 COLUMNS += ["hosts_not_counted"]
 
 
-class Capacity(HostCommand, lister.Lister):
+class Capacity(Remembering, lister.Lister):
     """Count the drives of each resource class by state, and say when they are back."""
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:

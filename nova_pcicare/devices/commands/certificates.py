@@ -1,26 +1,24 @@
-"""``nova-pcicare device certificate``, and ``certificate keys|verify``"""
+"""``nova-pcicare device certificate``, and ``certificate keys``"""
 
 from __future__ import annotations
 
 import argparse
-import contextlib
 import re
-import sys
-from typing import IO, Any
+from typing import Any
 
 from cliff import lister, show
 from oslo_utils import uuidutils
 
 from nova_pcicare import commands, errors, text
 from nova_pcicare.commands import argument
-from nova_pcicare.devices.audit import verification
+from nova_pcicare.devices.audit import last_word
+from nova_pcicare.devices.audit.records import Holding, holdings
 from nova_pcicare.devices.audit.tenancies import ERASED, Tenancy
 from nova_pcicare.devices.commands import audit
-from nova_pcicare.devices.commands.records import FOUND_FAULT, RecordsCommand
-from nova_pcicare.devices.ledger.entries import Query
+from nova_pcicare.devices.commands.records import RecordsCommand
+from nova_pcicare.devices.ledger import signing
+from nova_pcicare.devices.ledger.entries import Query, is_erase
 from nova_pcicare.devices.rules.events import Entry, Event
-
-_PROBLEMS_SHOWN = 50
 
 
 class Certificate(RecordsCommand, show.ShowOne):
@@ -47,8 +45,13 @@ class Certificate(RecordsCommand, show.ShowOne):
         if not self.proof.get("signature"):
             self.warn("This certificate is unsigned.")
             self.proof["signature"] = None
-        if not self.by_server:
-            self.silent.clear()  # Only a server can have another drive elsewhere.
+        unheard = self.silent.copy() if self.by_server else {}
+        self.objection = last_word.objection(self.proof, self._holdings())
+        if not is_erase({"event": Event.ERASED} | self.proof):
+            self.warn("NOT AN ERASE that counts: the drive's firmware had changed.")
+        elif self.objection:
+            self.warn(f"NOT THE DRIVE'S LAST WORD: {self.objection}.")
+        self.silent = unheard  # Only a server can have another drive elsewhere.
         return commands.one(self.proof, parsed_args.formatter)
 
     def produce_output(
@@ -59,8 +62,20 @@ class Certificate(RecordsCommand, show.ShowOne):
         # Here, so that only a page pays for Jinja's import.
         from nova_pcicare.devices.audit import page
 
-        self.app.stdout.write(page.render(self.proof))
+        self.app.stdout.write(
+            page.of_certificate(self.proof, self.objection, self.as_of())
+        )
         return 0
+
+    def _holdings(self) -> list[Holding]:
+        if self.archive:
+            alike = self.proof.get("serial"), self.proof["host"]
+            return self.archive.holdings("serial = ? OR host = ?", *alike)
+        return [
+            drive
+            for host, present in self.heard("present")
+            for drive in holdings(host, present)
+        ]
 
     def _find(self, name: str, server: str | None) -> Entry:
         if re.fullmatch("[0-9a-f]{64}", name.lower()):
@@ -123,6 +138,10 @@ class Certificate(RecordsCommand, show.ShowOne):
             found = [entry for _, entry in self.heard("entry", entry_id=entry_id)]
         for entry in found:
             if entry and entry["event"] == Event.ERASED:
+                if self.archive and (why := signing.flaw(entry)):
+                    raise errors.PciCareError(
+                        f"The archive's certificate {entry_id} is not valid: {why}."
+                    )
                 return entry
         unheard = "".join(f" {host}: {why}" for host, why in self.silent.items())
         raise errors.PciCareError(
@@ -143,44 +162,3 @@ class Keys(RecordsCommand, lister.Lister):
             found = sorted((*answer, None) for answer in self.heard("public_key"))
         rows = [dict(zip(columns, row)) for row in found]
         return commands.table(columns, rows, parsed_args.formatter)
-
-
-class Verify(commands.Command):
-    """Check a certificate, or exported records. Exits with 3 unless all are sound."""
-
-    arguments = [
-        argument("file", "From 'device certificate -f json' or 'audit export', or -."),
-        argument(
-            "--key",
-            "Public keys that you trust: from 'certificate keys -f json', or in PEM.",
-            metavar="FILE",
-            required=True,
-        ),
-    ]
-
-    def take_action(self, parsed_args: argparse.Namespace) -> int:
-        try:
-            with open(parsed_args.key, "rb") as file:
-                keys = verification.read_keys(file)
-            with _opened(parsed_args.file) as stream:
-                verdict = verification.verify(verification.read_records(stream), keys)
-        except OSError as error:
-            raise errors.PciCareError(
-                text.one_line(f"Cannot read {error.filename}: {error.strerror}.")
-            ) from None
-        if not (verdict.signed or verdict.problems):
-            raise errors.PciCareError("The file has no records.")
-        for line in [*verdict.extents, *verdict.problems[:_PROBLEMS_SHOWN]]:
-            self.say(line)
-        if verdict.problems:
-            self.say(f"NOT VERIFIED. Problems: {len(verdict.problems)}.")
-            return FOUND_FAULT
-        covered = f"; unsigned, but fixed by a later signature: {verdict.covered}"
-        self.say(
-            f"Verified. Signed: {verdict.signed}{covered * bool(verdict.covered)}."
-        )
-        return 0
-
-
-def _opened(path: str) -> contextlib.AbstractContextManager[IO[bytes]]:
-    return contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb")

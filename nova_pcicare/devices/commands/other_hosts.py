@@ -117,7 +117,7 @@ def _called(name: str, computes: list[cells.Service]) -> cells.Service:
             if found
             else f"No compute host is called '{typed}'. {text.suggestion(name, hosts)}"
         )
-        raise errors.PciCareError(
+        raise (errors.PciCareError if found else errors.UnknownHost)(
             f"{problem}Give a name from 'nova-pcicare host list'."
         )
     return found[0]

@@ -11,6 +11,7 @@ from nova_pcicare import commands
 from nova_pcicare.commands import argument, flag, number_up_to
 from nova_pcicare.devices.commands import filters
 from nova_pcicare.devices.commands.hosts import DEVICE, HostCommand
+from nova_pcicare.devices.commands.remembered import Remembering
 from nova_pcicare.devices.operations.device_filter import DeviceFilter
 from nova_pcicare.devices.operations.reads import MOST_ENTRIES
 from nova_pcicare.devices.rules import states
@@ -30,7 +31,7 @@ LONG_COLUMNS = [*LIST_COLUMNS, *_BY_FILTER.values()]
 HISTORY_COLUMNS = ("time", "address", "state", "server_uuid", "note")
 
 
-class List(HostCommand, commands.FleetListing, lister.Lister):
+class List(Remembering, commands.FleetListing, lister.Lister):
     """List one-time-use devices, and what each waits for."""
 
     arguments = [
@@ -45,7 +46,7 @@ class List(HostCommand, commands.FleetListing, lister.Lister):
         wanted, blank = filters.given(parsed_args), dict.fromkeys(LONG_COLUMNS)
         for host, found in answers.results.items():
             for row in found["devices"]:
-                if self.others and found["observe_only"]:
+                if not self.local and found["observe_only"]:
                     row["state"] = states.UNPROTECTED
                 if wanted is None or wanted.matches(row):
                     rows.append(blank | row | {"host": host})
@@ -69,7 +70,7 @@ def _columns(arguments: argparse.Namespace, wanted: DeviceFilter | None) -> list
     ]
 
 
-class Show(HostCommand, show.ShowOne):
+class Show(Remembering, show.ShowOne):
     """Show one device, and why it is not available if it is not."""
 
     arguments = [DEVICE]

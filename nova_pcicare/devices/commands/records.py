@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable, Iterator
+import collections
+from collections.abc import Callable, Iterable, Iterator
 import functools
 import pathlib
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,8 @@ from nova_pcicare.devices.audit.host_records import HostRecords
 from nova_pcicare.devices.audit.inquiry import INCOMPLETE
 from nova_pcicare.devices.commands.hosts import HostCommand
 from nova_pcicare.devices.ledger import entries
+from nova_pcicare.devices.operations.journal import PAGE_ENTRIES
+from nova_pcicare.devices.rules.events import Entry
 
 if TYPE_CHECKING:
     from nova_pcicare.devices.audit.nova_word import NovaWord
@@ -27,7 +30,7 @@ FOUND_FAULT = inquiry.NOT_ERASED
 _NAMED_IN_A_WARNING = 20
 
 
-class RecordsCommand(HostCommand):
+class ArchiveOrHosts(HostCommand):
     """Has its ``archive``, or else its ``hosts``, before ``take_action``."""
 
     arguments = [
@@ -39,38 +42,47 @@ class RecordsCommand(HostCommand):
         )
     ]
     archive: Archive | None = None
+
+    def run(self, parsed_args: argparse.Namespace) -> Any:
+        if parsed_args.archive is None:
+            return super().run(parsed_args)
+        with archive.opened(parsed_args.archive) as self.archive:
+            self.choose_hosts(self.archive, parsed_args)
+            return super(HostCommand, self).run(parsed_args)
+
+    def choose_hosts(self, store: Archive, args: argparse.Namespace) -> None:
+        """An archive's ``hosts`` is empty unless some are named."""
+        self.hosts = []
+        for name in ",".join(args.host).split(",") if args.host else ():
+            if not (found := called(name, store.hosts())):
+                raise errors.PciCareError(
+                    f"The archive has no host {name!r}. 'nova-pcicare certificate "
+                    "keys --archive' lists its hosts."
+                )
+            self.hosts += found
+
+    def wanted(self, host: str) -> bool:
+        return not (self.archive and self.hosts) or host in self.hosts
+
+
+class RecordsCommand(ArchiveOrHosts):
+    """Exits with 4 if a host's records may be missing."""
+
     status = 0
 
     def run(self, parsed_args: argparse.Namespace) -> Any:
         #: Why each host's records may be missing from the answer.
         self.silent: dict[str, str] = {}
         self.have_pruned: set[str] = set()
-        if parsed_args.archive is None:
-            super().run(parsed_args)
-        else:
-            with archive.opened(parsed_args.archive) as self.archive:
-                self._choose_hosts(self.archive, parsed_args)
-                super(HostCommand, self).run(parsed_args)
+        super().run(parsed_args)
         warn_of_silence(self, self.silent)
         return self.status or (INCOMPLETE if self.silent else 0)
 
-    def _choose_hosts(self, store: Archive, args: argparse.Namespace) -> None:
-        """An archive's ``hosts`` is empty unless some are named."""
-        known, self.hosts = store.hosts(), []
-        for name in ",".join(args.host).lower().split(",") if args.host else ():
-            found = [h for h in known if name.strip() in (h.lower(), _short(h))]
-            if not found:
-                raise errors.PciCareError(
-                    f"The archive has no host {name!r}. 'nova-pcicare certificate "
-                    "keys --archive' lists its hosts."
-                )
-            self.hosts += found
+    def choose_hosts(self, store: Archive, args: argparse.Namespace) -> None:
+        super().choose_hosts(store, args)
         self.silent = {
             host: why for host, why in store.silent().items() if self.wanted(host)
         }
-
-    def wanted(self, host: str) -> bool:
-        return not (self.archive and self.hosts) or host in self.hosts
 
     def heard(self, operation: str, **arguments: Any) -> Iterator[tuple[str, Any]]:
         """Yield the answer of each host that has devices, and note the silent ones."""
@@ -89,7 +101,31 @@ class RecordsCommand(HostCommand):
         named = self.hosts if self.others and self.others.named else ()
         answer = inquiry.answer(query, source, named)
         self.have_pruned |= source.have_pruned
+        self._keepers = source.keepers
         return answer
+
+    def whole(self, briefs: list[Entry]) -> list[Entry]:
+        """Fetch the signed records of the last answer's entries."""
+        found: list[Entry] = []
+        if self.archive:
+            positions = [entry["position"] for entry in briefs]
+            return [entry for _, entry in self.archive.each_at(positions)]
+        left = collections.defaultdict(list)
+        for entry in briefs:
+            left[self._keepers[entry["chain"]]].append(entry["position"])
+        for start in range(0, max(map(len, left.values()), default=0), PAGE_ENTRIES):
+            some = {host: left[host][start : start + PAGE_ENTRIES] for host in left}
+            asked = {host: {"positions": some[host]} for host in some if some[host]}
+            for _, answer in self.stream("entries", asked):
+                found += [] if isinstance(answer, errors.PciCareError) else answer
+        if {entry["id"] for entry in found} != {entry["id"] for entry in briefs}:
+            raise errors.PciCareError(
+                "A host did not send the records that it had listed. Try again."
+            )
+        return found
+
+    def as_of(self) -> str | None:
+        return self.archive.collected_at() if self.archive else archive.now()
 
 
 def nova_of(command: HostCommand) -> NovaWord | None:
@@ -132,5 +168,7 @@ def warn_of_doubts(command: HostCommand, doubts: list[Doubt]) -> None:
         command.warn(f"INCOMPLETE: {more} more. Give --host to see those of one host.")
 
 
-def _short(host: str) -> str:
-    return host.lower().partition(".")[0]
+def called(name: str, hosts: Iterable[str]) -> list[str]:
+    """Match a host's name in any case, and with or without its domain."""
+    typed = name.strip().lower()
+    return [h for h in hosts if typed in (h.lower(), h.lower().partition(".")[0])]

@@ -31,7 +31,7 @@ _BRIEF = (
     *("id", "chain", "drive_id", "event", "time", "host", "address", "serial"),
     *("previous_state", "state", "server_uuid", "project_id", "public_key"),
     *("cause", "reason", "fate", "written_off", "method", "level", "imported"),
-    *("unfit_reason", "contents", "found", "writes", "since"),
+    *("unfit_reason", "contents", "found", "moved", "writes", "since"),
 )
 
 
@@ -124,7 +124,7 @@ class Entries:
             marks = ", ".join("?" * len(some))
             query = f"SELECT position, entry FROM journal WHERE position IN ({marks})"
             texts = dict(self.connection.execute(query, some))
-            for position in some:
+            for position in filter(texts.__contains__, some):
                 yield position, _parsed(position, texts[position])
 
     def at(self, position: int) -> Entry:

@@ -76,10 +76,11 @@ class Journal(entries.Entries):
         }
         # A replacement is noticed together with the rest, but is our own doing.
         unseen = found and not (before and before.orders.replacing)
-        written = []
+        tenant, written = after.contents.tenant, []
         for facts in events.between(before, after, proof):
             if facts["event"] == Event.CLAIMED:
                 facts["found"] = unseen
+                facts["moved"] = bool(tenant and tenant.after_migration)
             written.append(self.append(facts | said))
         return written
 

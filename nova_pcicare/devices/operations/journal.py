@@ -10,6 +10,7 @@ from nova_pcicare.devices.ledger import signing
 from nova_pcicare.devices.ledger.entries import Query
 from nova_pcicare.devices.ledger.journal import Link
 from nova_pcicare.devices.ledger.tables import Tables
+from nova_pcicare.devices.operations import capacity, reads
 from nova_pcicare.devices.operations.host_ledger import NOT_RUNNING, HostLedger
 from nova_pcicare.devices.rules.contents import Erased, ServerData, Unknown
 from nova_pcicare.devices.rules.drive import Drive
@@ -37,7 +38,7 @@ def page(host: HostLedger, after: Sequence[Any] | None) -> dict[str, Any]:
         start = link.sequence if link and tables.journal.has(link) else 0
         rows = tables.journal.after(start, PAGE_ENTRIES)
         head, pruned = tables.journal.head(), tables.pruned
-        present = _present(host, tables)
+        now = _present(host, tables)
     sent, size = [], 0
     for row in rows:
         sent.append(row)
@@ -49,13 +50,32 @@ def page(host: HostLedger, after: Sequence[Any] | None) -> dict[str, Any]:
         "more": bool(sent) and sent[-1].link != head,
         "head": head,
         "pruned": pruned,
-        "present": present,
+        "present": now,
     }
 
 
 def entry(host: HostLedger, entry_id: str) -> Entry | None:
     with host.ledger.reading() as tables:
         return tables.journal.with_id(entry_id)
+
+
+def entries(host: HostLedger, positions: Sequence[int]) -> list[Entry]:
+    """Return those of these entries that the journal still has."""
+    with host.ledger.reading() as tables:
+        return [entry for _, entry in tables.journal.each_at(positions[:PAGE_ENTRIES])]
+
+
+def present(host: HostLedger) -> dict[str, Any]:
+    with host.ledger.reading() as tables:
+        return _present(host, tables)
+
+
+def listing(host: HostLedger) -> dict[str, Any]:
+    """Answer ``list``, ``capacity`` and each drive's ``show``, for the archive."""
+    with host.ledger.reading() as tables:
+        shown = [reads.shown(host, tables, drive) for drive in tables.drives().all()]
+    devices, counted = reads.list_devices(host), capacity.count(host)
+    return {"list": devices, "capacity": counted, "shown": shown}
 
 
 def public_key(host: HostLedger) -> str:
@@ -81,7 +101,7 @@ def _present(host: HostLedger, tables: Tables) -> dict[str, Any]:
 
 
 def _holding(drive: Drive) -> dict[str, Any]:
-    data, why = _data_on(drive)
+    contents, (data, why) = drive.contents, _data_on(drive)
     return {
         "drive_id": drive.drive_id,
         "address": drive.address,
@@ -91,6 +111,7 @@ def _holding(drive: Drive) -> dict[str, Any]:
         "why": why,
         "server_uuid": drive.server_uuid,
         "project_id": drive.project_id,
+        "certificate": contents.certificate if isinstance(contents, Erased) else None,
     }
 
 

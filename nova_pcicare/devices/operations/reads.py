@@ -137,9 +137,12 @@ def list_devices(host: HostLedger) -> dict[str, Any]:
 
 def show(host: HostLedger, device: str) -> dict[str, Any]:
     with host.ledger.reading() as tables:
-        drive = find(tables, device)
-        shown = describe(drive) | _hardware(tables, drive) | {"paused": tables.paused}
-    return shown | {"service_running": host.service_runs}
+        return shown(host, tables, find(tables, device))
+
+
+def shown(host: HostLedger, tables: Tables, drive: Drive) -> dict[str, Any]:
+    of_host = {"paused": tables.paused, "service_running": host.service_runs}
+    return describe(drive) | _hardware(tables, drive) | of_host
 
 
 def history(host: HostLedger, device: str, limit: int) -> dict[str, Any]:

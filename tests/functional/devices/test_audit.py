@@ -41,6 +41,10 @@ class AuditTest(fleet.FleetCloud):
         self.assertEqual(erased, self.audit(*asked))
         self.assertEqual(erased, self.audit("--project", server["tenant_id"]))
         self.assertEqual({"host2": "erased"}, self.audit("--serial", second.serial))
+        keys = self.save("keys", "certificate", "keys", "-f", "json")
+        pack = self.save("pack.html", "audit", *asked, "--html")
+        said = self.run_command("certificate", "verify", pack, "--key", keys)[1]
+        self.assertIn("Erases: 2", said)
         self.take_down("host2")
         self.assertEqual({"host1": "erased"}, self.audit(*asked, status=4))
         self.assertIn("records of host2 may be missing", self.err)
@@ -56,6 +60,11 @@ class AuditTest(fleet.FleetCloud):
         self.assertEqual({"host1": "in-use"}, self.audit(*asked, status=3))
         self.assertEqual({}, self.audit("--project", "another", status=4))
         self.assertNotIn(server["id"], self.err)
+
+        self.delete(server)
+        self.assert_comes_back(drive)
+        self.assertEqual({"host1": "erased"}, self.audit(*asked, status=4))
+        self.assertIn("had its drive before any record", self.err)
 
     def test_a_certificate_is_found_after_other_tenants_and_outlives_its_host(self):
         (drive,), _ = self.add_host(), self.add_host("host2")
@@ -78,6 +87,7 @@ class AuditTest(fleet.FleetCloud):
         self.operate("audit", "collect", *archive)
 
         self.assertEqual({}, self.audit("--server", server["id"], status=4))
+        self.assertIn("host1: it has left the cloud", self.err)
         self.assertEqual(
             {"host1": "erased"}, self.audit("--server", server["id"], *archive)
         )

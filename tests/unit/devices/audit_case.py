@@ -3,6 +3,8 @@ import io
 import json
 import pathlib
 import sqlite3
+import time
+from unittest import mock
 
 import fixtures
 import testtools
@@ -11,6 +13,10 @@ from nova_pcicare.cli import main
 from nova_pcicare.devices.rules.states import Cause
 from nova_pcicare.hardware import writer_lock
 from testbed.model import world
+
+
+def days_later(days):
+    return mock.patch.object(time, "time", return_value=time.time() + days * 86400)
 
 
 class AuditTestCase(testtools.TestCase):
@@ -64,6 +70,9 @@ class AuditTestCase(testtools.TestCase):
         self.command("audit", "collect", *self.archive, host=host, status=status)
         for kind in findings:
             self.assertIn(f"{host}: {kind}: ", self.err)
+
+    def stop_services(self):
+        self.running.close()
 
     def sql(self, path, statement):
         with contextlib.closing(sqlite3.connect(path)) as connection:

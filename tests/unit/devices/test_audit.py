@@ -2,8 +2,6 @@
 
 import argparse
 import pathlib
-import time
-from unittest import mock
 
 from nova_pcicare.cleaners import base
 from nova_pcicare.devices.commands import audit
@@ -12,13 +10,10 @@ from nova_pcicare.devices.rules import requests
 from nova_pcicare.devices.rules.states import Cause
 from testbed.model import world
 from tests.unit.devices import audit_case
+from tests.unit.devices.audit_case import days_later
 
 EVER = "--since", "2000-01-01"
 KEPT = Cause.EVACUATE
-
-
-def days_later(days):
-    return mock.patch.object(time, "time", return_value=time.time() + days * 86400)
 
 
 class OutcomesTest(audit_case.AuditTestCase):

@@ -10,7 +10,7 @@ import fixtures
 import lxml.html
 
 from nova_pcicare.cleaners import base
-from nova_pcicare.devices.audit import verification
+from nova_pcicare.devices.audit import files
 from nova_pcicare.devices.ledger import host_key, signing
 from nova_pcicare.hardware import pci_vendors
 from tests.unit.devices import audit_case
@@ -126,9 +126,9 @@ class CertificatesTest(audit_case.AuditTestCase):
     def test_bad_files_are_refused_with_the_fix(self):
         for content, fix in (
             ("", "no records"),
-            ("<!DOCTYPE html>", "device certificate -f json"),
+            ("<!DOCTYPE html>", "carries no record"),
             ("[" * 100_000, "cannot be read"),
-            ("x" * (verification.LARGEST + 1), "at most 4 MiB"),
+            ("x" * (files.LARGEST + 1), "at most 4 MiB"),
         ):
             self.verify(content, status=1)
             self.assertIn(fix, self.err)
@@ -150,3 +150,73 @@ class CertificatesTest(audit_case.AuditTestCase):
             (cell,) = page.xpath(f"//tr[th = '{label}']/td")
             self.assertEqual(shown, cell.text_content())
         self.verify(page.get_element_by_id("record").text_content())
+        self.verify(source)
+
+    def test_a_page_whose_text_was_edited_is_not_verified(self):
+        source = self.command("device", "certificate", "A", "--html")
+        self.assertIn("An erase, of level clear: drive A in", self.verify(source))
+        for old, new in (("<bdi>A<", "<bdi>B<"), ("Cleared", "Purged")):
+            said = self.verify(source.replace(old, new), status=3)
+            self.assertIn("does not say what its JSON does", said)
+
+    def test_verify_says_what_it_verified_and_tells_an_erase_from_the_rest(self):
+        proof = self.latest()
+        words = "certificate", "verify", self.save("proof", json.dumps(proof))
+        (said,) = self.rows(*words, "--key", self.keys)["records"]
+        self.assertEqual(
+            ("erased", True, "A", "tenant", proof["time"]),
+            tuple(map(said.get, ("event", "erase", "serial", "server_uuid", "time"))),
+        )
+        (begun,) = (r for r in self.rows("audit", "export") if "begun" in r["event"])
+        self.assertIn("Not an erase, but 'erase_begun'", self.verify(begun, status=3))
+        everything = self.command("audit", "export", "-f", "json")
+        self.assertIn("Erases: 1;", self.verify(everything))
+
+    def test_files_are_read_as_windows_saves_them(self):
+        keys, file = self.keys.read_text(), self.directory / "proof"
+        verify = "certificate", "verify", file, "--key", self.keys
+        page = self.command("device", "certificate", "A", "--html")
+        for encoding in ("utf-8-sig", "utf-16"):
+            for content in (json.dumps(self.latest(), indent=1), page):
+                file.write_bytes(content.replace("\n", "\r\n").encode(encoding))
+                self.keys.write_text(keys, encoding)
+                self.command(*verify)
+            self.keys.write_text(keys.replace("host1", "host2"), encoding)
+            self.command(*verify, status=3)
+        self.keys.write_text(keys.replace("host1", "host2")[:-5])
+        self.command(*verify, status=1)
+
+    def test_one_that_is_not_the_drives_last_word_says_so(self):
+        first = self.latest()["id"]
+        self.assertEqual("", self.err)
+        self.model.boot(self.slot, "second")
+        self.collect()
+        for where in ((), self.archive):
+            source = self.command("device", "certificate", "A", "--html", *where)
+            self.assertIn("NOT THE DRIVE'S LAST WORD: a server has had", self.err)
+            self.assertIn("a server has had the drive since", source)
+            self.assertNotIn("Cleared", source)
+            self.assertNotIn("second", source.replace("_seconds", ""))
+        self.verify(source)
+
+        self.model.leave(self.slot)
+        self.model.run()
+        self.command("device", "certificate", first)
+        self.assertIn("used or erased again", self.err)
+
+    def test_an_erase_by_changed_firmware_does_not_count_until_a_true_one(self):
+        clean = self.model.clean
+        self.model.clean = lambda job: base.Report(
+            "sanitize", "unknown", unfit_reason="The firmware changed", doubtful=True
+        )
+        self.tenancy(self.model, self.slot, "second")
+        asked = "--server", "second"
+        self.assertEqual([("second", "quarantined")], self.outcomes(*asked, status=3))
+        source = self.command("device", "certificate", "A", "--html")
+        self.assertIn("does not count", source)
+        self.assertIn("changed firmware", self.verify(source, status=3))
+
+        self.model.clean = clean
+        self.command("device", "release", "A")
+        self.model.run()
+        self.assertEqual([("second", "erased")], self.outcomes(*asked))

@@ -11,10 +11,11 @@ from nova_pcicare.devices.audit.archive import Archive, now
 from nova_pcicare.devices.audit.host_records import Nova
 from nova_pcicare.devices.audit.records import Break, Flaws, GoneDrive, Holding, Stay
 from nova_pcicare.devices.ledger import signing
-from nova_pcicare.devices.ledger.entries import NEVER, Query, folded
+from nova_pcicare.devices.ledger.entries import NEVER, Query, brief, folded
 from nova_pcicare.devices.rules.events import Entry
 
 _BREAKS = f"SELECT {', '.join(Break._fields)}"
+_MOST_KEPT = 2000
 
 
 class ArchiveRecords:
@@ -24,9 +25,16 @@ class ArchiveRecords:
         #: The IDs that a good signature fixes, by itself or through its chain.
         self._vouched_for: set[str | None] = set()
         self._uncovered: set[str] = set()
+        #: Whole records by position, so that a check need not read them again.
+        self._read: dict[int, Entry] = {}
 
     def spans(self, query: Query) -> list[Entry]:
-        return self._archive.spans(query)
+        found = []
+        for position, entry in self._archive.whole_spans(query):
+            found.append(brief(entry, position))
+            if len(self._read) < _MOST_KEPT:
+                self._read[position] = entry
+        return found
 
     def holdings(self, query: Query) -> list[Holding]:
         if query.serials:
@@ -70,11 +78,12 @@ class ArchiveRecords:
 
     def flaws(self, entries: Iterable[Entry]) -> Flaws:
         altered, unsigned = set(), set()
-        listed = {entry["position"]: entry["id"] for entry in entries}
         # Newest first, since a signature also fixes the record before it.
-        for position, entry in self._archive.each_at(sorted(listed, reverse=True)):
+        for listed in sorted(entries, key=lambda each: -each["position"]):
+            position = listed["position"]
+            entry = self._read.get(position) or self._archive.at(position)
             if not self._holds(entry):
-                altered.add(listed[position])
+                altered.add(listed["id"])
             elif not (entry["id"] in self._vouched_for or self._is_covered(entry)):
                 unsigned.add(entry["id"])
         return Flaws(altered, unsigned)

@@ -11,6 +11,7 @@ from nova_pcicare.devices.audit import gone_hosts
 from nova_pcicare.devices.audit.records import GoneDrive
 from nova_pcicare.devices.commands import records
 from nova_pcicare.devices.commands.hosts import HostCommand
+from nova_pcicare.devices.ledger.entries import folded
 
 
 class WithGoneHosts(HostCommand):
@@ -33,6 +34,10 @@ class WithGoneHosts(HostCommand):
     @property
     def live_hosts(self) -> list[str]:
         return self._named(self.hosts) if self.unknown_host else self.hosts
+
+    def is_serial(self, name: str) -> bool:
+        gone = {folded(drive.serial) for drive in self.gone_drives()}
+        return folded(name) in gone or super().is_serial(name)
 
     def gone_drives(self, more: Iterable[GoneDrive] = ()) -> list[GoneDrive]:
         """Return those of the hosts that were meant. ``more`` are an archive's."""

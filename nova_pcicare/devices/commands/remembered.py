@@ -32,11 +32,13 @@ class Remembering(records.ArchiveOrHosts, WithGoneHosts):
         else:
             gone = self.gone_drives()
             answers = super().ask(operation, self.live_hosts, **arguments)
-            if operation != "show":
+            if operation == "show":
+                gone = [] if answers.results else gone
+            elif answers.failures and not answers.results:
+                gone = []  # Or a listing that no host answered would pass for one.
+            else:
                 gone = [drive for drive in gone if not drive.fate]
-            gone = (
-                [] if operation == "show" and answers.results else self.still_gone(gone)
-            )
+            gone = self.still_gone(gone)
         on_host = collections.defaultdict(list)
         for drive in gone:
             on_host[drive.host].append(drive)

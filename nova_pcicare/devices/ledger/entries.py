@@ -107,6 +107,11 @@ class Entries:
 
     def spans(self, query: Query, most: int = MOST_ENTRIES) -> list[Entry]:
         """Return, in brief, each span that has a matching entry."""
+        return [brief(entry, at) for at, entry in self.whole_spans(query, most)]
+
+    def whole_spans(
+        self, query: Query, most: int = MOST_ENTRIES
+    ) -> Iterator[tuple[int, Entry]]:
         where, values = _conditions(query)
         rows = self.connection.execute(
             "SELECT position FROM journal WHERE (drive, erased_by) IN "
@@ -116,7 +121,7 @@ class Entries:
         if len(rows) > most:
             raise TooMany(most)
         found = self.each_at(sorted(position for (position,) in rows))
-        return [brief(entry, at) for at, entry in found if entry.get("drive_id")]
+        return ((at, entry) for at, entry in found if entry.get("drive_id"))
 
     def each_at(self, positions: Sequence[int]) -> Iterator[tuple[int, Entry]]:
         for start in range(0, len(positions), _AT_ONCE):

@@ -6,7 +6,6 @@ import base64
 import functools
 import hashlib
 import json
-import re
 from typing import Any
 
 from cryptography import exceptions
@@ -23,7 +22,8 @@ _REQUIRED = {"sequence": int} | dict.fromkeys(
     ("id", "chain", "event", "time", "host", "drive_id", "address"), str
 )
 _TEXT_OR_NULL = ("previous", "public_key", "serial", "server_uuid", "project_id")
-_WHOLE_FLOAT = re.compile(r"\.0[,}\]]|e\+")
+#: How a whole number ends, or goes on, if it is written as a float.
+_WHOLE_FLOAT = (".0,", ".0}", ".0]", "e+")
 _encode = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
 
@@ -91,7 +91,9 @@ def _content(entry: Entry) -> bytes:
     signed.pop("signature", None)
     text = _encode(signed)
     # Few have a whole number that is a float, and looking through them is slow.
-    return (_encode(_whole(signed)) if _WHOLE_FLOAT.search(text) else text).encode()
+    if any(sign in text for sign in _WHOLE_FLOAT):
+        text = _encode(_whole(signed))
+    return text.encode()
 
 
 def _whole(value: Any) -> Any:

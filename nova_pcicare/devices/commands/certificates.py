@@ -12,10 +12,11 @@ from oslo_utils import uuidutils
 from nova_pcicare import commands, errors, text
 from nova_pcicare.commands import argument
 from nova_pcicare.devices.audit import last_word
+from nova_pcicare.devices.audit.inquiry import INCOMPLETE
 from nova_pcicare.devices.audit.records import Holding, holdings
 from nova_pcicare.devices.audit.tenancies import ERASED, Tenancy
 from nova_pcicare.devices.commands import audit
-from nova_pcicare.devices.commands.records import RecordsCommand
+from nova_pcicare.devices.commands.records import RecordsCommand, warn_of_doubts
 from nova_pcicare.devices.ledger import signing
 from nova_pcicare.devices.ledger.entries import Query, is_erase
 from nova_pcicare.devices.rules.events import Entry, Event
@@ -81,10 +82,12 @@ class Certificate(RecordsCommand, show.ShowOne):
         if re.fullmatch("[0-9a-f]{64}", name.lower()):
             return self._with_id(name.lower())
         if uuidutils.is_uuid_like(name) and not server:
-            found = self.inquire(Query(server=audit.server(name))).tenancies
-            if found:
+            audited = self.inquire(Query(server=audit.server(name)))
+            if audited.tenancies:
                 self.by_server = True
-                return self._after(found)
+                self.status = INCOMPLETE if audited.doubts else 0
+                warn_of_doubts(self, audited.doubts)
+                return self._after(audited.tenancies)
         if self.archive:
             return self._in_archive(name, server)
         host, answer = self.ask_about(name, "certificate", server=server)

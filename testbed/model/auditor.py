@@ -106,7 +106,7 @@ class Auditor:
             intake.receive(self._archive, name, page)
             more = page["more"]
         archive_records.keep_stays(self._archive, self)
-        return archive_records.ArchiveRecords(self._archive)
+        return archive_records.ArchiveRecords(self._archive, self._archive.silent())
 
     def stays(self, query):
         return [

@@ -125,7 +125,9 @@ def cpu():
 
 def ask(path, query):
     with archive.opened(path) as store:
-        found = inquiry.answer(query, archive_records.ArchiveRecords(store))
+        found = inquiry.answer(
+            query, archive_records.ArchiveRecords(store, store.silent())
+        )
         assert not found.doubts, found.doubts
         return list(map(inquiry.describe, found.tenancies))
 

@@ -19,9 +19,9 @@ _MOST_KEPT = 2000
 
 
 class ArchiveRecords:
-    def __init__(self, archive: Archive) -> None:
+    def __init__(self, archive: Archive, silent: dict[str, str]) -> None:
         self._archive, self._run = archive, archive.connection.execute
-        self.silent = archive.silent()
+        self.silent = silent
         #: The IDs that a good signature fixes, by itself or through its chain.
         self._vouched_for: set[str | None] = set()
         self._uncovered: set[str] = set()

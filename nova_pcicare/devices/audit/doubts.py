@@ -13,7 +13,7 @@ from typing import NamedTuple
 from nova_pcicare.devices.audit import records
 from nova_pcicare.devices.audit.records import Break, Holding, Stay
 from nova_pcicare.devices.audit.tenancies import Tenancy
-from nova_pcicare.devices.ledger.entries import NEVER, Query, folded
+from nova_pcicare.devices.ledger.entries import NEVER, Query
 from nova_pcicare.devices.rules.states import Cause
 
 _LIVES_ON = (Cause.MOVE, Cause.SHELVE, Cause.EVACUATE)
@@ -36,7 +36,6 @@ def about_contents(
 
     ``untracked_on`` has the hosts where the data may have come to a drive unrecorded.
     """
-    serials = set(map(folded, query.serials))
     unerased = {
         (row.last["drive_id"], row.server_uuid) for row in rows if not row.erase
     }
@@ -49,32 +48,28 @@ def about_contents(
         if entry["chain"] != row.erase["chain"]
     }
     for drive in holdings:
-        if not drive.data or (serials and folded(drive.serial) not in serials):
+        if not (drive.data and query.covers(drive.serial)):
             continue
+        theirs = query.is_about(drive.server_uuid, drive.project_id)
         if drive.data == records.SERVER:
             stay = drive.drive_id, drive.server_uuid
             on_record = stay in unerased or (stay in followed and not drive.present)
             # What is on a drive now may have come after the period.
-            if on_record or query.until or not _is_theirs(drive, query):
+            if on_record or query.until or not theirs:
                 continue
             kind, why = "contents", f"has data of server {drive.server_uuid}"
         elif drive.data == records.UNKNOWN:
-            elsewhere = drive.host not in untracked_on and not _is_theirs(drive, query)
+            elsewhere = drive.host not in untracked_on and not theirs
             if query.server and elsewhere:
                 continue
             kind, why = "unknown-contents", f"has unknown contents: {drive.why}"
-        elif serials:
+        elif query.serials:
             kind, why = "contents", str(drive.why)
         else:
             continue  # Who had such a drive is a matter of its rows, and of breaks.
         name = f"drive {drive.serial}" if drive.serial else "the drive"
         place = "in" if drive.present else "that left"
         yield Doubt(drive.host, kind, f"{name} {place} {drive.address} {why}")
-
-
-def _is_theirs(drive: Holding, query: Query) -> bool:
-    asked = (query.server, drive.server_uuid), (query.project, drive.project_id)
-    return all(folded(wanted) in (None, folded(has)) for wanted, has in asked)
 
 
 def about_breaks(
@@ -107,20 +102,27 @@ def about_breaks(
         anyone = gap.had_tenants and not query.server
         if servers or (anyone and (not query.serials or gap.host in rows_on)):
             yield Doubt(gap.host, "break", gap.why + _naming(servers))
+    yield from _about_unrecorded(query, rows, stays, recorded | explained)
+
+
+def _about_unrecorded(
+    query: Query,
+    rows: Sequence[Tenancy],
+    stays: Sequence[Stay],
+    accounted_for: set[tuple[str, str]],
+) -> Iterator[Doubt]:
+    """These need no clock, and no break that a host has noticed."""
     for row in rows:
         if row.began_unseen and row.first["time"] >= (query.since or ""):
             why = f"server {row.server_uuid} had its drive before any record of it"
             yield Doubt(row.first["host"], "unrecorded", why)
-    users = {row.server_uuid for row in rows}
-    for stay in () if query.since or query.until or query.serials else stays:
-        place = stay.server_uuid, stay.host
-        if (
-            stay.certain
-            and place[0] in users
-            and not (place in recorded or place in explained)
-        ):
-            why = f"nova says that server {place[0]} was there, and no record does"
-            yield Doubt(stay.host, "unrecorded", why)
+    if query.since or query.until:
+        return
+    had_drives = {row.server_uuid for row in rows}
+    for server, _, host, _, _, certain in stays:
+        if certain and server in had_drives and (server, host) not in accounted_for:
+            why = f"nova says that server {server} was there, and no record does"
+            yield Doubt(host, "unrecorded", why)
 
 
 def about_other_hosts(rows: Sequence[Tenancy]) -> Iterator[Doubt]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from nova_pcicare.devices.audit.doubts import Doubt
 from nova_pcicare.devices.audit.records import GoneDrive
 from nova_pcicare.devices.audit.tenancies import Tenancy
-from nova_pcicare.devices.ledger.entries import Query, folded
+from nova_pcicare.devices.ledger.entries import Query
 from nova_pcicare.devices.rules.events import Event
 
 
@@ -49,7 +49,7 @@ def account(query: Query, rows: list[Tenancy], gone: Sequence[GoneDrive]) -> Non
 def doubts(query: Query, gone: Sequence[GoneDrive]) -> Iterator[Doubt]:
     """Nova knows only a drive's last server, and forgets deleted ones."""
     for drive in () if query.server else gone:
-        if drive.has_data and not drive.fate and _may_match(drive, query):
+        if drive.has_data and not drive.fate and query.covers(drive.serial):
             why = "it has left the cloud, and its drives are not accounted for. Run "
             why += "'nova-pcicare device retire'"
             yield Doubt(drive.host, "gone", why)
@@ -61,11 +61,6 @@ def _is_on(row: Tenancy, drive: GoneDrive) -> bool:
     return bool(row.last["address"] == drive.address)
 
 
-def _may_match(drive: GoneDrive, query: Query) -> bool:
-    return not query.serials or folded(drive.serial) in map(folded, query.serials)
-
-
 def _is_asked_about(drive: GoneDrive, query: Query) -> bool:
-    asked = (query.server, drive.server_uuid), (query.project, drive.project_id)
-    theirs = all(folded(wanted) in (None, folded(has)) for wanted, has in asked)
-    return bool(drive.server_uuid) and theirs and _may_match(drive, query)
+    theirs = query.is_about(drive.server_uuid, drive.project_id)
+    return bool(drive.server_uuid) and theirs and query.covers(drive.serial)

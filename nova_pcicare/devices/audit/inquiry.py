@@ -70,7 +70,7 @@ def answer(query: Query, source: Records, hosts: Collection[str] = ()) -> Answer
         found,
         sorted(set(doubted)),
         _beginnings(breaks),
-        all_heard=not any(host in hosts or not hosts for host in source.silent),
+        all_heard=not source.silent,
     )
 
 
@@ -128,10 +128,8 @@ def _follow_moved(
 def _beginnings(breaks: list[Break]) -> tuple[str, str] | None:
     first: dict[str, str] = {}
     for gap in breaks:
-        if not (gap.since or gap.why == GONE) and gap.until < first.get(
-            gap.host, NEVER
-        ):
-            first[gap.host] = gap.until
+        if not gap.since and gap.why != GONE and gap.until != NEVER:
+            first[gap.host] = min(gap.until, first.get(gap.host, NEVER))
     return (min(first.values()), max(first.values())) if first else None
 
 
@@ -139,7 +137,7 @@ def _matches(tenancy: Tenancy, query: Query) -> bool:
     erase = tenancy.erase
     return (
         folded(query.server) in (None, folded(tenancy.server_uuid))
-        and (not query.serials or folded(tenancy.serial) in map(folded, query.serials))
+        and query.covers(tenancy.serial)
         and not (query.since and erase and erase["time"] < query.since)
         and not (query.until and tenancy.first["time"] > query.until)
     )

@@ -9,7 +9,7 @@ from typing import Any
 
 from nova_pcicare.devices.audit import inquiry
 from nova_pcicare.devices.audit.tenancies import ERASED, Tenancy
-from nova_pcicare.devices.ledger.entries import Query, folded, is_erase
+from nova_pcicare.devices.ledger.entries import Query, is_erase
 from nova_pcicare.devices.rules.events import Entry, Event
 
 #: As JSON. Its field ``pack`` has its format.
@@ -109,9 +109,8 @@ def unproven(pack: Pack) -> Iterator[str]:
 
 def _is_asked_about(claim: Entry, question: Mapping[str, Any]) -> bool:
     """The claim of a server that was found running names no project."""
-    asked = [(question["server"], claim["server_uuid"])]
-    asked += [(question["project"], claim["project_id"])] if claim["project_id"] else []
-    return all(folded(wanted) in (None, folded(has)) for wanted, has in asked)
+    query = Query(question["server"], question["project"])
+    return query.is_about(claim["server_uuid"], claim["project_id"] or query.project)
 
 
 def _proves(erase: Entry, row: Mapping[str, Any], claim: Entry) -> bool:

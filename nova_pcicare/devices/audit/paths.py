@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Callable, Iterable, Iterator
+import itertools
 import operator
 
 from nova_pcicare.devices.audit.records import Holding
@@ -82,21 +83,17 @@ class Paths:
     def _came_after(self, arrival: Entry, last_here: Entry) -> bool:
         """Does the drive itself, by its counters or by where it is now, bear it out?"""
         since = self.by_drive[_key(arrival)][self._index[arrival["id"]] + 1 :]
-        stay = []
-        for entry in since:
-            if entry["event"] == Event.DEPARTED:
-                break
-            stay.append(entry)
-        events = [entry["event"] for entry in stay]
-        unerased = (
-            events[: events.index(Event.ERASED)] if Event.ERASED in events else events
-        )
-        if Event.TRUSTED in unerased and Event.CLAIMED in unerased:
+        stay = list(itertools.takewhile(lambda e: e["event"] != Event.DEPARTED, since))
+        unerased = list(itertools.takewhile(lambda e: e["event"] != Event.ERASED, stay))
+        events = {entry["event"] for entry in unerased}
+        if {Event.TRUSTED, Event.CLAIMED} <= events:
             return True  # It can only make the answer worse.
-        counts = [e.get("writes") for e in stay if e["event"] == Event.ERASED]
-        if counts and counts[0] and last_here.get("writes"):
-            return bool(counts[0] > last_here["writes"])
-        return len(stay) == len(since) and _key(arrival) in self._in_slots
+        erase = next(iter(stay[len(unerased) :]), {})
+        if erase.get("writes") and last_here.get("writes"):
+            return bool(erase["writes"] > last_here["writes"])
+        # A blank drive on another host may be a twin, while ours is in a drawer.
+        has_data = Event.HELD in events or arrival["host"] == last_here["host"]
+        return has_data and stay == since and _key(arrival) in self._in_slots
 
 
 def _key(entry: Entry) -> Key:

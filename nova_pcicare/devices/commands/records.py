@@ -95,7 +95,8 @@ class RecordsCommand(ArchiveOrHosts):
 
     def inquire(self, query: entries.Query) -> inquiry.Answer:
         if self.archive:
-            return inquiry.answer(query, ArchiveRecords(self.archive), self.hosts)
+            stored = ArchiveRecords(self.archive, self.silent)
+            return inquiry.answer(query, stored, self.hosts)
         ask = functools.partial(self.heard, "spans")
         source = HostRecords(ask, self.silent, nova_of(self))
         named = self.hosts if self.others and self.others.named else ()

@@ -54,6 +54,13 @@ class Query:
     since: str | None = None
     until: str | None = None
 
+    def is_about(self, server: str | None, project: str | None) -> bool:
+        asked = (self.server, server), (self.project, project)
+        return all(folded(wanted) in (None, folded(has)) for wanted, has in asked)
+
+    def covers(self, serial: str | None) -> bool:
+        return not self.serials or folded(serial) in map(folded, self.serials)
+
 
 def folded(name: str | None) -> str | None:
     return name.strip().casefold() if name else None

@@ -269,9 +269,11 @@ class ArchiveTest(audit_case.AuditTestCase):
         # Its old host is off, and sees that it has gone only after it has arrived.
         with days_later(0.1):
             there, slot, _ = self.add_host(
-                "host2", ["old", "twin"], clean_new_devices=True
+                "host2", ["old", "twin"], hold_unknown_drives="any-data"
             )
             slot.plug(drive)
+            there.run()
+            self.command("device", "release", "moved", host="host2")
             there.run()
         with days_later(0.2):
             model.run(rounds=1)

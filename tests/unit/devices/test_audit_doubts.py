@@ -73,6 +73,33 @@ class DoubtsTest(audit_case.AuditTestCase):
             found = self.outcomes("--server", second, *self.archive, status=3)
             self.assertEqual([(second, "departed")], found)
 
+    def test_a_blank_drive_of_the_same_serial_number_is_not_the_one_that_left(self):
+        model, slot = self.add_host(serials="A")
+        self.tenancy(model, slot, "pulled", Cause.EVACUATE)
+        slot.plug(None)
+        model.run()
+        with days_later(0.1):
+            self.add_host("host2", "A", clean_new_devices=True)[0].run()
+        for host in ("host1", "host2"):
+            self.collect(host)
+        found = self.outcomes("--server", "pulled", *self.archive, status=3)
+        self.assertEqual([("pulled", "departed")], found)
+
+    def test_a_drive_whose_counters_rose_is_followed_after_it_has_left_again(self):
+        model, slot = self.add_host(serials="A", clean_new_devices=True)
+        model.run()
+        self.tenancy(model, slot, "traveller", Cause.EVACUATE)
+        drive = slot.plug(None)
+        model.run()
+        with days_later(0.1):
+            there, slot = self.add_host("host2", ["own"], clean_new_devices=True)
+            for plugged in (drive, None):
+                slot.plug(plugged)
+                there.run()
+        for host in ("host1", "host2"):
+            self.collect(host)
+        self.outcomes("--server", "traveller", *self.archive)
+
     def test_drives_that_changed_slots_are_followed_into_a_new_ledger(self):
         model, one, other = self.add_host()
         self.tenancy(model, one, "kept", Cause.EVACUATE)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from cliff import lister
 
 from nova_pcicare import commands, errors
-from nova_pcicare.devices.rules import certificate
+from nova_pcicare.devices.ledger import certificate
 
 if TYPE_CHECKING:
     from nova_pcicare.boundary import cells

@@ -23,9 +23,8 @@ from nova_pcicare.devices.audit import (
     verification,
 )
 from nova_pcicare.devices.audit.intake import receive
-from nova_pcicare.devices.ledger import signing
+from nova_pcicare.devices.ledger import certificate, signing
 from nova_pcicare.devices.ledger.entries import Query
-from nova_pcicare.devices.rules import certificate
 from testbed.model import nvme_world
 from testbed.simulator import simulated_drives
 

@@ -17,9 +17,8 @@ import time
 from nova_pcicare import errors
 from nova_pcicare.devices.audit import records
 from nova_pcicare.devices.audit.records import Break, Stay
-from nova_pcicare.devices.ledger import entries
+from nova_pcicare.devices.ledger import certificate, entries
 from nova_pcicare.devices.ledger.journal import Link
-from nova_pcicare.devices.rules import certificate
 
 BUSY_TIMEOUT = 30
 #: A host that was last collected before this counts as silent.

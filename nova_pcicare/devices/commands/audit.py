@@ -32,8 +32,8 @@ from nova_pcicare.devices.audit.inquiry import INCOMPLETE
 from nova_pcicare.devices.commands import records
 from nova_pcicare.devices.commands.hosts import HostCommand
 from nova_pcicare.devices.commands.records import FOUND_FAULT
+from nova_pcicare.devices.ledger import certificate
 from nova_pcicare.devices.ledger.entries import Query
-from nova_pcicare.devices.rules import certificate
 
 LONGEST_NAME = 255
 _DAY = 86400

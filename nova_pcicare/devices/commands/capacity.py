@@ -11,7 +11,8 @@ from cliff import lister
 
 from nova_pcicare import commands
 from nova_pcicare.devices.commands.remembered import Remembering
-from nova_pcicare.devices.rules import certificate, states
+from nova_pcicare.devices.ledger import certificate
+from nova_pcicare.devices.rules import states
 
 _STATES = [state for state in states.SHOWN if state != states.State.UNMANAGED.value]
 _STATES += [states.DEPARTED, states.UNPROTECTED]

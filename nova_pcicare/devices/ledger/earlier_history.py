@@ -11,9 +11,9 @@ import hashlib
 import json
 import sqlite3
 
-from nova_pcicare.devices.ledger import serialiser
+from nova_pcicare.devices.ledger import certificate, serialiser
 from nova_pcicare.devices.ledger.journal import Journal
-from nova_pcicare.devices.rules import certificate, events
+from nova_pcicare.devices.rules import events
 from nova_pcicare.devices.rules.drive import Drive
 from nova_pcicare.devices.rules.events import Entry, Event
 from nova_pcicare.devices.rules.states import State

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import uuid
 
 from nova_pcicare import text
-from nova_pcicare.devices.ledger import entries, signing
+from nova_pcicare.devices.ledger import certificate, entries, signing
 from nova_pcicare.devices.ledger.host_key import HostKey
-from nova_pcicare.devices.rules import certificate, events
+from nova_pcicare.devices.rules import events
 from nova_pcicare.devices.rules.drive import Drive
 from nova_pcicare.devices.rules.events import Entry, Event
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import itertools
 from typing import Any
 
+from nova_pcicare.devices.ledger import certificate
 from nova_pcicare.devices.ledger.entries import Query, is_erase
 from nova_pcicare.devices.ledger.tables import Tables
 from nova_pcicare.devices.operations.host_ledger import HostLedger
-from nova_pcicare.devices.rules import certificate
 from nova_pcicare.devices.rules.contents import Erased
 from nova_pcicare.devices.rules.drive import Drive
 from nova_pcicare.devices.rules.events import Event

@@ -6,9 +6,10 @@ import contextlib
 from typing import Any
 
 from nova_pcicare import errors
+from nova_pcicare.devices.ledger import certificate
 from nova_pcicare.devices.ledger.tables import Tables
 from nova_pcicare.devices.operations.host_ledger import HostLedger, find
-from nova_pcicare.devices.rules import certificate, qualification, states
+from nova_pcicare.devices.rules import qualification, states
 from nova_pcicare.devices.rules.contents import Erased, Unknown
 from nova_pcicare.devices.rules.drive import Drive
 from nova_pcicare.devices.rules.states import State

@@ -17,19 +17,14 @@ from nova_pcicare import errors, text
 from nova_pcicare.cleaners import base
 from nova_pcicare.cleaners.nvme.qualification import Request
 from nova_pcicare.cleaners.registry import Registry
+from nova_pcicare.devices.ledger import certificate
 from nova_pcicare.devices.ledger.database import Ledger, LedgerError
 from nova_pcicare.devices.ledger.tables import Tables
 from nova_pcicare.devices.nicety import Nicety
 from nova_pcicare.devices.observer import Observer
 from nova_pcicare.devices.reconciler.identifier import Identifier
 from nova_pcicare.devices.reconciler.shield import Shield
-from nova_pcicare.devices.rules import (
-    certificate,
-    lifecycle,
-    outcomes,
-    qualification,
-    size,
-)
+from nova_pcicare.devices.rules import lifecycle, outcomes, qualification, size
 from nova_pcicare.devices.rules.decision import Action
 from nova_pcicare.devices.rules.drive import Attempt, Become, Drive, Inspect, Stage
 from nova_pcicare.devices.rules.identity import Match, Reading

@@ -160,11 +160,11 @@ def intake(path, tenancy):
     for index in range(SIGNED_RECORDS):
         entry = tenancy[index % len(tenancy)]
         place = {"chain": chain, "sequence": index + 1, "previous": previous}
-        rows.append(signing.sign(entry | place | {"host": "extra"}, key))
+        rows.append(signing.sign(entry | place | {"host": chain}, key))
         previous = rows[-1]["id"]
     page = page_of(rows)
     with archive.opened(path) as store:
-        _, used, (added, findings) = timed(lambda: receive(store, "extra", page), 1)
+        _, used, (added, findings) = timed(lambda: receive(store, chain, page), 1)
     assert added == SIGNED_RECORDS, findings
     print(f"collect checks and stores {added / used:.0f} records a CPU second")
     file = io.StringIO("\n".join(text for _, text in page["entries"]))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 import functools
 import json
 
@@ -15,6 +15,7 @@ from nova_pcicare.devices.ledger.entries import NEVER, Query, brief, folded
 from nova_pcicare.devices.rules.events import Entry
 
 _BREAKS = f"SELECT {', '.join(Break._fields)}"
+_AMONG = "host IN (SELECT value FROM json_each(?))"
 _MOST_KEPT = 2000
 
 
@@ -50,8 +51,18 @@ class ArchiveRecords:
             where, values = "data IN (?, ?)", [records.UNKNOWN, records.SERVER]
         return self._archive.holdings(where, *values)
 
-    def breaks(self) -> list[Break]:
-        return list(map(Break._make, self._run(f"{_BREAKS} FROM breaks")))
+    def breaks(self, visited: Collection[str]) -> list[Break]:
+        query = f"{_BREAKS} FROM breaks WHERE had_tenants OR {_AMONG}"
+        return list(map(Break._make, self._run(query, [json.dumps(list(visited))])))
+
+    def begins(self, hosts: Collection[str]) -> tuple[str, str] | None:
+        first, last = self._run(
+            "SELECT min(until), max(until) FROM (SELECT min(until) AS until FROM breaks"
+            f" WHERE since = '' AND until != ? AND why != ? AND (? OR {_AMONG})"
+            " GROUP BY host)",
+            (NEVER, records.GONE, not hosts, json.dumps(list(hosts))),
+        ).fetchone()
+        return (first, last) if first else None
 
     def stays(self, query: Query) -> list[Stay]:
         tests = {

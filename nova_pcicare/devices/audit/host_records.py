@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 import dataclasses
 from typing import Any, Protocol
 
@@ -74,7 +74,12 @@ class HostRecords:
         self._gone = {host for host in hosts if not self.nova.has_host(host)}
         return found
 
-    def breaks(self) -> list[Break]:
+    def begins(self, hosts: Collection[str]) -> tuple[str, str] | None:
+        """Only the hosts that are meant have been asked."""
+        times = [state["begins"] for state in self._states.values() if state["begins"]]
+        return (min(times), max(times)) if times else None
+
+    def breaks(self, visited: Collection[str]) -> list[Break]:
         found = [Break(host, _GONE) for host in self._gone]
         for host, state in self._states.items():
             found += [records.gap(host, entry) for entry in state["gaps"]]

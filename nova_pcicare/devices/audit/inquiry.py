@@ -9,9 +9,9 @@ from typing import Any
 from nova_pcicare.devices.audit import doubts, gone_hosts, tenancies
 from nova_pcicare.devices.audit.doubts import Doubt
 from nova_pcicare.devices.audit.paths import Paths
-from nova_pcicare.devices.audit.records import GONE, Break, Holding, Records
+from nova_pcicare.devices.audit.records import Holding, Records
 from nova_pcicare.devices.audit.tenancies import ERASED, Tenancy
-from nova_pcicare.devices.ledger.entries import MOST_SERIALS, NEVER, Query, folded
+from nova_pcicare.devices.ledger.entries import MOST_SERIALS, Query, folded
 from nova_pcicare.devices.rules.events import Entry
 
 #: Exit statuses. 1 is an error, and 2 a mistake in the arguments.
@@ -55,7 +55,7 @@ def answer(query: Query, source: Records, hosts: Collection[str] = ()) -> Answer
                 why += f"on record: {tenancy.server_uuid}"
                 doubted.append(Doubt(tenancy.first["host"], "unknown-project", why))
         found = [tenancy for tenancy in found if folded(tenancy.project_id) == project]
-    breaks = source.breaks()
+    breaks = source.breaks({stay.host for stay in stays})
     doubted += doubts.about_breaks(query, found, stays, breaks)
     untracked_on = {doubt.host for doubt in doubted}
     doubted += doubts.about_contents(query, found, untracked_on, source.holdings(query))
@@ -65,11 +65,10 @@ def answer(query: Query, source: Records, hosts: Collection[str] = ()) -> Answer
     if hosts:
         found = [tenancy for tenancy in found if tenancy.first["host"] in hosts]
         doubted = [doubt for doubt in doubted if doubt.host in hosts]
-        breaks = [gap for gap in breaks if gap.host in hosts]
     return Answer(
         found,
         sorted(set(doubted)),
-        _beginnings(breaks),
+        source.begins(hosts),
         all_heard=not source.silent,
     )
 
@@ -123,14 +122,6 @@ def _follow_moved(
         entries += source.spans(query)
         holdings += source.holdings(query)
     return holdings
-
-
-def _beginnings(breaks: list[Break]) -> tuple[str, str] | None:
-    first: dict[str, str] = {}
-    for gap in breaks:
-        if not gap.since and gap.why != GONE and gap.until != NEVER:
-            first[gap.host] = min(gap.until, first.get(gap.host, NEVER))
-    return (min(first.values()), max(first.values())) if first else None
 
 
 def _matches(tenancy: Tenancy, query: Query) -> bool:

@@ -27,7 +27,7 @@ def gone_drives(database: Any) -> list[GoneDrive]:
         if missing := wanted - projects.keys():
             query = sa.select(servers.uuid, servers.project_id)
             projects.update(
-                database.execute(query.where(servers.uuid.in_(missing))).all()
+                database.execute(query.where(servers.uuid.in_(list(missing)))).all()
             )
     return [d._replace(project_id=projects.get(d.server_uuid)) for d in found.values()]
 
@@ -62,7 +62,7 @@ def _read(database: Any) -> Iterator[tuple[Any, Any, GoneDrive]]:
     for prefix in reversed(PREFIXES) if nodes else ():
         devices = table(prefix, "pci_devices")
         query = sa.select(devices).where(
-            devices.c.compute_node_id.in_(nodes),
+            devices.c.compute_node_id.in_(list(nodes)),
             devices.c.deleted == 0,
             devices.c.extra_info.contains(_CLAIM),
         )

@@ -91,7 +91,7 @@ def _conditions(query: Query, server: Any) -> list[Any]:
     if query.server:
         found.append(server.uuid == query.server)
     if query.project:
-        found.append(server.project_id.in_({query.project, query.project.lower()}))
+        found.append(server.project_id.in_([query.project, query.project.lower()]))
     if query.since:
         since = moment(query.since)
         found.append(sa.or_(server.deleted_at.is_(None), server.deleted_at >= since))

@@ -103,7 +103,11 @@ class Records(Protocol):
     def holdings(self, query: Query) -> Iterable[Holding]:
         """Return at least the drives that match, and all whose data is anybody's."""
 
-    def breaks(self) -> list[Break]: ...
+    def breaks(self, visited: Collection[str]) -> list[Break]:
+        """Return at least those that had tenants, and all of the ``visited`` hosts."""
+
+    def begins(self, hosts: Collection[str]) -> tuple[str, str] | None:
+        """Return when the first and the last of these hosts' records, or all, begin."""
 
     def stays(self, query: Query) -> list[Stay]: ...
 

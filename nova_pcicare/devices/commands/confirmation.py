@@ -51,8 +51,8 @@ def _about(effect: Mapping[str, Any]) -> str:
         "serial": ", drive {}",
         "server_uuid": ", with the data of server {}",
         "delay_cut": ", which would otherwise be kept for {} s more",
-        "erases_in": ", in {} s",
-        "note": ": {}.",
-        "hold": " ON HOLD: {}",
+        "hold": ", ON HOLD: {}",
+        "note": ". Change: {}",
+        "erases_in": "; the erase follows in {} s",
     }
     return "".join(said[name].format(effect[name]) for name in said if effect.get(name))

@@ -73,10 +73,11 @@ class Hold(Request):
 
         through_placement(answers, leave)
         if erased := self._tell_of_erased(names, heard) - found:
-            raise errors.PciCareError(
-                f"Too late: no drive that was found still has the data of server "
-                f"{', '.join(sorted(erased))}. {' '.join(answers.describe_failures())}"
+            servers = ", ".join(sorted(erased))
+            said = (
+                f"Too late: no drive that was found has the data of server {servers}."
             )
+            raise errors.PciCareError(" ".join([said, *answers.describe_failures()]))
         answers.require_result()
         if len(found) < len(set(names)):
             self.conclude(answers, arguments)

@@ -104,6 +104,10 @@ class Request(HostCommand, Action):
                 raise errors.PciCareError(" ".join(plans.describe_failures()))
             found = {name for plan in plans.results.values() for name in plan["found"]}
             require_all_found(names, found)
+        lines = (plan["effects"] or plan["kept"] for plan in plans.results.values())
+        if filters.given(arguments) and not any(lines):
+            said = f"'device {self.verb}' applies to no device that matches."
+            raise errors.PciCareError(" ".join([said, *plans.describe_failures()]))
         _one_host_for_each_drive(plans, names)
         return plans
 

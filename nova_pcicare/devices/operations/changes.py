@@ -33,12 +33,12 @@ def plan(
     where: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Say what a request would do to the named drives, or else to those that match."""
-    rule, effects = verbs.rule(host, verb, details), []
     with host.ledger.reading() as tables:
         if device is None:
             chosen = targets.matching(tables, verb, where)
         else:
             chosen = targets.named(tables, verb, [device, *more_devices])
+    rule, effects = verbs.rule(host, verb, details), []
     for drive in chosen.drives:
         try:
             effects.append(_effect(host, drive, rule(drive)))

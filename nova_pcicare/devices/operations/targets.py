@@ -66,7 +66,8 @@ def _called(tables: Tables, verb: str, name: str) -> list[Drive]:
     drives = select(tables, name, departed_too=verb in _ALSO_FOR_DEPARTED)
     by_server = not naming.by_own_name(drives, name)
     if verb == "replace" and by_server:
-        raise errors.NotHere(
+        lives_here = any(drive.claimed_at for drive in drives)
+        raise (errors.PciCareError if lives_here else errors.NotHere)(
             f"Server {text.one_line(name)} is not missing a drive. If you have just "
             "changed one, wait a few seconds for nova-compute to detect it."
         )

@@ -44,7 +44,7 @@ def unhold(drive: Drive) -> Become:
     freed = lifecycle.released(drive) if drive.state is State.HELD else drive
     orders = dataclasses.replace(freed.orders, skip_delay=False)
     lifted = dataclasses.replace(freed, hold=None, orders=orders)
-    return Become(lifted, "its hold was lifted")
+    return Become(lifted, "hold lifted")
 
 
 def release(drive: Drive) -> Become:
@@ -133,7 +133,7 @@ def unretire(drive: Drive) -> Become:
     if not drive.retirement:
         raise _refused(drive, "is not being retired")
     back = dataclasses.replace(drive, retirement=None, waiting_for=None)
-    return Become(back, "its retirement was undone")
+    return Become(back, "retirement undone")
 
 
 def relearn(drive: Drive) -> Become:

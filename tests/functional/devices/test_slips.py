@@ -32,8 +32,8 @@ class SlipsTest(fleet.FleetCloud):
         for verb in ("release", "unhold", "give-back"):
             said = self.declined(verb, drive.serial)
             self.assertRegex(said, "(?s)ERASES 1 drive.*ON HOLD: LEGAL HOLD; firmware")
-        for words in (["--state", "held"], ["--held-for", "firmware"]):
-            self.operate("device", "release", *words, "--yes")
+        self.operate("device", "release", "--state", "held", "--yes")
+        self.operate("device", "release", "--held-for", "firmware", "--yes", status=1)
         self.wait_for(drive, "held")
 
         self.ask("unhold", drive)
@@ -115,6 +115,7 @@ class SlipsTest(fleet.FleetCloud):
     def test_replace_by_server_names_the_slot_that_the_server_claims(self):
         (drive,) = self.add_host()
         server, slot = self.boot(), drive.address
+        self.add_host("host2")
         replace = "device", "replace", server["id"]
         self.act(server, "os-stop", expect="SHUTOFF")
         self.assertIn("is not missing a drive", self.operate(*replace, status=1))

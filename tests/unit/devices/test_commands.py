@@ -62,6 +62,8 @@ class CommandsTest(testtools.TestCase):
             (["show", "'; DROP TABLE devices; --"], "nova-pcicare device list"),
             (["list", "--host", "other"], "one of: host1"),
             (["list", "--host", "hots1"], "Did you mean host1?"),
+            (["hold", "--model", "typo"], "no device that matches"),
+            (["hold", "--reason", "first", "nothing"], "nova-pcicare device list"),
             (["hold"], "Name the devices, or give filters"),
             (["release", ADDRESS, "--state", "held"], "only one of these"),
             (["release", ADDRESS], "no hold, quarantine or failed migration"),

@@ -49,7 +49,7 @@ class FleetListing(Command):
     def run(self, parsed_args: argparse.Namespace) -> Any:
         status = super().run(parsed_args)
         if self.unanswered:
-            raise errors.PciCareError("No host answered. Each one's row says why.")
+            raise errors.PciCareError("No host answered.")
         return status
 
 
@@ -158,6 +158,8 @@ def table(
     columns: Iterable[str], rows: Iterable[Mapping[str, Any]], formatter: str
 ) -> tuple[list[str], list[list[Any]]]:
     names = list(columns)
+    if formatter in _QUOTING_FORMATS:
+        return names, [[row[name] for name in names] for row in rows]
     return names, [[cell(row[name], formatter) for name in names] for row in rows]
 
 

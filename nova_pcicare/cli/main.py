@@ -91,4 +91,7 @@ def _is_for_the_operator(record: logging.LogRecord) -> bool:
 
 
 def main(argv: list[str] | None = None) -> int:
+    # Under PYTHONUNBUFFERED, each token of a fleet's JSON would be a system call.
+    stdout: Any = sys.stdout
+    stdout.reconfigure(write_through=False, line_buffering=stdout.isatty())
     return App().run(sys.argv[1:] if argv is None else argv)

@@ -84,8 +84,8 @@ class Audit(records.RecordsCommand, lister.Lister):
     """
 
     arguments = [
-        argument("--server", "This server's data.", type=server, metavar="UUID"),
-        argument("--project", "This project's data.", type=name, metavar="ID"),
+        argument("--server", "This server's data.", type=server, metavar="NAME|ID"),
+        argument("--project", "This project's data.", type=name, metavar="NAME|ID"),
         argument("--serial", "The data on the drive of this serial number.", type=name),
         argument(
             "--since",
@@ -124,6 +124,8 @@ class Audit(records.RecordsCommand, lister.Lister):
         return super().run(parsed_args)
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
+        ids = {"server": parsed_args.server, "project": parsed_args.project}
+        self.query = dataclasses.replace(self.query, **ids)  # Names are IDs by now.
         self.answer = answer = self.inquire(self.query)
         if self.local and not parsed_args.host and not parsed_args.serial:
             answer.doubts += doubts.about_other_hosts(answer.tenancies)
@@ -135,8 +137,7 @@ class Audit(records.RecordsCommand, lister.Lister):
             self.warn(f"NOT ERASED, or not before reuse: {left} of {len(rows)}.")
         elif not rows:
             self.warn(
-                "NO RECORD matches, which does not mean that anything was erased. "
-                "Name servers and projects by their IDs."
+                "NO RECORD matches, which does not mean that anything was erased."
             )
         brief = parsed_args.formatter == "table" and not parsed_args.columns
         columns = _IN_A_TABLE if brief and not parsed_args.long else inquiry.COLUMNS

@@ -20,7 +20,7 @@ COLUMNS = ["resource_class", *_STATES, "next_back", "last_back", "no_estimate"]
 COLUMNS += ["hosts_not_counted"]
 
 
-class Capacity(Remembering, lister.Lister):
+class Capacity(Remembering, commands.FleetListing, lister.Lister):
     """Count the drives of each resource class by state, and say when they are back."""
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
@@ -48,8 +48,7 @@ class Capacity(Remembering, lister.Lister):
                     "hosts_not_counted": len(answers.failures),
                 }
             )
-        if answers.failures and not rows:
-            answers.require_result()
+        self.unanswered = answers.none_from(self.hosts)
         for line in answers.describe_failures():
             self.warn(f"Not counted: {line}")
         return commands.table(COLUMNS, rows, parsed_args.formatter)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 import dataclasses
 from typing import TYPE_CHECKING, Any
 
@@ -45,6 +45,12 @@ class Answers:
             self.failures[host] = answer
         else:
             self.results[host] = answer
+
+    def none_from(self, asked: Collection[str]) -> bool:
+        """Say if all that were asked failed. Results may also be from an archive."""
+        return bool(self.failures) and self.results.keys().isdisjoint(
+            asked or self.results
+        )
 
     def require_result(self) -> None:
         if not self.results:

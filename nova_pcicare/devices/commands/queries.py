@@ -54,7 +54,7 @@ class List(Remembering, commands.FleetListing, lister.Lister):
         for host, error in answers.failures.items():
             said = {"host": host, "state": f"host-{error.code}"}
             rows.append(blank | said | {"waiting_for": str(error)})
-        self.unanswered = bool(answers.failures and not answers.results)
+        self.unanswered = answers.none_from(self.hosts)
         rows.sort(key=lambda row: str(row["host"]))
         columns = ["host"] * (not self.local) + _columns(parsed_args, wanted)
         return commands.table(columns, rows, parsed_args.formatter)

@@ -9,7 +9,7 @@ import functools
 import pathlib
 from typing import TYPE_CHECKING, Any
 
-from nova_pcicare import errors
+from nova_pcicare import errors, text
 from nova_pcicare.commands import argument
 from nova_pcicare.devices.audit import archive, inquiry
 from nova_pcicare.devices.audit.archive import Archive
@@ -56,7 +56,8 @@ class ArchiveOrHosts(HostCommand):
         for name in ",".join(args.host).split(",") if args.host else ():
             if not (found := called(name, store.hosts())):
                 raise errors.PciCareError(
-                    f"The archive has no host {name!r}. 'nova-pcicare certificate "
+                    f"The archive has no host {name!r}. "
+                    f"{text.suggestion(name, store.hosts())}'nova-pcicare certificate "
                     "keys --archive' lists its hosts."
                 )
             self.hosts += found

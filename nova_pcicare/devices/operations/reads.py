@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from typing import Any
 
 from nova_pcicare import errors
@@ -118,16 +117,25 @@ def row(tables: Tables, drive: Drive) -> dict[str, Any]:
 def _hardware(tables: Tables, drive: Drive) -> dict[str, Any]:
     """As last read: a drive in a guest cannot be asked."""
     proof = next(iter(tables.certificates(drive, 1)), {})
-    found = {name: proof.get(name) for name in ("model", "firmware", "capacity_bytes")}
-    found["wear_percent"] = None
-    # These two have the form that the nvme cleaner gives them.
-    with contextlib.suppress(KeyError, TypeError):
-        found["wear_percent"] = int(proof["health"]["after_clean"]["percent_used"])
     # A relearn is the later word, unless the clean found what the baseline lacks.
-    if drive.baseline and not proof.get("unfit_reason"):
-        with contextlib.suppress(KeyError, TypeError):
-            found["firmware"] = str(drive.baseline["state"]["firmware"]["running"])
-    return found
+    baseline = None if proof.get("unfit_reason") else drive.baseline
+    # The nested fields are the nvme cleaner's.
+    firmware = _nested(baseline, "state", "firmware", "running")
+    wear = _nested(proof, "health", "after_clean", "percent_used")
+    return {
+        "model": proof.get("model"),
+        "firmware": firmware if isinstance(firmware, str) else proof.get("firmware"),
+        "capacity_bytes": proof.get("capacity_bytes"),
+        "wear_percent": wear if isinstance(wear, int) else None,
+    }
+
+
+def _nested(value: Any, *keys: str) -> Any:
+    for key in keys:
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
+    return value
 
 
 def list_devices(host: HostLedger) -> dict[str, Any]:

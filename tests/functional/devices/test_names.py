@@ -34,6 +34,9 @@ class NamesTest(fleet.FleetCloud):
 
         (held,) = self.rows("device", "hold", " web 1'; --")
         self.assertEqual(drive.serial, held["serial"])
+        self.assertIn(
+            drive.serial, self.on_controller("audit", "--server", "web 1'; --")[1]
+        )
 
         twin, _ = self.named("Web 1'; --")
         said = self.operate("device", "release", "Web 1'; --", status=1)

@@ -46,7 +46,8 @@ class List(commands.FleetListing, lister.Lister):
             *services.ask("status", asked, parsed_args.reply_timeout),
         ]
         rows += [_row(service, _said(service, said)) for service, said in answers]
-        self.unanswered = all(row["state"] not in _ANSWERED for row in rows)
+        answered = any(row["state"] in _ANSWERED for row in rows)
+        self.unanswered = bool(answers) and not answered
         rows.sort(key=lambda row: (row["service"], row["host"], row["cell"]))
         return commands.table(COLUMNS, rows, parsed_args.formatter)
 

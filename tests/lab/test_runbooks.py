@@ -23,6 +23,7 @@ class RunbookTestCase(base.LabTestCase):
             ["nova-pcicare", "--config-file", control_plane.NOVA_CONF, *words],
             env=control_plane.ENVIRONMENT,
             cwd=layout.STATE,
+            stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
         )

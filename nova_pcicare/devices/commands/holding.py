@@ -61,6 +61,8 @@ class Hold(Request):
                 if host in answers.results:
                     self.report(host, said)
                     found.update(said.get("found", names))
+                    if refused := said.get("refused"):
+                        answers.failures[host] = errors.PciCareError(" ".join(refused))
         except errors.NotHere as error:
             answers.not_here = error
             seen = self.hosts
@@ -88,18 +90,8 @@ class Hold(Request):
         done = super().report(host, answer)
         for _, effect in done:
             where = self.where(host, effect["address"])
-            if effect.get("erased_at"):
-                self.say(
-                    f"{where} has no data: it was erased at {effect['erased_at']}."
-                )
-            elif effect["was_erasing"] or effect.get("erase_began"):
-                when = effect.get("erase_began_at")
-                at = f" at {when}" if when else ""
-                stops = "is being" if effect["was_erasing"] else "has"
-                self.say(
-                    f"The erase of {where} had begun{at}. It {stops} stopped, but some "
-                    "or all of its data is gone."
-                )
+            if lost := _what_is_lost(effect):
+                self.say(f"{where} {lost}.")
         if done and answer.get("observe_only"):
             self.say(
                 "This hold protects nothing while [pcicare] observe_only is set: "
@@ -134,3 +126,16 @@ class Hold(Request):
             )
             self.record(host, {"address": device.address, "note": "left in placement"})
         return bool(devices)
+
+
+def _what_is_lost(effect: Mapping[str, Any]) -> str | None:
+    if erased_at := effect.get("erased_at"):
+        return f"has no data: it was erased at {erased_at}"
+    began_at = effect.get("erase_began_at")
+    if began_at or effect["was_erasing"]:
+        at = f" at {began_at}" if began_at else ""
+        stops = "is being" if effect["was_erasing"] else "has"
+        return f"has lost data: its erase had begun{at}, and {stops} stopped"
+    if effect.get("erase_began"):
+        return "may have lost data: a qualification or an erase may have begun"
+    return None

@@ -98,7 +98,14 @@ def change(
         effects = []
         with tables.changing() as ledger:
             for drive in chosen.drives:
-                step = rule(drive)
+                try:
+                    step = rule(drive)
+                except requests.RequestRefused as refusal:
+                    # One that cannot be held must not cost the others their hold.
+                    if verb != "hold" or len(chosen.drives) == 1:
+                        raise
+                    chosen.kept.append(str(refusal))
+                    continue
                 ledger.update(step.drive, f"{step.note} {signature}")
                 past = past_erases.of_drive(tables, drive) if verb == "hold" else {}
                 cleaned = {"cleaned": last_clean(tables, drive)}
@@ -106,6 +113,7 @@ def change(
         return {
             "effects": effects,
             "found": chosen.found,
+            "refused": chosen.kept,
             "service_running": host.service_runs,
             "observe_only": host.settings.observe_only,
         }

@@ -290,13 +290,17 @@ class BetweenHostsTest(Site):
         self.carry(drive, "host2", address)
         self.wait_for(drive, "held")
 
-    def test_a_drive_that_its_former_host_holds_is_spared(self):
+    def held_and_carried(self):
         (drive,) = self.add_host()
         server = self.boot()
         self.ask("hold", drive, "--reason", "court order")
         self.delete(server)
         self.wait_for(drive, "held")
         self.carried_to_host2(drive)
+        return server, drive
+
+    def test_a_drive_that_its_former_host_holds_is_spared(self):
+        server, drive = self.held_and_carried()
         release = "device", "release", "--all", "--host", "host2"
 
         self.assertIn("on hold there: court order", self.operate(*release))
@@ -340,12 +344,7 @@ class BetweenHostsTest(Site):
         self.assertIn("neither that host nor its cell answers", said)
 
     def test_no_request_erases_a_drive_that_another_host_holds(self):
-        (drive,) = self.add_host()
-        server = self.boot()
-        self.ask("hold", drive, "--reason", "court order")
-        self.delete(server)
-        self.wait_for(drive, "held")
-        self.carried_to_host2(drive)
+        server, drive = self.held_and_carried()
 
         def refused(*words):
             said = self.operate(*words, "--host", "host2", status=1)

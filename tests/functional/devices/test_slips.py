@@ -101,7 +101,7 @@ class SlipsTest(fleet.FleetCloud):
         self.wait_until(lambda: self.record(failing).attempt.failure, "its failure")
 
         said = self.operate(*hold)
-        self.assertRegex(said, f"{failing.address} had begun at {TIME}")
+        self.assertRegex(said, f"{failing.address} has lost .* had begun at {TIME}")
         self.assertRegex(said, f"{erased.serial}, was erased at {TIME}")
 
         failing.fail(False)

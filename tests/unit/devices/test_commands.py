@@ -12,7 +12,7 @@ import testtools
 
 from nova_pcicare.cli import main
 from nova_pcicare.devices.commands import pausing
-from nova_pcicare.devices.rules import lifecycle
+from nova_pcicare.devices.rules import lifecycle, reservations
 from nova_pcicare.hardware import writer_lock
 from testbed.model import world
 
@@ -40,7 +40,7 @@ class CommandsTest(testtools.TestCase):
 
     def run_command(self, *words, status=0):
         out, err = io.StringIO(), io.StringIO()
-        app = main.App(stdout=out, stderr=err)
+        app = main.App(stdin=io.StringIO(), stdout=out, stderr=err)
         self.assertEqual(
             status,
             app.run([*words, "--config-file", str(self.settings)]),
@@ -113,6 +113,13 @@ class CommandsTest(testtools.TestCase):
         self.assertEqual("tenant", self.slot.drive.tenant)
         held = self.run_command("device", "list", "--state", "HELD", "-f", "json")
         self.assertEqual([ADDRESS], [row["address"] for row in json.loads(held)])
+
+    def test_a_device_that_cannot_be_held_costs_no_other_its_hold(self):
+        other = "0000:81:00.0"
+        self.world.request(other, reservations.unmanaged)
+        said = self.run_command("device", "hold", other, ADDRESS, status=1)
+        self.assertIn(f"{other} is unmanaged", said)
+        self.assertEqual("held", self.world.record(ADDRESS).status)
 
     def test_trust_waits_for_the_guest_like_an_erase(self):
         self.run_command("device", "hold", ADDRESS)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 import contextlib
+import dataclasses
 from typing import Protocol
 
 from nova_pcicare import errors
@@ -28,6 +29,16 @@ class Refused(errors.PciCareError):
     """A server may not have a device."""
 
 
+@dataclasses.dataclass(frozen=True)
+class Relocation:
+    """A claim that is to follow its drive."""
+
+    claim: Claim
+    #: None if a crash has left the server without it.
+    old: str | None
+    new: str
+
+
 class Host(Protocol):
     """Every method may raise ``Unreachable``."""
 
@@ -46,6 +57,15 @@ class Host(Protocol):
     def drop_claim(self, address: str, server_uuid: str) -> None:
         """Free a device in nova's PCI tracker. Needs the lock."""
 
+    def relocate(self, moves: Sequence[Relocation]) -> None:
+        """Move claims, with their allocations and domains. Needs the lock."""
+
+    def lacks_a_device(self, server_uuid: str) -> bool:
+        """Say if a server has fewer claims here than its flavor asks for."""
+
+    def start_tracking(self) -> None:
+        """Have nova list its devices now, if it is still starting."""
+
     def claims(self) -> Mapping[str, Claim]:
         """Return the claims on all PCI slots, the empty ones too. Needs the lock."""
 
@@ -63,6 +83,9 @@ class Host(Protocol):
 
     def addresses(self) -> Collection[str]:
         """List the one-time-use slots, also before nova has its PCI tracker."""
+
+    def other_addresses(self) -> Collection[str]:
+        """List the host's PCI devices that are not one-time-use."""
 
     def device_at(self, address: str) -> Device:
         """Describe what is in a slot now."""

@@ -9,6 +9,8 @@ import os
 import time
 from typing import Any
 
+from oslo_log import log as logging
+
 from nova_pcicare import errors
 from nova_pcicare.cleaners.base import Device
 from nova_pcicare.cleaners.registry import Registry
@@ -25,6 +27,7 @@ from nova_pcicare.devices.reconciler.follower import Follower
 from nova_pcicare.devices.reconciler.identifier import Identifier
 from nova_pcicare.devices.reconciler.loop import Loop
 from nova_pcicare.devices.reconciler.publisher import Publisher
+from nova_pcicare.devices.reconciler.relocator import Relocator
 from nova_pcicare.devices.reconciler.schedule import Schedule
 from nova_pcicare.devices.reconciler.sealer import Sealer
 from nova_pcicare.devices.reconciler.shield import Shield
@@ -35,6 +38,8 @@ from nova_pcicare.devices.reconciler.workers import Reaper, Spawn, Workers, spaw
 from nova_pcicare.devices.rules.contents import Tenant
 from nova_pcicare.devices.rules.facts import Claim, Listing, Offer, Provider
 from nova_pcicare.devices.rules.settings import Settings
+
+LOG = logging.getLogger(__name__)
 
 #: How long a claim waits for the dry run to give a drive back.
 _HANDBACK_TIMEOUT = 10
@@ -80,6 +85,7 @@ class DeviceService:
             ),
             Delays(settings, clock),
             Reaper(host, settings, clock, spawn),
+            Relocator(ledger, host, self._publisher, self.enforcing),
         )
         self._claims = ClaimCheck(ledger, identifier, found.checked, self.enforcing)
         sealer = Sealer(ledger, cleaners, identifier, shield)
@@ -176,6 +182,23 @@ class DeviceService:
         owners.update(dict.fromkeys(addresses, server_uuid))
 
     # Guests
+
+    def follow_drives(self, server_uuid: str, claims: Claims) -> None:
+        """Move a stopped server's claims to where its drives are, if they can be.
+
+        Raise ``Refused`` if it would start with a drive too few.
+        """
+        check = self._start_check(server_uuid, claims)
+        if not (
+            self.enforcing and self._has_devices and check.finds_drives_elsewhere()
+        ):
+            return
+        try:
+            self._host.start_tracking()
+            self._reconciler.relocator.run()
+        except errors.PciCareError as error:
+            LOG.warning("Server %s cannot follow its drives: %s", server_uuid, error)
+        check.require_all_claimed()
 
     def require_own_drives(self, server_uuid: str, claims: Claims) -> None:
         """Raise ``Refused`` unless a stopped guest's slots have its own drives."""

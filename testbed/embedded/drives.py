@@ -5,9 +5,11 @@ import itertools
 import pathlib
 
 import fixtures
+from nova import objects
 from nova.tests.fixtures import libvirt as fakelibvirt
 
 from nova_pcicare.cleaners import base, command
+from nova_pcicare.devices.nova_host import relocation
 from testbed.embedded import host_devices
 
 SIZE = 4096
@@ -26,7 +28,7 @@ class Drive:
         self.vfio = False
         #: Not even a probe does.
         self.mute = False
-        #: The slot in which a guest last had it.
+        #: The slot in which a guest last had it, or to which its claim has moved since.
         self.home = None
         #: Why its data must not be erased, whatever nova says of its slot.
         self.kept_for = None
@@ -114,7 +116,15 @@ class Judge(fixtures.Fixture):
             with self.erasing(drive) if drive else contextlib.nullcontext():
                 return clean(cleaner, job)
 
+        def move_claims(context, tracker, rows, moves, move=relocation.move_claims):
+            host = objects.ComputeNode.get_by_id(context, tracker.node_id).host
+            for each in moves:
+                if drive := self.drives.get((host, each.new)):
+                    drive.home = each.new
+            move(context, tracker, rows, moves)
+
         for owner, name, replacement in (
+            (relocation, "move_claims", move_claims),
             (fakelibvirt.Connection, "_mark_running", guest_starts),
             (fakelibvirt.Domain, "undefine", undefine),
             (command.CommandCleaner, "clean", clean),

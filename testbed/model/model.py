@@ -125,7 +125,7 @@ class Machine(stateful.RuleBasedStateMachine):
     @event(slot=SLOTS)
     def start_guest(self, slot):
         if slot.claim and slot.domain in (None, slot.claim):
-            self.world.define(slot, slot.claim)
+            self.world.start_again(slot)
 
     @event(slot=SLOTS)
     def stop_guest(self, slot):
@@ -227,7 +227,7 @@ class Machine(stateful.RuleBasedStateMachine):
                 each.plug(each.drive)
             self.world.start()
         if then_start and slot.claim and slot.domain in (None, slot.claim):
-            self.world.define(slot, slot.claim)
+            self.world.start_again(slot)
 
     def _spare(self, with_data):
         drive = world.Drive(f"spare-{len(self.drives)}", vfio=self.vfio)
@@ -313,6 +313,7 @@ class Machine(stateful.RuleBasedStateMachine):
         """Nova lets a host be renamed only when it has no servers."""
         if any(slot.allocation or slot.claim or not slot.drive for slot in self.slots):
             return
+        self.world.unclaimed = {}
         self._lose_providers(self.slots)
         for slot in self.slots:
             slot.note = None

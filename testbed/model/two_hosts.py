@@ -46,7 +46,7 @@ class Machine(model.Machine):
         self.world.run(rounds=3)
         self.world.steps_to_crash = crash
         if then == "start" and slot.claim and slot.domain in (None, slot.claim):
-            self.world.define(slot, slot.claim)
+            self.world.start_again(slot)
         elif then == "build":
             self._build(slot, 3)
 
@@ -87,7 +87,7 @@ class Machine(model.Machine):
                 slot.expected.wanted_until = self.world.now + model.EVACUATION_DELAY
             self._let_go(slot, set())
             slot.provider = slot.note = slot.replacement = None
-        self.world.requests_left = []
+        self.world.requests_left, self.world.unclaimed = [], {}
         self._lose_ledger(self.backup if restored else None)
         self._reboot()
 

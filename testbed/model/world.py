@@ -103,6 +103,8 @@ class World(base.Cleaner):
         #: Of servers that name theirs. The others are all of "project".
         self.projects = {}
         self.dead_moves = set()
+        #: The drive of each server whose claim was caught between two slots.
+        self.unclaimed = {}
         self.requests_left = []
         self.unreachable = set()
         self.cleaner_error = None
@@ -236,6 +238,14 @@ class World(base.Cleaner):
         slot.expected, slot.replacement, slot.running = drive, None, True
         drive.writes += 1
 
+    def start_again(self, slot):
+        """Start the guest of a slot's server, wherever its drive is now."""
+        server, slot.running = slot.claim, False
+        self.service.follow_drives(server, {slot.address: self.claims()[slot.address]})
+        (now,) = (each for each in self.slots.values() if each.claim == server)
+        if now.domain in (None, server):
+            self.define(now, server)
+
     def stop(self, slot):
         if slot.running:
             slot.drive.writes += 1
@@ -292,6 +302,45 @@ class World(base.Cleaner):
         self.step()
         self.slots[address].claim = None
 
+    def relocate(self, moves):
+        self.step("placement")
+        servers = {move.claim.server_uuid: self.slots[move.new] for move in moves}
+        if any(slot.allocation not in (None, *servers) for slot in servers.values()):
+            raise host.Unreachable("placement to accept our request")
+        self._move("allocation", servers)
+        for slot in servers.values():
+            slot.write_provider()
+        self.step("libvirt")
+        self._move("domain", servers)
+        self.step()
+        for slot in (self.slots[move.old] for move in moves if move.old):
+            assert not slot.running, "never lost: its claim moved under its guest"
+            self.unclaimed[slot.claim], slot.claim = slot.expected, None
+            slot.replacement = None
+        self.step("the conductor")
+        for move in moves:
+            slot, server = self.slots[move.new], move.claim.server_uuid
+            assert slot.claim is None, "never lost: another server's claim was taken"
+            slot.claim, slot.note = server, move.claim
+            slot.expected = self.unclaimed.pop(server)
+            self.step()
+
+    def _move(self, holder, servers):
+        """A slot of the model has room for one domain, so a leftover one goes."""
+        held = {getattr(slot, holder) for slot in self.slots.values()}
+        for slot in self.slots.values():
+            if getattr(slot, holder) in servers:
+                setattr(slot, holder, None)
+        for server in held & servers.keys():
+            setattr(servers[server], holder, server)
+
+    def lacks_a_device(self, server_uuid):
+        self.step("the conductor")
+        return server_uuid in self.unclaimed
+
+    def start_tracking(self):
+        pass
+
     def claims(self):
         return {
             at: slot.note
@@ -316,6 +365,9 @@ class World(base.Cleaner):
 
     def addresses(self):
         return list(self.slots)
+
+    def other_addresses(self):
+        return []
 
     def device_at(self, address):
         return base.Device(address)
@@ -423,6 +475,8 @@ class World(base.Cleaner):
             return "its server has an allocation"
         if drive.tenant and any(s.claim == drive.tenant for s in self.slots.values()):
             return "its server has a claim"
+        if drive.tenant in self.living and drive.tenant in self.unclaimed:
+            return "its server's claim is on its way"
         if drive.tenant in self.living and self.now < drive.wanted_until:
             return "its data is wanted"
         return None

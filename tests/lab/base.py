@@ -32,10 +32,14 @@ class Device:
         self.flavor = flavor
         self.address = address
 
-    def reserved_and_used(self):
+    @property
+    def provider(self):
         name = f"{node.HOST}_{self.address}"
         found = api.placement("GET", f"/resource_providers?name={name}")
-        path = f"/resource_providers/{found['resource_providers'][0]['uuid']}"
+        return found["resource_providers"][0]["uuid"]
+
+    def reserved_and_used(self):
+        path = f"/resource_providers/{self.provider}"
         (inventory,) = api.placement("GET", f"{path}/inventories")[
             "inventories"
         ].values()

@@ -107,26 +107,20 @@ class NovaComputeDies(DriveTestCase):
 class SwappedDrives(DriveTestCase):
     stage = 70
 
-    def test_two_stopped_servers_drives_are_swapped_and_swapped_back(self):
+    def test_two_stopped_servers_follow_their_swapped_drives(self):
         self.need_node()
         servers = self.tenants_on(A, B)
         for server in servers:
             self.act(server, "os-stop", "SHUTOFF")
 
         self.swap_bays()
-        for server, own, other in zip(servers, (A, B), (B, A)):
-            self.act(server, "os-start", "SHUTOFF")
-            self.assertIn(
-                f"slot {own.address} should hold drive {own.controller.serial}, "
-                f"which is now in {other.address}",
-                node.compute_log(),
-            )
-        self.assertEqual("", node.guest.run("virsh list --name").stdout.strip())
+        for server, drive, other in zip(servers, (A, B), (B, A)):
+            self.act(server, "os-start", "ACTIVE")
+            claimed = api.placement("GET", f"/allocations/{server}")["allocations"]
+            self.assertIn(other.provider, claimed)
+            self.assertTrue(drive.is_intact())
 
         self.swap_bays()
-        for server, drive in zip(servers, (A, B)):
-            self.act(server, "os-start", "ACTIVE")
-            self.assertTrue(drive.is_intact())
         for server, drive in zip(servers, (A, B)):
             self.delete_server(server)
             self.assert_comes_back_clean(drive)

@@ -22,7 +22,7 @@ import oslo_messaging
 from nova_pcicare.boundary.contract import CLIENT, Call, hook
 from nova_pcicare.boundary.placement import Placement, PlacementError
 from nova_pcicare.devices import traits
-from nova_pcicare.devices.hooks import spare_unit
+from nova_pcicare.devices.nova_host import spare_unit
 
 CONF = nova.conf.CONF
 LOG = logging.getLogger(__name__)

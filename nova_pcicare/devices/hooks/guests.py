@@ -1,6 +1,7 @@
 """Hooks on the libvirt driver: a guest starts only on its own drives."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+import contextlib
 import dataclasses
 from typing import Any
 
@@ -19,7 +20,7 @@ from nova_pcicare.devices.service import Claims, DeviceService
 
 LOG = logging.getLogger(__name__)
 
-USES = (f"{PCI_TRACKER}.node_id",)
+USES = ("nova.objects.instance:Instance._context", f"{PCI_TRACKER}.node_id")
 
 
 @dataclasses.dataclass
@@ -55,6 +56,7 @@ class GuestHooks:
     def _resume(self, call: Call) -> None:
         # Before the guest's memory is restored, so that it can stay suspended.
         try:
+            self._follow_drives(call.instance)
             self._require_own_drives(
                 call.instance.uuid, _rows_of(call.instance), call.instance
             )
@@ -92,11 +94,12 @@ class GuestHooks:
             self.service.guest_undefined(call.instance.uuid)
 
     @hook(f"{LIBVIRT}._guest_add_pci_devices(guest, instance)")
-    def _hide_other_hosts_devices(self, call: Call) -> Any:
+    def _name_its_devices(self, call: Call) -> Any:
         """Nova loads a server's devices from all hosts, a former one included.
 
         It would give the guest whatever has the same address here.
         """
+        self._follow_drives(call.instance)
         pci_tracker = self.host.pci_tracker
         listed = call.instance.pci_devices.objects if call.instance.pci_devices else []
         node_id = pci_tracker.node_id if pci_tracker else None
@@ -117,14 +120,28 @@ class GuestHooks:
     def _require_own_drives(
         self, server_uuid: str, addresses: Iterable[str], instance: Any = None
     ) -> None:
-        try:
-            self.service.require_own_drives(
-                server_uuid, self._claims(addresses, instance)
+        with _refusing_to_start(server_uuid):
+            claims = self._claims(addresses, instance)
+            self.service.require_own_drives(server_uuid, claims)
+
+    def _follow_drives(self, instance: Any) -> None:
+        """Give the server its devices as they are now, before nova names them."""
+        requests = instance.pci_requests.requests if instance.pci_requests else ()
+        if not (self.service.enforcing and any(map(from_flavor, requests))):
+            return
+        listed = _rows_of(instance)
+        with _refusing_to_start(instance.uuid):
+            self.service.follow_drives(instance.uuid, self._claims(listed, instance))
+        claimed = {
+            address
+            for address, row in self.host.pci_devices().items()
+            if claim_notes.owner(row) == instance.uuid
+        }
+        known = {row.address for row in instance.pci_devices or ()}
+        if claimed - known and not instance.migration_context:
+            instance.pci_devices = objects.PciDeviceList.get_by_instance_uuid(
+                instance._context, instance.uuid
             )
-        except Refused as error:
-            reason = text.one_line(error)
-            LOG.error("Refused to start the guest of %s: %s.", server_uuid, reason)
-            raise exception.InternalError(f"nova-pcicare: {reason}.") from error
 
     def _claims(self, addresses: Iterable[str], instance: Any) -> Claims:
         wanted = sorted(addresses) if self.service.enforcing else []
@@ -135,8 +152,21 @@ class GuestHooks:
         return {at: claim_notes.current(rows[at]) for at in wanted if at in rows}
 
 
+@contextlib.contextmanager
+def _refusing_to_start(server_uuid: str) -> Iterator[None]:
+    try:
+        yield
+    except Refused as error:
+        reason = text.one_line(error)
+        LOG.error("Refused to start the guest of %s: %s.", server_uuid, reason)
+        raise exception.InternalError(f"nova-pcicare: {reason}.") from error
+
+
 def _rows_of(instance: Any) -> dict[str, Any]:
     """Return a server's flavor devices on its own host, by address."""
-    rows = instance.get_pci_devices(source=objects.InstancePCIRequest.FLAVOR_ALIAS)
+    requests = instance.pci_requests.requests if instance.pci_requests else ()
+    asked = {request.request_id for request in requests if from_flavor(request)}
+    listed = instance.pci_devices if asked else None
+    rows = [row for row in listed or () if row.request_id in asked]
     node_id = releases.compute_node_id(instance) if rows else None
     return {r.address: r for r in rows if node_id in (None, r.compute_node_id)}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 import contextlib
 import dataclasses
 from typing import Any
@@ -13,14 +13,16 @@ from oslo_log import log as logging
 
 from nova_pcicare.boundary import releases, tracker
 from nova_pcicare.boundary.contract import MANAGER, PCI_TRACKER, TRACKER
+from nova_pcicare.boundary.placement import Placement
 from nova_pcicare.cleaners.base import Device
-from nova_pcicare.devices.host import Unreachable
+from nova_pcicare.devices.host import Relocation, Unreachable
 from nova_pcicare.devices.left_requests import LeftRequest, among
 from nova_pcicare.devices.nova_host import (
     claim_notes,
     device_spec,
     outage,
     providers,
+    relocation,
     servers,
 )
 from nova_pcicare.devices.nova_host.libvirt_view import LibvirtView
@@ -38,6 +40,7 @@ LOG = logging.getLogger(__name__)
 
 USES = (
     f"{MANAGER}._cleanup_running_deleted_instances(context)",
+    f"{MANAGER}.update_available_resource(context, ...)",
     f"{PCI_TRACKER}.dev_filter",
     f"{PCI_TRACKER}.free_device(dev, instance)",
     f"{PCI_TRACKER}.pci_devs",
@@ -175,6 +178,42 @@ class NovaHost:
             # The scheduler's PCI filter reads the pools that this saves.
             self._update_nova()
 
+    def relocate(self, moves: Sequence[Relocation]) -> None:
+        rows, left = self.pci_devices(), {move.old for move in moves if move.old}
+        ours = {*self._addresses, *left}
+        slots: dict[str, set[str]] = {m.claim.server_uuid: set() for m in moves}
+        for address, claim in self.claims().items():
+            if address in ours - left and claim.server_uuid in slots:
+                slots[claim.server_uuid].add(address)
+        for move in moves:
+            slots[move.claim.server_uuid].add(move.new)
+        by_name = self._providers.uuids_by_name(self.node.uuid)
+
+        def providers_of(addresses: Iterable[str]) -> list[str]:
+            return list(
+                filter(None, map(by_name.get, map(self.provider_name, addresses)))
+            )
+
+        relocation.move_allocations(
+            Placement(self.tracker.reportclient),
+            providers_of(ours),
+            {server: providers_of(theirs) for server, theirs in slots.items()},
+        )
+        self.refresh_changed(ours)
+        for server, theirs in slots.items():
+            self.libvirt.readdress(server, ours - theirs, theirs)
+        relocation.move_claims(self._context, self.pci_tracker, rows, moves)
+        self._update_nova()
+
+    def lacks_a_device(self, server_uuid: str) -> bool:
+        rows = self.pci_devices().values()
+        return bool(relocation.unmet_requests(self._context, server_uuid, rows))
+
+    def start_tracking(self) -> None:
+        if self.pci_tracker is None:
+            with outage.of_nova("nova's first update of its resources"):
+                self._manager.update_available_resource(self._context, startup=True)
+
     def claims(self) -> dict[str, Claim]:
         found = self.pci_devices().items()
         return {at: claim for at, row in found if (claim := claim_notes.current(row))}
@@ -191,6 +230,9 @@ class NovaHost:
 
     def addresses(self) -> Collection[str]:
         return self._addresses
+
+    def other_addresses(self) -> Collection[str]:
+        return self.libvirt.pci_addresses().difference(self._addresses)
 
     def has_service(self, host: str) -> bool:
         return servers.has_compute_service(self._context, host)

@@ -19,9 +19,12 @@ def last(pci_device: Any) -> Claim | None:
     return Claim(*json.loads(note)) if note else None
 
 
+def owner(pci_device: Any) -> str | None:
+    return pci_device.instance_uuid if "instance_uuid" in pci_device else None
+
+
 def current(pci_device: Any) -> Claim | None:
-    server = pci_device.instance_uuid if "instance_uuid" in pci_device else None
-    if not server:
+    if not (server := owner(pci_device)):
         return None
     noted = last(pci_device)
     return noted if noted and noted.server_uuid == server else Claim(server)

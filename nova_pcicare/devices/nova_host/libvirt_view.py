@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 import contextlib
+import re
 from typing import Any
 
 from lxml import etree
@@ -15,13 +16,18 @@ from nova_pcicare.devices.nova_host import outage
 from nova_pcicare.devices.rules.facts import Domain
 from nova_pcicare.hardware import pci_address
 
-USES = (f"{LIBVIRT}._get_mediated_device_information(devname)", f"{LIBVIRT}._host")
+USES = (
+    "nova.virt.libvirt.host:Host.write_instance_config(xml)",
+    f"{LIBVIRT}._get_mediated_device_information(devname)",
+    f"{LIBVIRT}._host",
+)
 
 _PCI_SOURCES = (
     "devices/hostdev[@type='pci']/source/address"
     " | devices/interface[@type='hostdev']/source/address[@bus]"
     " | devices/disk//source[@type='pci']/address"
 )
+_PARTS = ("domain", "bus", "slot", "function")
 _MDEV_SOURCES = "devices/hostdev[@type='mdev']/source/address/@uuid"
 _PHYSICAL_FUNCTION = "capability/capability[@type='phys_function']/address"
 
@@ -62,6 +68,23 @@ class LibvirtView:
                         if domain.running or address not in holders:
                             holders[address] = domain
         return holders
+
+    def readdress(self, server_uuid: str, old: Set[str], new: Set[str]) -> None:
+        """Have a stopped domain name none of the old slots, but the new ones."""
+        libvirt, host = nova_driver.libvirt, self._driver._host
+        with outage.of_libvirt(), _unless_gone("VIR_ERR_NO_DOMAIN"):
+            domain = host.get_connection().lookupByUUIDString(server_uuid)
+            flags = libvirt.VIR_DOMAIN_XML_INACTIVE | libvirt.VIR_DOMAIN_XML_SECURE
+            definition = _parse(domain.XMLDesc(flags))
+            sources = {_address(one): one for one in definition.xpath(_PCI_SOURCES)}
+            changes = list(
+                zip(sorted(old & sources.keys()), sorted(new - sources.keys()))
+            )
+            for before, after in changes:
+                for part, digits in zip(_PARTS, re.split("[:.]", after)):
+                    sources[before].set(part, f"0x{digits}")
+            if changes:
+                host.write_instance_config(etree.tostring(definition, encoding=str))
 
     def pci_addresses(self) -> set[str]:
         with outage.of_libvirt():
@@ -136,5 +159,4 @@ def _address_of_node(name: str) -> str:
 
 
 def _address(element: Any) -> str:
-    parts = ("domain", "bus", "slot", "function")
-    return pci_address.spell(*(int(element.get(part, "0"), 16) for part in parts))
+    return pci_address.spell(*(int(element.get(part, "0"), 16) for part in _PARTS))

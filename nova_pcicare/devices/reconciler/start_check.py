@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 import contextlib
 import dataclasses
+import json
 
 from nova_pcicare import errors
 from nova_pcicare.cleaners.base import Device
@@ -46,10 +47,8 @@ class StartCheck:
         if wrong:
             for address in expected:
                 self.wake(address)
-            if not self._exchange({at: expected[at] for at in wrong}, readings):
-                first = wrong[0]
-                raise Refused(self._explain(first, expected[first], readings[first]))
-            expected = self._expected()
+            first = wrong[0]
+            raise Refused(self._explain(first, expected[first], readings[first]))
         for address, drive in expected.items():
             device = self.device_at(address)
             if drive.belongs_to(self.server_uuid, address):
@@ -57,6 +56,47 @@ class StartCheck:
                     drive, device, readings[address], self._is_rearranged()
                 )
             self._name(device, drive)
+
+    def finds_drives_elsewhere(self) -> bool:
+        """If any of its drives is not where it was, identify all of the host's."""
+        with contextlib.suppress(errors.PciCareError):
+            expected = self._expected()
+            if not self._unclaimed() and all(
+                self._is_it(drive, self._identify(address, drive))
+                for address, drive in expected.items()
+            ):
+                return False
+        in_slots = {drive.address: drive for drive in self._drives if drive.present}
+        for address in self.host.addresses():
+            with contextlib.suppress(errors.PciCareError):
+                self._identify(address, in_slots.get(address))
+        return True
+
+    def require_all_claimed(self) -> None:
+        for drive in self._unclaimed():
+            if self.host.lacks_a_device(self.server_uuid):
+                raise Refused(
+                    f"its claim has yet to follow {drive.name} to {drive.address}. "
+                    f"See 'nova-pcicare device show {drive.address}'"
+                )
+
+    def _unclaimed(self) -> list[Drive]:
+        """List its drives whose claims a crash caught between two slots."""
+        with contextlib.suppress(LedgerError), self.ledger.reading() as tables:
+            self._drives = tables.drives().all()
+        return [
+            drive
+            for drive in self._drives
+            if drive.state is State.IN_USE and drive.server_uuid == self.server_uuid
+            if drive.present
+            if drive.claimed_at is None
+            or (drive.claimed_at not in self.claims and not self.discovery.checked)
+        ]
+
+    def _identify(self, address: str, expected: Drive | None) -> Reading:
+        return self.identifier.establish(
+            self.device_at(address), expected, if_idle=True
+        )
 
     def after_stop(self) -> None:
         """Learn what cannot be read of its drives while the guest runs."""
@@ -158,31 +198,6 @@ class StartCheck:
             return False
         return reading.match(expected) is Match.SAME
 
-    def _exchange(
-        self, wrong: Mapping[str, Drive], readings: Mapping[str, Reading]
-    ) -> bool:
-        """Accept the server's own drives in another order."""
-        slot_of = {readings[address].serial: address for address in wrong}
-        serials = [drive.serial for drive in wrong.values()]
-        unique = all(
-            serial and sum(d.serial == serial for d in self._drives) == 1
-            for serial in serials
-        )
-        if not unique or set(serials) != set(slot_of):
-            return False
-        with (
-            contextlib.suppress(LedgerError),
-            self.ledger.writing() as tables,
-            tables.changing() as drives,
-        ):
-            for drive in drives.all():
-                if drive.serial in slot_of and drive.server_uuid == self.server_uuid:
-                    address = slot_of[drive.serial]
-                    note = f"its server now has it in {address}"
-                    drives.update(dataclasses.replace(drive, claimed_at=address), note)
-            return True
-        return False
-
     def _explain(self, address: str, expected: Drive, reading: Reading) -> str:
         match = reading.match(expected)
         if match is Match.SAME and reading.identifiable:
@@ -190,7 +205,28 @@ class StartCheck:
         if match is Match.UNKNOWN and reading.identifiable and reading.serial is None:
             return identity.in_doubt(expected, "its serial number cannot be read")
         others = set(self.host.addresses()) - {address}
-        return identity.misplaced(address, expected, self._find(expected, others))
+        now_at = self._find(expected, others)
+        unlisted = None if now_at else self._outside_device_spec(expected)
+        return unlisted or identity.misplaced(address, expected, now_at)
+
+    def _outside_device_spec(self, expected: Drive) -> str | None:
+        with contextlib.suppress(Unreachable):
+            for address in self.host.other_addresses() if expected.serial else ():
+                device = self.host.device_at(address)
+                if self.identifier.read(device).serial == expected.serial:
+                    spec = {
+                        "address": address,
+                        "vendor_id": device.vendor_id,
+                        "product_id": device.product_id,
+                        "resource_class": expected.slot.resource_class,
+                        "one_time_use": "true",
+                    }
+                    line = json.dumps({key: spec[key] for key in spec if spec[key]})
+                    return (
+                        f"{expected.name} is now in {address}. Add this line to [pci] "
+                        f"and restart nova-compute: device_spec = {line}"
+                    )
+        return None
 
     def _find(self, expected: Drive, addresses: Collection[str]) -> str | None:
         try:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 import contextlib
 import dataclasses
 import functools
@@ -20,6 +20,7 @@ from nova_pcicare.devices.reconciler.delays import Delays
 from nova_pcicare.devices.reconciler.discovery import Discovery
 from nova_pcicare.devices.reconciler.identifier import Identifier
 from nova_pcicare.devices.reconciler.publisher import Publisher
+from nova_pcicare.devices.reconciler.relocator import Relocator, is_astray
 from nova_pcicare.devices.reconciler.schedule import Schedule
 from nova_pcicare.devices.reconciler.tasks import Task
 from nova_pcicare.devices.reconciler.workers import Reaper, Workers
@@ -109,6 +110,10 @@ class LiveFacts:
             self.host.server(uuid, self.after_migration) if uuid else Server(gone=True)
         )
 
+    def awaits_its_claim(self, uuid: str | None) -> bool:
+        lives_here = self.server(uuid).lives_here
+        return bool(uuid and lives_here and self.host.lacks_a_device(uuid))
+
 
 @dataclasses.dataclass
 class Reconciler:
@@ -125,6 +130,7 @@ class Reconciler:
     new_task: Callable[[Action, Device, Drive], Task]
     delays: Delays
     reaper: Reaper
+    relocator: Relocator
     #: Servers whose builds this process began, and has not seen start a guest.
     unstarted: set[str] = dataclasses.field(default_factory=set)
 
@@ -147,6 +153,8 @@ class Reconciler:
         busy = self.workers.busy()
         try:
             listings, drives = self._survey(due)
+            if self._relocate(drives[at] for at in due & drives.keys()):
+                listings, drives = self._survey(due)
         except BaseException:
             self.schedule.defer(due)
             raise
@@ -184,6 +192,18 @@ class Reconciler:
                 self.publisher.reserve_without_ledger(listings)
                 raise
         return {listing.device.address: listing for listing in listings}, drives
+
+    def _relocate(self, due: Iterable[Drive]) -> bool:
+        """Return whether any claim may have moved."""
+        strays = list(filter(is_astray, due))
+        try:
+            return bool(strays) and self.relocator.run()
+        except Unreachable as error:
+            LOG.warning(
+                "Servers cannot follow their drives yet, waiting for %s.", error
+            )
+            self.schedule.defer(drive.address for drive in strays)
+            return True
 
     def _explain_outage(self, due: set[str], error: Unreachable) -> None:
         with self.ledger.reading() as tables:

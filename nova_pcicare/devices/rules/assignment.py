@@ -35,6 +35,12 @@ def adopt(drives: Drives, address: str, claim: Claim) -> None:
             drive = Drive(Slot(address), serial=claim.serial)
     elif drive is None or drive.displaced:
         return
+    tenant = drive.contents.tenant
+    if tenant and drive.state is State.IN_USE and tenant.server_uuid == server:
+        # Its claim has followed it, which changes nothing of what is on it.
+        followed = replace(drive, claimed_at=address)
+        give(drives, followed, f"server {server} has it in {address}")
+        return
     insertion = claim.insertion or drive.sighting.insertion
     drive = replace(drive, sighting=replace(drive.sighting, insertion=insertion))
     adopted = lifecycle.claimed(drive, Tenant(server), address)

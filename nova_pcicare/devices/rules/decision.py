@@ -87,6 +87,8 @@ def _decide(drive: Drive, facts: Facts, settings: Settings) -> Step:
         waiting = qualification.at(drive, Stage.WAITING)
         return Become(waiting, "its qualification was interrupted")
     if drive.state is State.IN_USE and drive.claimed_at is None:
+        if facts.awaits_its_claim(drive.server_uuid):
+            return Wait(f"the claim of server {drive.server_uuid} to follow it here")
         return _left(drive, facts)
     if facts.claim and facts.claim == drive.orders.replacing:
         return _as_replacement(drive, facts, settings)
@@ -190,8 +192,8 @@ def _hardware_trouble(drive: Drive) -> str | None:
         return wanted
     if drive.displaced:
         return (
-            f"it to be put back in {drive.claimed_at}, where server "
-            f"{drive.server_uuid} expects it"
+            f"server {drive.server_uuid} to follow it from {drive.claimed_at}, which "
+            "it does once it is stopped and not being moved"
         )
     if drive.sighting.doubt:
         return f"its drive to be identified: {drive.sighting.doubt}"

@@ -61,59 +61,6 @@ class StockTest(Bays):
 
 
 class MovedDrivesTest(Bays, cloud.JudgedCloud):
-    def test_swapped_drives_are_refused_until_they_are_put_back(self):
-        self.add_clean_host(2)
-        (alice, hers), (bob, his) = self.stopped_server(), self.stopped_server()
-        hers.vfio = his.vfio = True
-        self.over_a_reboot({hers: his.address, his: hers.address})
-
-        for server, drive in ((alice, hers), (bob, his)):
-            self.assertRegex(
-                self.refusal(server),
-                f"{drive.home} should hold drive {drive.serial}, which is now in "
-                f"{drive.address}. Put it back, or .*device replace {drive.home}",
-            )
-        self.wait_for(hers, "in-use", waiting_for=f"should hold drive {his.serial}")
-        self.assertIn(
-            alice["id"], self.run_command("device", "replace", hers.address)[2]
-        )
-        self.swap(hers, his)
-
-        for server, drive in ((alice, hers), (bob, his)):
-            self.act(server, "os-start", expect="ACTIVE")
-            self.assertEqual((server["id"], 1), (drive.tenant, drive.erasures))
-            self.delete(server)
-            self.assert_comes_back(drive, erasures=2)
-
-    def test_a_deleted_neighbours_slot_does_not_erase_a_living_tenants_drive(self):
-        self.add_clean_host(2)
-        (alice, hers), (bob, his) = self.stopped_server(), self.stopped_server()
-        self.power_off()
-        self._force_down("host1", True)
-        self.delete(bob)
-        hers.vfio = his.vfio = True
-        self.swap(hers, his)
-        self.start("host1")
-
-        self.wait_for(hers, "in-use", waiting_for=f"put back in {hers.home}")
-        self.assert_kept(hers, alice)
-
-        self.swap(hers, his)
-        self.assert_comes_back(his, erasures=2)
-        self.act(alice, "os-start", expect="ACTIVE")
-
-    def test_after_a_renumbering_the_drive_waits_at_its_new_address(self):
-        self.add_clean_host(1)
-        server, drive = self.stopped_server()
-        self.over_a_reboot({drive: SPARE_SLOT})
-
-        self.assertIn(f"now in {SPARE_SLOT}", self.refusal(server))
-        self.assert_kept(drive, server)
-
-        self.delete(server)
-        self.reconciler().schedule.wake_all()  # as its timer does each minute
-        self.assert_comes_back(drive, erasures=2)
-
     def test_no_way_of_starting_a_guest_passes_the_check(self):
         self.flags(resume_guests_state_on_host_boot=True)
         self.add_clean_host(3)
@@ -133,16 +80,6 @@ class MovedDrivesTest(Bays, cloud.JudgedCloud):
         self.arrange(dict.fromkeys(self.judge.on("host1")))
         self.arrange({drive: drive.home for drive in own})
         self.act(suspended, "resume", expect="ACTIVE")
-
-    def test_a_server_may_have_its_own_drives_in_another_order(self):
-        one, other = self.add_clean_host(2)
-        server = self.boot(flavor=self.flavor(drives=2))
-        self.act(server, "os-stop")
-        self.over_a_reboot({one: other.address, other: one.address})
-
-        self.act(server, "os-start", expect="ACTIVE")
-
-        self.wait_until(lambda: not self.record(one).slot.wrong_drive, "the new order")
 
     def test_the_hosts_own_drive_in_a_deleted_servers_slot_is_held(self):
         self.add_clean_host(1)
@@ -224,7 +161,9 @@ class MovedDrivesTest(Bays, cloud.JudgedCloud):
         (self.state_dir / "host1.sqlite").unlink()
         self.start("host1")
 
-        self.assertIn(f"now in {hers.address}", self.refusal(alice))
+        self.act(alice, "os-start", expect="ACTIVE")
+
+        self.assertEqual([hers], self.drives_of(alice))
 
     def test_equal_serial_numbers(self):
         for index in range(2):

@@ -181,17 +181,19 @@ class ConvertedHostTest(Site):
 
         self.act(self.servers[0], "reboot", {"type": "HARD"}, expect="ERROR")
 
-        self.wait_for(self.his, "in-use", waiting_for=f"now in {self.hers.address}")
+        self.wait_for(self.hers, "in-use", waiting_for="device confirm")
         self.assertEqual(self.servers[0]["id"], self.shown(self.hers)["server_uuid"])
 
-    def test_a_stop_names_the_drive_and_a_swap_is_then_refused(self):
+    def test_a_stop_names_the_drive_and_its_server_then_follows_it(self):
         for server in self.servers:
             self.act(server, "os-stop", expect="SHUTOFF")
         self.power_off()
         self.swap(self.hers, self.his)
         self.start("host1")
 
-        self.act(self.servers[0], "os-start", expect="SHUTOFF")
+        self.act(self.servers[0], "os-start", expect="ACTIVE")
+
+        self.assertEqual([self.hers], self.drives_of(self.servers[0]))
 
     def test_a_power_cut_keeps_no_server_from_starting(self):
         self.power_off()

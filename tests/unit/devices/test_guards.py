@@ -23,6 +23,33 @@ def swap_while_stopped(machine):
     machine.technician(NO_CRASH, slot=0, change="swap", reboot=True, then_start=True)
 
 
+def replace_while_stopped(machine):
+    machine.build(NO_CRASH, slot=0, steps=3)
+    machine.stop_guest(NO_CRASH, slot=0)
+    machine.technician(NO_CRASH, slot=0, change="spare", reboot=True, then_start=True)
+
+
+def die_between_two_slots(machine):
+    machine.build(NO_CRASH, slot=0, steps=3)
+    machine.technician(NO_CRASH, slot=0, change="swap", reboot=True, then_start=False)
+    while not machine.world.unclaimed:
+        machine.world.relocate = die_after_freeing(machine.world)
+        machine.reconcile(NO_CRASH, passes=1, seconds=1)
+    machine.let_go(NO_CRASH, slot=1, kept=set())
+    for _ in range(2):
+        machine.reconcile_and_work(NO_CRASH)
+        machine.world.now += 10**5
+
+
+def die_after_freeing(host):
+    def relocate(moves):
+        del host.relocate
+        host.steps_to_crash = 3
+        host.relocate(moves)
+
+    return relocate
+
+
 def unreserve_dirty(machine):
     machine.turn_over(NO_CRASH, slot=0, kept=set(), passes=0, unreserve=True)
 
@@ -72,7 +99,8 @@ GUARDS = (
     (world.World, "consumers", [], leave("allocation"), LIVE),
     (world.World, "drop_claim", None, leave("claim"), "never stranded"),
     (identity, "follow", identity.Changes(), swap_while_stopped, "never"),
-    (StartCheck, "require", None, swap_while_stopped, DIRTY),
+    (StartCheck, "require", None, replace_while_stopped, DIRTY),
+    (world.World, "lacks_a_device", False, die_between_two_slots, "on its way"),
     (tasks.Task, "_require_same_drive", identity.Reading(), swap_before_erase, LIVE),
     (reservations, "hold_from_traits", None, lose_ledger_of_held, f"{LIVE}: an op"),
 )

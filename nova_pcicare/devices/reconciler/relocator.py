@@ -1,0 +1,74 @@
+"""Has servers follow their drives to other addresses on this host.
+
+Nothing records that this is under way. Each run starts from where the drives are, so
+it also finishes one that a crash cut short.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+import dataclasses
+
+from nova_pcicare.devices.host import Host, Relocation
+from nova_pcicare.devices.ledger.database import Ledger
+from nova_pcicare.devices.reconciler.publisher import Publisher
+from nova_pcicare.devices.rules.drive import Drive
+from nova_pcicare.devices.rules.facts import Claim
+from nova_pcicare.devices.rules.states import State
+
+
+def is_astray(drive: Drive) -> bool:
+    """Is it a server's, and known to be in a slot by which that server lacks it?"""
+    known = drive.present and drive.serial is not None and not drive.sighting.doubt
+    return known and drive.state is State.IN_USE and drive.claimed_at != drive.address
+
+
+@dataclasses.dataclass
+class Relocator:
+    ledger: Ledger
+    host: Host
+    publisher: Publisher
+    enforcing: bool
+
+    def run(self) -> bool:
+        """Move every claim that can be moved. Return whether any was."""
+        if not self.enforcing:
+            return False
+        with self.host.locked():
+            drives = self.publisher.survey(self.host.listings()).values()
+            moves = self._unblocked(self._wanted(list(filter(is_astray, drives))))
+            if not moves:
+                return False
+            self.host.relocate(list(moves.values()))
+            with self.ledger.writing() as tables:
+                for address in moves:
+                    if drive := tables.get(address):
+                        followed = dataclasses.replace(drive, claimed_at=address)
+                        tables.put(followed, "its server has followed it here")
+            self.publisher.survey(self.host.listings())
+        return True
+
+    def _wanted(self, strays: list[Drive]) -> dict[str, Relocation]:
+        domains = self.host.domains() if strays else {}
+        running = {at: found.uuid for at, found in domains.items() if found.running}
+        moves = {}
+        for drive in strays:
+            uuid = drive.server_uuid
+            if uuid is None or uuid in running.values() or drive.address in running:
+                continue
+            server = self.host.server(uuid)
+            if not server.lives_here or server.moving:
+                continue
+            if drive.claimed_at or self.host.lacks_a_device(uuid):
+                claim = Claim(uuid, drive.serial, drive.sighting.insertion)
+                moves[drive.address] = Relocation(
+                    claim, drive.claimed_at, drive.address
+                )
+        return moves
+
+    def _unblocked(self, moves: Mapping[str, Relocation]) -> Mapping[str, Relocation]:
+        """Leave out moves into slots whose claims stay, and those that wait on them."""
+        claimed = self.host.claims().keys()
+        while staying := (claimed & moves) - {move.old for move in moves.values()}:
+            moves = {at: move for at, move in moves.items() if at not in staying}
+        return moves

@@ -5,6 +5,9 @@ Each function is called as a record is destroyed, or as a drive is written unsee
 
 from nova_pcicare.devices import traits
 
+#: The tenant of bytes that the host's root user wrote on a clean drive.
+ROOT = "root"
+
 
 def _ledger(world):
     ledger = world.reconciler.ledger
@@ -51,7 +54,10 @@ def forget_loan(world, drive):
         drive.tenant, drive.wanted_until = next(iter(claims), "its last server"), 0
 
 
-def shows_writes(world, slot):
-    """On a drive that never left, only counters that move and answer can."""
-    drive = slot.drive
-    return drive.counts and not drive.mute and world.record(slot.address).seal.can_tell
+def forget_roots_write(world, drive):
+    """On a drive that never left, only a seal that moves and can be read shows it."""
+    if drive.tenant == ROOT:
+        records = [r for r in _ledger(world)[0] if r.serial == drive.serial]
+        sealed = all(r.seal.can_tell for r in records)
+        if drive.mute or not (drive.counts and sealed):
+            drive.tenant = None

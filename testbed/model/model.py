@@ -253,14 +253,15 @@ class Machine(stateful.RuleBasedStateMachine):
     def serial_becomes_unreadable(self, slot, mute):
         if slot.drive:
             slot.drive.mute = mute
+            limits.forget_roots_write(self.world, slot.drive)
 
     @event(slot=SLOTS)
     def root_writes_to_a_clean_drive(self, slot):
         idle = self._is_on_record(slot) and self.world.record(slot.address).available
         if idle and not (slot.claim or slot.domain):
             slot.drive.writes += 1
-            if limits.shows_writes(self.world, slot):
-                slot.drive.tenant = "the host"
+            slot.drive.tenant = limits.ROOT
+            limits.forget_roots_write(self.world, slot.drive)
 
     # Records
 
@@ -303,6 +304,7 @@ class Machine(stateful.RuleBasedStateMachine):
         limits.forget_decisions(self.world, self.drives)
         for drive in self.drives:
             limits.forget_loan(self.world, drive)
+            limits.forget_roots_write(self.world, drive)
 
     def _lose_providers(self, slots):
         for slot in slots:
@@ -428,7 +430,8 @@ class Machine(stateful.RuleBasedStateMachine):
         for slot in self.slots:
             if slot.drive is None:
                 slot.plug(self._spare(with_data=False))
-        if not all(slot.listed for slot in self.slots):
+        # Root's write is noticed at the next start, of the service or of a guest.
+        if not all(s.listed and s.drive.tenant != limits.ROOT for s in self.slots):
             model.start()
         for _ in range(12):
             model.run(seconds=4000, rounds=2)

@@ -41,6 +41,10 @@ class Device:
     #: As in placement, such as ``CUSTOM_NVME``.
     resource_class: str = ""
 
+    @property
+    def is_storage(self) -> bool:
+        return self.pci_class.startswith("01")
+
 
 @dataclasses.dataclass(frozen=True)
 class Inspection:

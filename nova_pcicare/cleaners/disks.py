@@ -18,15 +18,14 @@ _WITHOUT_DISKS = ("", pci.VFIO, "pci-stub")
 
 def require_unused(device: base.Device) -> None:
     """Raise ``DeviceBusy`` if anything on the host has one of its disks."""
-    if device.pci_class.startswith(pci.STORAGE_CLASS):
+    if device.is_storage:
         for name in disk_users.disks(device.address):
             ask(entrypoints.disk_size, device.address, name)
 
 
 class DiskReader(base.Reader):
     def supports(self, device: base.Device) -> bool:
-        storage = device.pci_class.startswith(pci.STORAGE_CLASS)
-        return storage and device.pci_class != pci.NVME_CLASS
+        return device.is_storage and device.pci_class != pci.NVME_CLASS
 
     def read_serial(self, device: base.Device) -> str | None:
         return None

@@ -131,8 +131,7 @@ class Registry:
         return bool(self._able(device, "write_counters"))
 
     def stores_data(self, device: base.Device) -> bool:
-        is_storage = device.pci_class.startswith(pci.STORAGE_CLASS)
-        return is_storage or self.counts_writes(device)
+        return device.is_storage or self.counts_writes(device)
 
     def write_counters(self, device: base.Device) -> base.WriteCounters | None:
         for reader in self._able(device, "write_counters"):

@@ -15,7 +15,7 @@ from nova_pcicare.cleaners import base
 from nova_pcicare.cleaners.nvme import drive
 from nova_pcicare.conf import cleaning, kinds
 from nova_pcicare.conf.choices import choice
-from nova_pcicare.privsep import entrypoints, pci, pci_facts
+from nova_pcicare.privsep import entrypoints, pci_facts
 
 # The kernel itself waits up to a minute for the function, for each way to reset.
 _LIMIT_SECONDS = 300
@@ -31,7 +31,7 @@ class ResetCleaner(base.Cleaner):
 
     def supports(self, device: base.Device) -> bool:
         # A reset would offer a drive to the next tenant with its data intact.
-        return not device.pci_class.startswith(pci.STORAGE_CLASS)
+        return not device.is_storage
 
     def inspect(self, device: base.Device) -> base.Inspection:
         found = self._read(device, threading.Event(), {})

@@ -146,6 +146,9 @@ class DeviceService:
 
     # Claims
 
+    def manages(self, device: Device) -> bool:
+        return bool(self._cleaners.name_for(device))
+
     def unavailable(
         self, devices: Iterable[Device], builder: str | None = None
     ) -> dict[str, str]:

@@ -24,6 +24,7 @@ IRONIC = {"ironic": ["ironic.hooks.driver"]}
 CONTROLLER = {
     "devices": [
         "devices.hooks.given_back",
+        "devices.hooks.own_host",
         "devices.hooks.refused_moves",
         "devices.hooks.reserved_moves",
     ],
@@ -42,6 +43,7 @@ NOVA_MANAGE = {"pools": ["pools.hooks.nova_manage"]}
 #: risk. Any other module is needed wherever its part is in use.
 DISPENSABLE = {
     "devices.hooks.given_back",
+    "devices.hooks.own_host",
     "devices.hooks.reserved_moves",
     "ironic.hooks.conductor",
     "ironic.hooks.driver",

@@ -56,6 +56,8 @@ class Cloud(base.ServersTestBase):
 
     DRIVER = PLUGIN
     DEVICE_TYPE = "type-PCI"
+    #: Whether the drives' PCI class is one of storage, whose data is kept by default.
+    STORAGE = False
     #: Tags of the drives in device_spec.
     TAGS = {"one_time_use": "true"}
     #: Whether the drives have serial numbers, and contents that can be read.
@@ -104,6 +106,8 @@ class Cloud(base.ServersTestBase):
         self.stub_out("nova.virt.libvirt.LibvirtDriver.delete_instance_files", _nothing)
         self.stub_out("nova.pci.utils.is_physical_function", lambda *address: False)
         self._stub_disk_moves()
+        if self.STORAGE:
+            self.useFixture(drives.AsStorage())
         self._flavors = {}
         self.down = set()
 
@@ -297,10 +301,11 @@ class Cloud(base.ServersTestBase):
 
     # Servers
 
-    def flavor(self, drives=1, vcpus=1, alias="drive"):
-        key = (drives, vcpus, alias)
+    def flavor(self, drives=1, vcpus=1, alias="drive", data=None):
+        key = (drives, vcpus, alias, data)
         if key not in self._flavors:
-            specs = {"pci_passthrough:alias": f"{alias}:{drives}"} if drives else None
+            specs = {"pci_passthrough:alias": f"{alias}:{drives}"} if drives else {}
+            specs |= {"pcicare:data": data} if data else {}
             self._flavors[key] = self._create_flavor(
                 vcpu=vcpus, memory_mb=128, disk=1, ephemeral=0, extra_spec=specs
             )

@@ -1,6 +1,7 @@
 """File-backed drives, and a judge of them that never looks at the ledger."""
 
 import contextlib
+import dataclasses
 import itertools
 import pathlib
 
@@ -8,8 +9,9 @@ import fixtures
 from nova import objects
 from nova.tests.fixtures import libvirt as fakelibvirt
 
-from nova_pcicare.cleaners import base, command
-from nova_pcicare.devices.nova_host import relocation
+from nova_pcicare.cleaners import base, command, disks
+from nova_pcicare.devices.nova_host import libvirt_view, relocation
+from nova_pcicare.devices.reconciler.shield import Shield
 from testbed.embedded import host_devices
 
 SIZE = 4096
@@ -209,6 +211,23 @@ class Judge(fixtures.Fixture):
                     self.dirty_handovers.append(f"{drive}: {drive.tenant} to {server}")
             drive.write(server)
             drive.home, drive.is_replacement = address, False
+
+
+class AsStorage(fixtures.Fixture):
+    """Nova's simulated devices have no PCI class. Give them that of a RAID card."""
+
+    def _setUp(self):
+        def device(view, address, real=libvirt_view.LibvirtView.device):
+            return dataclasses.replace(real(view, address), pci_class="010400")
+
+        self.useFixture(
+            fixtures.MockPatchObject(libvirt_view.LibvirtView, "device", device)
+        )
+        # It would look for them in the real sysfs.
+        self.useFixture(
+            fixtures.MockPatchObject(Shield, "_is_drive", return_value=False)
+        )
+        self.useFixture(fixtures.MockPatchObject(disks, "require_unused"))
 
 
 class FileReader(base.Reader):

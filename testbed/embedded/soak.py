@@ -214,7 +214,9 @@ class Soak(soak_custody.CustodyEvents, soak_audit.Auditor, cloud.Cloud):
 
     def act(self, server, action, *args, **kwargs):
         self.done[action] += 1
-        return super().act(server, action, *args, **kwargs)
+        server = super().act(server, action, *args, **kwargs)
+        self.check_nothing_is_lost(server, action)
+        return server
 
     def delete(self, server):
         self.done["delete"] += 1
@@ -265,11 +267,14 @@ class Soak(soak_custody.CustodyEvents, soak_audit.Auditor, cloud.Cloud):
     def do_boot(self):
         if len(self.servers) >= MOST_SERVERS:
             return False
-        flavor = self.flavor(drives=self.random.choice([1, 1, 1, 2]))
+        data = self.random.choice([None, None, "keep"])
+        flavor = self.flavor(drives=self.random.choice([1, 1, 1, 2]), data=data)
         server = self.create(flavor=flavor)
         self._own(server)
         if self.rested(server)["status"] == "ERROR":
             self._delete(server)
+        elif data:
+            self.keep_drives_of(server)
 
     def do_failed_boot(self):
         with faults.spawn_fails(
@@ -296,7 +301,9 @@ class Soak(soak_custody.CustodyEvents, soak_audit.Auditor, cloud.Cloud):
         if not (server := self._pick("ACTIVE", "SHUTOFF")):
             return False
         flavor = self.flavor(
-            self.random.choice([1, 2]), server["flavor"]["vcpus"] % 2 + 1
+            self.random.choice([1, 2]),
+            server["flavor"]["vcpus"] % 2 + 1,
+            data=server["flavor"]["extra_specs"].get("pcicare:data"),
         )
         with faults.preferring(server["OS-EXT-SRV-ATTR:host"]):
             self._finish_move(self.resize(server, flavor, expect=None))

@@ -25,6 +25,7 @@ EVENTS = {
 }
 ALONE = set(EVENTS) - {"bind_to_vfio", "back_up_ledger"}
 _HOLD, _FOREIGN = "an operator's hold", "the host's own data"
+_KEEPER = "the data that is kept by server"
 
 
 class CustodyEvents:
@@ -74,6 +75,24 @@ class CustodyEvents:
     def _is_in(self, drive, server):
         domains = [domain.UUIDString() for domain in self.judge.domains_on(drive)]
         return drive.tenant == server["id"] and server["id"] in domains
+
+    def keep_drives_of(self, server):
+        for drive in self.drives_of(server):
+            drive.kept_for = f"{_KEEPER} {server['id']}"
+
+    def check_nothing_is_lost(self, server, action):
+        """A server that keeps its data and has just been moved still has it."""
+        theirs = [
+            d for d in self.plugged() if d.kept_for == f"{_KEEPER} {server['id']}"
+        ]
+        if action == "evacuate":
+            for drive in self.drives if server["status"] == "ACTIVE" else ():
+                if drive.kept_for == f"{_KEEPER} {server['id']}":
+                    drive.kept_for = f"evacuated server {server['id']}"
+        elif server["status"] in ("ACTIVE", "VERIFY_RESIZE", "SHELVED_OFFLOADED"):
+            for drive in theirs:
+                if not (self.is_disturbed(drive.host) or self._is_in(drive, server)):
+                    self.judge.live_erases.append(f"{drive}: lost in {action}")
 
     def stop_keeping(self, server):
         for drive in self.drives:
@@ -281,7 +300,8 @@ class CustodyEvents:
             return None
         if "device confirm" in waiting_for:
             return self._request("confirm", drive)
-        if not self._record_of(drive):
+        unread = record.serial is None and record.state.value == "quarantined"
+        if not (self._record_of(drive) or unread):
             return None
         if "device replace" in waiting_for and self.random.random() < 0.5:
             drive.is_replacement = True
@@ -302,6 +322,12 @@ class CustodyEvents:
         kept_for = drive.kept_for
         if verb != "confirm":
             drive.kept_for = None
+        for other in self.drives if verb == "replace" else ():
+            # Its server goes on without it, and it is held if it comes back.
+            if (other.host, other.home) == (drive.host, drive.address):
+                other.kept_for = other.kept_for and other.kept_for.replace(
+                    _KEEPER, "of"
+                )
         status, _, said = self.run_command(
             "device", verb, drive.address, host=drive.host
         )

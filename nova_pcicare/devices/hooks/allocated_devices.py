@@ -34,6 +34,15 @@ def from_flavor(request: Any) -> bool:
     return bool(request.source != objects.InstancePCIRequest.NEUTRON_PORT)
 
 
+def resource_class_of(request: Any) -> str:
+    named = map(request.spec[0].get, ("resource_class", "vendor_id", "product_id"))
+    return str(translator.get_resource_class(*named))
+
+
+def traits_of(request: Any) -> set[str]:
+    return set(translator.get_traits(request.spec[0].get("traits") or ""))
+
+
 def provider_of(pci_device: Any) -> str | None:
     uuid: str | None = pci_device.extra_info.get("rp_uuid")
     return uuid
@@ -98,13 +107,9 @@ def _tagged(request: Any, uuids: list[str]) -> Any:
 def _fits(
     host: NovaHost, request: Any, uuid: str, allocations: Mapping[str, Any]
 ) -> bool:
-    spec = request.spec[0]
-    resource_class = translator.get_resource_class(
-        spec.get("resource_class"), spec.get("vendor_id"), spec.get("product_id")
-    )
-    if resource_class not in allocations[uuid]["resources"]:
+    if resource_class_of(request) not in allocations[uuid]["resources"]:
         return False
-    asked = translator.get_traits(spec.get("traits") or "")
+    asked = traits_of(request)
     if not host.tracker.provider_tree.has_traits(uuid, asked):
         return False
     stats = host.pci_tracker.stats

@@ -19,6 +19,7 @@ from nova_pcicare.devices import metrics
 from nova_pcicare.devices.hooks import healing, reserved_moves
 from nova_pcicare.devices.hooks.claims import ClaimHooks
 from nova_pcicare.devices.hooks.guests import GuestHooks
+from nova_pcicare.devices.hooks.kept_drives import KeptDriveHooks
 from nova_pcicare.devices.hooks.notifications import Notifications
 from nova_pcicare.devices.hooks.pci_tracker import PciTrackerHooks
 from nova_pcicare.devices.hooks.updates import UpdateHooks
@@ -68,6 +69,7 @@ class Devices:
         patching.on_objects(ClaimHooks(host, service, pci), manager.rt)
         patching.on_objects(UpdateHooks(host, service, pci), manager.rt)
         patching.on_objects(GuestHooks(host, service), driver)
+        patching.on_objects(KeptDriveHooks(host, service), manager, manager.rt, driver)
 
     def stop(self) -> None:
         self.service.stop()

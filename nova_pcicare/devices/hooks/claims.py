@@ -10,7 +10,9 @@ from oslo_log import log as logging
 
 from nova_pcicare.boundary import patching
 from nova_pcicare.boundary.contract import CLIENT, PCI_TRACKER, TRACKER, Call, hook
+from nova_pcicare.devices.hooks import own_devices
 from nova_pcicare.devices.hooks.allocated_devices import from_flavor, provider_of
+from nova_pcicare.devices.hooks.in_place import InPlace
 from nova_pcicare.devices.hooks.pci_tracker import ClaimUnderWay, PciTrackerHooks
 from nova_pcicare.devices.host import Refused, Unreachable
 from nova_pcicare.devices.nova_host.adapter import NovaHost
@@ -74,7 +76,14 @@ class ClaimHooks:
     )
     def _resize(self, call: Call) -> Any:
         try:
-            with self._moving(call.instance, call.allocations, call.migration):
+            with self._moving(call.instance, call.allocations, call.migration) as claim:
+                if call.instance.node != call.nodename:
+                    return call()
+                if kept := own_devices.kept(self.host, self.service, call.instance):
+                    claim.in_place = InPlace(self.host, kept)
+                    claim.allocations = claim.in_place.without_spares(
+                        call.instance.uuid, call.flavor, claim.allocations
+                    )
                 return call()
         except exception.ComputeResourcesUnavailable as error:
             if not isinstance(error.__cause__, (Refused, Unreachable)):
@@ -112,14 +121,14 @@ class ClaimHooks:
     @contextlib.contextmanager
     def _moving(
         self, instance: Any, allocations: Any, migration: Any
-    ) -> Iterator[None]:
+    ) -> Iterator[ClaimUnderWay]:
         latest = migration.id if migration else None
         claim = ClaimUnderWay(
             instance.uuid, instance.project_id, allocations or {}, latest
         )
         try:
             with self._claiming(claim, exception.ComputeResourcesUnavailable):
-                yield
+                yield claim
         except Exception:
             if claim.taken and self.service.enforcing:
                 self._give_back(instance, claim.taken)

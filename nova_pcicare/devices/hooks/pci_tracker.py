@@ -10,6 +10,7 @@ from typing import Any
 from nova_pcicare.boundary import releases, tracker
 from nova_pcicare.boundary.contract import PCI_STATS, PCI_TRACKER, Call, hook
 from nova_pcicare.devices.hooks import allocated_devices
+from nova_pcicare.devices.hooks.in_place import InPlace
 from nova_pcicare.devices.nova_host.adapter import NovaHost
 from nova_pcicare.devices.service import DeviceService
 
@@ -24,6 +25,7 @@ class ClaimUnderWay:
     #: The id of the server's latest migration, or None if it must be looked up.
     migration: int | None = None
     is_build: bool = False
+    in_place: InPlace | None = None
     taken: list[Any] = dataclasses.field(default_factory=list)
 
 
@@ -46,6 +48,15 @@ class PciTrackerHooks(threading.local):
         free = [pci_device for pool in call.pools for pci_device in pool["devices"]]
         hidden = self.service.unavailable(self.host.one_time_use_among(free))
         return call(pools=[p for p in call.pools if p.get("address") not in hidden])
+
+    @hook(f"{PCI_TRACKER}.claim_instance(context, pci_requests, ...)")
+    def _add_kept_drives(self, call: Call) -> Any:
+        """Nova stores these requests and devices as the server's after the move."""
+        taken = call()
+        if not (in_place := self.claim and self.claim.in_place):
+            return taken
+        call.pci_requests.requests = in_place.with_kept(call.pci_requests.requests)
+        return [*(row.obj_clone() for row in in_place.rows), *taken]
 
     @hook(f"{PCI_TRACKER}._claim_instance(context, pci_requests, ...)")
     def _mark_in_use(self, call: Call) -> Any:
@@ -87,6 +98,8 @@ class PciTrackerHooks(threading.local):
     def _tagged(self, requests: list[Any]) -> list[Any]:
         if self.claim is None or not self.service.enforcing:
             return requests
+        if self.claim.in_place:
+            requests = self.claim.in_place.rest(requests)
         builder = self.claim.project_id if self.claim.is_build else None
         return allocated_devices.tag(
             self.host, self.service, requests, self.claim.allocations, builder

@@ -22,6 +22,7 @@ from nova_pcicare.devices.nova_host import (
     device_spec,
     outage,
     providers,
+    reallocation,
     relocation,
     servers,
 )
@@ -179,6 +180,7 @@ class NovaHost:
             self._update_nova()
 
     def relocate(self, moves: Sequence[Relocation]) -> None:
+        """Claims go last: the need to move them brings us back after a crash."""
         rows, left = self.pci_devices(), {move.old for move in moves if move.old}
         ours = {*self._addresses, *left}
         slots: dict[str, set[str]] = {m.claim.server_uuid: set() for m in moves}
@@ -194,7 +196,7 @@ class NovaHost:
                 filter(None, map(by_name.get, map(self.provider_name, addresses)))
             )
 
-        relocation.move_allocations(
+        reallocation.move(
             Placement(self.tracker.reportclient),
             providers_of(ours),
             {server: providers_of(theirs) for server, theirs in slots.items()},

@@ -1,8 +1,4 @@
-"""Moves servers' allocations, domains and claims to other slots of their host.
-
-Each step can be repeated. The claims go last, since the need to move them is what
-brings us back here after a crash.
-"""
+"""Moves nova's claims to other slots of their host."""
 
 from __future__ import annotations
 
@@ -16,9 +12,8 @@ from nova.compute import vm_states
 
 from nova_pcicare.boundary import releases
 from nova_pcicare.boundary.contract import PCI_STATS, PCI_TRACKER
-from nova_pcicare.boundary.placement import Placement
 from nova_pcicare.devices.host import Relocation
-from nova_pcicare.devices.nova_host import claim_notes, outage, spare_unit
+from nova_pcicare.devices.nova_host import claim_notes, outage
 
 USES = (
     f"{PCI_STATS}.remove_device(dev)",
@@ -27,35 +22,6 @@ USES = (
     f"{PCI_TRACKER}.save(context)",
 )
 _WITHOUT_DEVICES = (vm_states.BUILDING, vm_states.SHELVED_OFFLOADED, vm_states.DELETED)
-
-
-def move_allocations(
-    placement: Placement, ours: Collection[str], wanted: Mapping[str, Collection[str]]
-) -> None:
-    """Give each server just those of our providers, all in one write."""
-    body, gained = {}, []
-    with outage.of_placement(), contextlib.ExitStack() as afterwards:
-        for server, providers in wanted.items():
-            held = placement.send("get", f"/allocations/{server}")
-            before = held["allocations"]
-            if not before:
-                continue
-            after = {
-                uuid: {"resources": found["resources"]}
-                for uuid, found in before.items()
-                if uuid not in ours or uuid in providers
-            }
-            for uuid in set(providers) - before.keys():
-                (resource_class,) = placement.part(uuid, "inventories")
-                after[uuid] = {"resources": {resource_class: 1}}
-                gained.append(uuid)
-            if after.keys() != before.keys():
-                body[server] = held | {"allocations": after}
-        for uuid in gained:
-            afterwards.callback(spare_unit.remove, placement, uuid)
-            spare_unit.add(placement, uuid)
-        if body:
-            placement.send("post", "/allocations", body)
 
 
 def unmet_requests(context: Any, server: str, rows: Collection[Any]) -> list[str]:

@@ -11,6 +11,7 @@ import nova.conf
 
 from nova_pcicare.boundary.contract import MANAGER
 from nova_pcicare.boundary.placement import Placement
+from nova_pcicare.devices import keeping
 from nova_pcicare.devices.nova_host import departures, outage
 from nova_pcicare.devices.rules.facts import Server
 from nova_pcicare.devices.rules.states import Cause
@@ -42,7 +43,7 @@ def describe(
             instance = objects.Instance.get_by_uuid(
                 context.elevated(read_deleted="yes"),
                 uuid,
-                expected_attrs=[],
+                expected_attrs=["flavor", "metadata"],
             )
         except exception.InvalidUUID:
             return Server(gone=True)
@@ -90,8 +91,14 @@ def _living(
     died = bool(moving and not instance.task_state and moving.status in _UNDER_WAY)
     broke = left_by and (left_by.status == "error" or (died and left_by is moving))
     failed = left_by if broke else None
+    left_data = not departures.never_arrived(migrations, after)
+    keeps = functools.partial(
+        keeping.keeps, instance.metadata, instance.flavor.extra_specs
+    )
     return Server(
         cause=_cause(context, host, instance, migrations, after),
+        misses_storage=left_data and keeps(is_storage=True),
+        misses_any=left_data and keeps(is_storage=False),
         project_id=instance.project_id,
         lives_here=instance.host == host,
         launched=bool(instance.launched_at),
@@ -130,4 +137,5 @@ def _never_reached(instance: Any, failed: Any) -> frozenset[str]:
     move = instance.migration_context
     if not move or move.migration_id != failed.id:
         return frozenset()
-    return frozenset(device.address for device in move.new_pci_devices or ())
+    new, old = move.new_pci_devices or (), move.old_pci_devices or ()
+    return frozenset({row.address for row in new} - {row.address for row in old})

@@ -106,8 +106,7 @@ class Shield:
                 self._settle(drive)
 
     def _is_drive(self, device: Device) -> bool:
-        is_storage = device.pci_class.startswith(pci.STORAGE_CLASS)
-        return is_storage and bool(self._cleaners.name_for(device))
+        return device.is_storage and bool(self._cleaners.name_for(device))
 
     def _follow_bus(self) -> None:
         with os.scandir(pci.DEVICES) as entries:

@@ -59,18 +59,22 @@ class StartCheck:
 
     def finds_drives_elsewhere(self) -> bool:
         """If any of its drives is not where it was, identify all of the host's."""
-        with contextlib.suppress(errors.PciCareError):
-            expected = self._expected()
-            if not self._unclaimed() and all(
-                self._is_it(drive, self._identify(address, drive))
-                for address, drive in expected.items()
-            ):
-                return False
+        if not (self._unclaimed() or self._misses_a_drive()):
+            return False
         in_slots = {drive.address: drive for drive in self._drives if drive.present}
         for address in self.host.addresses():
             with contextlib.suppress(errors.PciCareError):
                 self._identify(address, in_slots.get(address))
         return True
+
+    def _misses_a_drive(self) -> bool:
+        try:
+            return not all(
+                self._is_it(drive, self._identify(address, drive))
+                for address, drive in self._expected().items()
+            )
+        except errors.PciCareError:
+            return False  # The check before its start says why.
 
     def require_all_claimed(self) -> None:
         for drive in self._unclaimed():

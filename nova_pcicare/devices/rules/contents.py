@@ -22,6 +22,8 @@ class Tenant:
     after_migration: int | None = None
     #: Why it left the drive. None until then, and once its data is erased.
     cause: Cause | None = None
+    #: It lives on elsewhere, and neither took this data along nor gave it up.
+    only_copy: bool = False
 
 
 @dataclasses.dataclass(frozen=True)

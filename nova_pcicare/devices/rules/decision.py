@@ -227,6 +227,8 @@ def _delayed(drive: Drive, facts: Facts, cause: Cause, delay: int) -> Step:
         deleted = replace(lifecycle.with_cause(drive, Cause.DELETE), delay_served=0)
         return Become(deleted, "its server has been deleted")
     after = "a release of unknown cause" if cause is Cause.UNKNOWN else cause.value
+    if drive.has_only_copy and cause is not Cause.EVACUATE:
+        after += ", which left it with the only copy of its server's data,"
     return Wait(
         f"the erase_delay of {delay} s after {after} to pass, "
         "or 'nova-pcicare device clean'",
@@ -242,6 +244,9 @@ def _left(drive: Drive, facts: Facts) -> Step:
         drive = replace(drive, orders=replace(drive.orders, skip_delay=True))
     else:
         drive = replace(drive, give_back=give_back.after_build(drive, server, cause))
+    missed = server.misses_storage if drive.slot.is_storage else server.misses_any
+    if missed and (tenant := drive.contents.tenant):
+        drive = lifecycle.with_tenant(drive, replace(tenant, only_copy=True))
     left = lifecycle.left(lifecycle.with_project(drive, server.project_id), cause)
     return Become(left, f"server {drive.server_uuid} left ({cause.value})")
 

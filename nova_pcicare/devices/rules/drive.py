@@ -180,6 +180,11 @@ class Drive:
         return self.contents.tenant.cause if self.contents.tenant else None
 
     @property
+    def has_only_copy(self) -> bool:
+        living = self.cause not in (None, Cause.DELETE)
+        return bool(living and self.contents.tenant and self.contents.tenant.only_copy)
+
+    @property
     def held_on_request(self) -> bool:
         return bool(self.hold and self.hold.requested)
 

@@ -74,6 +74,10 @@ class Server:
     #: Why it left this host, supposing that it did.
     cause: Cause = Cause.DELETE
     project_id: str | None = None
+    #: It would have left behind data that it keeps, if the device is storage.
+    misses_storage: bool = False
+    #: The same, whatever the device is.
+    misses_any: bool = False
     #: Deleted, or unknown to nova.
     gone: bool = False
     lives_here: bool = False

@@ -154,6 +154,7 @@ def offer_for(
     applies = {
         traits.MANAGED: True,
         traits.PAUSABLE: True,
+        traits.STORAGE: drive.slot.is_storage,
         traits.HELD: drive.hold,
         traits.PRECAUTION: drive.hold and not on_request,
         traits.HOLD_REQUESTED: traits.HOLD_REQUESTED in found and not on_request,

@@ -113,10 +113,13 @@ class Review:
         for address, listing in self.seen.items():
             drive = stored.get(address) or Drive(Slot(address), since=time.time())
             cleaner = self.cleaners.name_for(listing.device)
-            named = listing.device.resource_class or None
-            if (cleaner, named) != (drive.slot.cleaner, drive.slot.resource_class):
-                slot = replace(drive.slot, cleaner=cleaner, resource_class=named)
-                drive = replace(drive, slot=slot)
+            slot = replace(
+                drive.slot,
+                cleaner=cleaner,
+                resource_class=listing.device.resource_class or None,
+                is_storage=listing.device.is_storage,
+            )
+            drive = drive if slot == drive.slot else replace(drive, slot=slot)
             before[address], note = drive, None
             if cleaner is None and address in self.unchecked:
                 step = reservations.unmanaged(drive)

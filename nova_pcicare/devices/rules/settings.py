@@ -86,7 +86,8 @@ class Settings:
         if drive.give_back:
             return drive.give_back.seconds
         longest = max(self.erase_delay.values())
-        return self.erase_delay.get(drive.cause, longest) if drive.cause else 0
+        delay = self.erase_delay.get(drive.cause, longest) if drive.cause else 0
+        return max(delay, self.erase_delay[Cause.EVACUATE] * drive.has_only_copy)
 
     def delay_left(self, drive: Drive) -> float:
         """Seconds for which a dirty drive's data is still kept, as last saved."""

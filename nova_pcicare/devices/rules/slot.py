@@ -25,6 +25,7 @@ class Slot:
     #: The server that claims it but has its data on another drive, and the cure.
     other_claim: str | None = None
     wrong_drive: str | None = None
+    is_storage: bool = False
 
     def claimed_by(self, server_uuid: str) -> Slot:
         earlier = [known for known in self.claimants if known != server_uuid]

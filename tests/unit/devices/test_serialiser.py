@@ -28,7 +28,11 @@ FORMAT_4 = """{"slot": {"address": "0000:81:00.0", "cleaner": "nvme",
 "qualification": {"id": "q", "methods": ["m"], "recreate": false, "stage": "done",
 "report": {}, "reason": null}}"""
 #: Any other change is a new format of the ledger, and needs a migration.
-ADDED_IN_5 = {"sighting": {"pcie_serial": None}, "hold": {"named": None}}
+ADDED_IN_5 = {
+    "sighting": {"pcie_serial": None},
+    "hold": {"named": None},
+    "slot": {"is_storage": False},
+}
 
 
 class SerialiserTest(testtools.TestCase):
@@ -42,6 +46,7 @@ class SerialiserTest(testtools.TestCase):
         expected = json.loads(FORMAT_4)
         for part, added in ADDED_IN_5.items():
             expected[part] |= added
+        expected["contents"]["tenant"]["only_copy"] = False
         self.assertEqual(expected, json.loads(serialiser.dumps(drive)))
 
     def test_each_kind_of_contents(self):

@@ -1,0 +1,32 @@
+"""Nova's rows of the one-time-use devices that a server has on this host."""
+
+from typing import Any
+
+from nova_pcicare.devices import keeping
+from nova_pcicare.devices.nova_host import claim_notes
+from nova_pcicare.devices.nova_host.adapter import NovaHost
+from nova_pcicare.devices.service import DeviceService
+
+
+def current(host: NovaHost, instance: Any) -> list[Any]:
+    """Leave out what a move has claimed for it, or has left behind."""
+    rows = [
+        row
+        for row in host.pci_devices().values()
+        if claim_notes.owner(row) == instance.uuid and host.one_time_use(row)
+    ]
+    requests = instance.pci_requests.requests if rows and instance.pci_requests else ()
+    asked = {request.request_id for request in requests}
+    return [row for row in rows if row.request_id in asked]
+
+
+def kept(host: NovaHost, service: DeviceService, instance: Any) -> list[Any]:
+    """Return those whose data it keeps."""
+    return [
+        row
+        for row in (current(host, instance) if service.enforcing else ())
+        if (device := host.one_time_use(row)) and service.manages(device)
+        if keeping.keeps(
+            instance.metadata, instance.flavor.extra_specs, device.is_storage
+        )
+    ]

@@ -29,6 +29,7 @@ INTERNAL_CLASSES = {
 }
 #: Attributes of those classes that other objects have too.
 COMMON_WORDS = {"driver", "features", "raw", "resources", "total"}
+OF_NAMED_TUPLES = {"_asdict", "_fields", "_make", "_replace"}
 OF_OSLO = {
     "_driver",
     "_get_connection",
@@ -89,7 +90,8 @@ def undeclared(sources):
 
 
 def _is_private(name):
-    return name.startswith("_") and not name.endswith("__") and name not in OF_OSLO
+    ours_to_use = OF_OSLO | OF_NAMED_TUPLES
+    return name.startswith("_") and not name.endswith("__") and name not in ours_to_use
 
 
 class ContractTest(testtools.TestCase):

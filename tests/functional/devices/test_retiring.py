@@ -74,6 +74,7 @@ class RetiringTest(fleet.FleetCloud):
     def test_a_lost_drive_that_turns_up_is_erased_and_stays_withdrawn(self):
         self.delete(self.boot())
         self.wait_for(self.drive, "dirty")
+        self.wait_until(lambda: self.shown(self.drive)["sealed"], "its seal")
         self.arrange({self.drive: None})
         self.wait_for_departed(self.drive.serial)
         self.operate("device", "retire", self.drive.serial, "--as", "lost")

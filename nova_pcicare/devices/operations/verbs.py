@@ -24,10 +24,9 @@ def checked_reason(reason: str) -> str:
 
 def release(drive: Drive, trust: str | None = None) -> Become:
     """Scripts use this verb for four things. It does the one that applies."""
-    meanings = _meanings_of_release(drive)
-    two_things_kept_it = drive.held_on_request and drive.state is State.QUARANTINED
-    if trust is not None and not two_things_kept_it:
+    if trust is not None:
         return requests.trust(drive, trust)
+    meanings = _meanings_of_release(drive)
     if len(meanings) > 1:
         raise requests.RequestRefused(
             f"'release' could mean several things for {drive.name} in "

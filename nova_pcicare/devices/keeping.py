@@ -49,4 +49,5 @@ def refusal(why: str) -> str:
 SHELVE = refusal("a shelve cannot")
 LIVE_MIGRATION = refusal("a live migration cannot")
 OTHER_HOST = refusal("a move to another host cannot")
+OTHER_DRIVES = refusal("this move would leave one of those drives behind")
 FEWER_DRIVES = refusal("the new flavor does not have each of those drives")

@@ -118,12 +118,14 @@ class Judge(fixtures.Fixture):
             with self.erasing(drive) if drive else contextlib.nullcontext():
                 return clean(cleaner, job)
 
-        def move_claims(context, tracker, rows, moves, move=relocation.move_claims):
+        def move_claims(
+            context, tracker, rows, moves, *more, move=relocation.move_claims
+        ):
             host = objects.ComputeNode.get_by_id(context, tracker.node_id).host
             for each in moves:
                 if drive := self.drives.get((host, each.new)):
                     drive.home = each.new
-            move(context, tracker, rows, moves)
+            move(context, tracker, rows, moves, *more)
 
         for owner, name, replacement in (
             (relocation, "move_claims", move_claims),

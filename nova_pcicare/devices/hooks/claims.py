@@ -79,9 +79,11 @@ class ClaimHooks:
             with self._moving(call.instance, call.allocations, call.migration) as claim:
                 if call.instance.node != call.nodename:
                     return call()
-                if kept := own_devices.kept(self.host, self.service, call.instance):
-                    claim.in_place = InPlace(self.host, kept)
-                    claim.allocations = claim.in_place.without_spares(
+                kept = own_devices.kept(self.host, self.service, call.instance)
+                # If they do not fit, the move is refused before the guest is stopped.
+                if kept and (in_place := InPlace(self.host, kept)).fits(call.flavor):
+                    claim.in_place = in_place
+                    claim.allocations = in_place.without_spares(
                         call.instance.uuid, call.flavor, claim.allocations
                     )
                 return call()

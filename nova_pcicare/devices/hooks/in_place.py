@@ -26,6 +26,9 @@ class InPlace:
     #: Nova's own, of the drives that stay.
     rows: Sequence[Any]
 
+    def fits(self, flavor: Any) -> bool:
+        return kept_requests.shares(_requests_of(flavor), self._kept()) is not None
+
     def rest(self, requests: Sequence[Any]) -> list[Any]:
         return kept_requests.rest(self._shares(requests))
 
@@ -45,7 +48,7 @@ class InPlace:
         self, server_uuid: str, flavor: Any, allocations: Mapping[str, Any]
     ) -> dict[str, Any]:
         """Without our hooks, the scheduler allocates a drive for each kept one."""
-        rest = self.rest(pci_request.get_pci_requests_from_flavor(flavor).requests)
+        rest = self.rest(_requests_of(flavor))
         devices = set(filter(None, map(provider_of, self.host.pci_devices().values())))
         found = {u: allocations[u]["resources"] for u in devices & allocations.keys()}
         needed = sum(request.count for request in filter(from_flavor, rest))
@@ -74,3 +77,7 @@ class InPlace:
             for address, data in found.items()
             for resource_class in data.inventory
         }
+
+
+def _requests_of(flavor: Any) -> list[Any]:
+    return list(pci_request.get_pci_requests_from_flavor(flavor).requests)

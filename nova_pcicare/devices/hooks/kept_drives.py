@@ -65,8 +65,9 @@ class KeptDriveHooks:
     def _leave(self, call: Call) -> Any:
         staying = _in_both(call.instance.migration_context)
         if any(row.id not in staying for row in self._kept(call.instance)):
-            refusal = exception.ResizeError(reason=keeping.OTHER_HOST)
-            raise exception.InstanceFaultRollback(refusal)
+            raise exception.InstanceFaultRollback(
+                exception.ResizeError(reason=keeping.OTHER_DRIVES)
+            )
         return call()
 
     @hook(f"{TRACKER}._drop_pci_devices(instance, nodename, prefix)")
@@ -80,7 +81,10 @@ class KeptDriveHooks:
         ):
             return call()
 
-    @hook(f"{MANAGER}._delete_allocation_after_move(context, instance, migration)")
+    @hook(
+        f"{MANAGER}._confirm_resize(context, instance, migration)",
+        f"{MANAGER}._delete_allocation_after_move(context, instance, migration)",
+    )
     def _take_back_allocations(self, call: Call) -> Any:
         """The migration has held those of the kept drives, in case of a revert."""
         move, server = call.migration, call.instance

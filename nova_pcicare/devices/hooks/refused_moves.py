@@ -7,8 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from nova import exception
-from nova.compute import flavors
+from nova import exception, objects
 import nova.conf
 from nova.pci import request as pci_request
 from nova.scheduler.client import report
@@ -23,7 +22,6 @@ CONF = nova.conf.CONF
 
 _API = "nova.compute.api:API"
 USES = (
-    "nova.compute.flavors:get_flavor_by_flavor_id(...)",
     "nova.pci.request:get_pci_requests_from_flavor(flavor, ...)",
     "nova.scheduler.client.report:report_client_singleton()",
 )
@@ -35,7 +33,7 @@ def _resize(call: Call) -> Any:
     if kept := _kept(call):
         if not (call.flavor_id and CONF.allow_resize_to_same_host):
             raise exception.Forbidden(keeping.OTHER_HOST)
-        flavor = flavors.get_flavor_by_flavor_id(call.context, call.flavor_id)
+        flavor = objects.Flavor.get_by_flavor_id(call.context, call.flavor_id)
         wanted = pci_request.get_pci_requests_from_flavor(flavor).requests
         if kept_requests.shares(wanted, kept) is None:
             raise exception.Forbidden(keeping.FEWER_DRIVES)

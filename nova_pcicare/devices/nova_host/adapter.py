@@ -204,7 +204,9 @@ class NovaHost:
         self.refresh_changed(ours)
         for server, theirs in slots.items():
             self.libvirt.readdress(server, ours - theirs, theirs)
-        relocation.move_claims(self._context, self.pci_tracker, rows, moves)
+        # A slot that was filled at the start may be filled again, and keeps its row.
+        empty = left.difference(self._addresses)
+        relocation.move_claims(self._context, self.pci_tracker, rows, moves, empty)
         self._update_nova()
 
     def lacks_a_device(self, server_uuid: str) -> bool:

@@ -10,13 +10,12 @@ from typing import Any
 from nova import objects
 from nova.compute import vm_states
 
-from nova_pcicare.boundary import releases
 from nova_pcicare.boundary.contract import PCI_STATS, PCI_TRACKER
 from nova_pcicare.devices.host import Relocation
 from nova_pcicare.devices.nova_host import claim_notes, outage
 
 USES = (
-    f"{PCI_STATS}.remove_device(dev)",
+    f"{PCI_STATS}.pools",
     f"{PCI_TRACKER}.allocations",
     f"{PCI_TRACKER}.free_device(dev, instance)",
     f"{PCI_TRACKER}.save(context)",
@@ -43,7 +42,11 @@ def unmet_requests(context: Any, server: str, rows: Collection[Any]) -> list[str
 
 
 def move_claims(
-    context: Any, pci_tracker: Any, rows: Mapping[str, Any], moves: Sequence[Relocation]
+    context: Any,
+    pci_tracker: Any,
+    rows: Mapping[str, Any],
+    moves: Sequence[Relocation],
+    empty_slots: Collection[str],
 ) -> None:
     """Nova saves row by row, so all are freed first: no drive ever has two claims."""
     request_of = {move.new: rows[move.old].request_id for move in moves if move.old}
@@ -51,16 +54,20 @@ def move_claims(
         lacking = [m.new for m in moves if not m.old and m.claim.server_uuid == server]
         request_of |= zip(lacking, unmet_requests(context, server, rows.values()))
     for row in (rows[move.old] for move in moves if move.old):
-        if row.address in releases.leaving_devices(pci_tracker):
+        if row.address in empty_slots:
             _save_as_free(context, row)
         pci_tracker.free_device(row, {"uuid": row.instance_uuid})
+        # Before 31.2, nova would offer it until its next start.
+        if row.address in empty_slots and row.is_available():
+            _take_from_pool(pci_tracker.stats.pools, row)
+            row.remove()
     with outage.of_conductor():
         pci_tracker.save(context)
     # A claim that is only in memory would look as if it had ended, after a crash.
     with contextlib.ExitStack() as undo, outage.of_conductor():
         for move in (move for move in moves if move.new in request_of):
             row, server = rows[move.new], move.claim.server_uuid
-            pci_tracker.stats.remove_device(row)
+            _take_from_pool(pci_tracker.stats.pools, row)
             row.request_id = request_of[move.new]
             row.allocate({"uuid": server})
             pci_tracker.allocations[server].append(row)
@@ -76,3 +83,11 @@ def _save_as_free(context: Any, row: Any) -> None:
     copy.free()
     with outage.of_conductor(), copy.obj_alternate_context(context):
         copy.save()
+
+
+def _take_from_pool(pools: list[Any], row: Any) -> None:
+    """Nova 27's own method does not find a pool that is tied to a provider."""
+    for pool in pools:
+        pool["devices"] = [free for free in pool["devices"] if free is not row]
+        pool["count"] = len(pool["devices"])
+    pools[:] = [pool for pool in pools if pool["count"]]

@@ -69,12 +69,15 @@ class StartCheck:
 
     def _misses_a_drive(self) -> bool:
         try:
+            expected = self._expected()
+        except Refused:
+            return False  # The check before its start says why.
+        with contextlib.suppress(errors.PciCareError):
             return not all(
                 self._is_it(drive, self._identify(address, drive))
-                for address, drive in self._expected().items()
+                for address, drive in expected.items()
             )
-        except errors.PciCareError:
-            return False  # The check before its start says why.
+        return True
 
     def require_all_claimed(self) -> None:
         for drive in self._unclaimed():

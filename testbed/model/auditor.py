@@ -11,6 +11,7 @@ from nova_pcicare.devices.audit.records import Stay
 from nova_pcicare.devices.ledger.entries import NEVER, Query
 from nova_pcicare.devices.operations import journal
 from testbed import audit_judge
+from testbed.model import limits
 
 #: After any other event, an answer may be incomplete.
 ROUTINE = {
@@ -66,7 +67,9 @@ class Auditor:
 
     def _questions(self):
         projects = {server: stay.project_id for server, stay in self._stays.items()}
-        unerased = audit_judge.questions(self._machine.drives, projects)
+        # What root writes is no tenant's data, and is noticed only at a start.
+        drives = [d for d in self._machine.drives if d.tenant != limits.ROOT]
+        unerased = audit_judge.questions(drives, projects)
         others = [Query(project="project"), *map(Query, list(self._stays)[-2:])]
         return [(q, q in unerased) for q in unerased | dict.fromkeys(others)]
 

@@ -61,3 +61,11 @@ def forget_roots_write(world, drive):
         sealed = all(r.seal.can_tell for r in records)
         if drive.mute or not (drive.counts and sealed):
             drive.tenant = None
+
+
+def passes_for_its_twin(world, slot):
+    """Only a lost ledger knew of two such drives, and the right one cannot be read."""
+    right = slot.expected
+    is_twin = slot.drive is not right and slot.drive.serial == right.serial
+    readable = any(s.drive is right and not s.running for s in world.slots.values())
+    return world.has_lost_a_ledger and is_twin and (right.mute or not readable)

@@ -299,6 +299,7 @@ class Machine(stateful.RuleBasedStateMachine):
 
     def _lose_ledger(self, backup):
         self.ledger.unlink(missing_ok=True)
+        self.world.has_lost_a_ledger = True
         if backup:
             self.ledger.write_bytes(backup)
         limits.forget_decisions(self.world, self.drives)

@@ -18,6 +18,7 @@ from nova_pcicare.devices import host, observer, service
 from nova_pcicare.devices.rules import facts, settings
 from nova_pcicare.devices.rules.states import Cause
 from nova_pcicare.hardware import writer_lock
+from testbed.model import limits
 
 
 class Crash(BaseException):
@@ -105,6 +106,7 @@ class World(base.Cleaner):
         self.dead_moves = set()
         #: The drive of each server whose claim was caught between two slots.
         self.unclaimed = {}
+        self.has_lost_a_ledger = False
         self.requests_left = []
         self.unreachable = set()
         self.cleaner_error = None
@@ -230,6 +232,8 @@ class World(base.Cleaner):
         drive = slot.drive
         if drive is None:
             raise host.Refused("by libvirt")
+        if limits.passes_for_its_twin(self, slot):
+            raise host.Refused("by the judge, since no host could tell")
         theirs = self.projects.get(drive.tenant, "project") == self.projects.get(server)
         given_back = drive.given_back and theirs
         assert drive.tenant in (None, server) or given_back, "never dirty"

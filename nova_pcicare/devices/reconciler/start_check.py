@@ -201,9 +201,19 @@ class StartCheck:
         if expected.serial is None:
             return reading.final and not (namesakes or reading.rules_out(expected))
         replugged = expected.sighting.insertion is not None or expected.sighting.doubt
-        if namesakes and replugged and reading.insertion:
+        if replugged and reading.insertion and (namesakes or self._has_twin(expected)):
             return False
         return reading.match(expected) is Match.SAME
+
+    def _has_twin(self, expected: Drive) -> bool:
+        """Ask the slots whose drives the ledger has yet to name, as after its loss."""
+        named = {d.address for d in self._drives if d.present and d.serial is not None}
+        home = expected.claimed_at or expected.address
+        for address in set(self.host.addresses()) - named - {home}:
+            with contextlib.suppress(errors.PciCareError):
+                if self._identify(address, None).serial == expected.serial:
+                    return True
+        return False
 
     def _explain(self, address: str, expected: Drive, reading: Reading) -> str:
         match = reading.match(expected)

@@ -193,21 +193,23 @@ class WithoutControllerHooksTest(Keeping):
         self.assert_comes_back(*self.others, erasures=0)
 
     def test_the_host_refuses_before_it_stops_the_guest(self):
-        self.server_on_a_drive()
-        self.add_host("host2")
-        images = len(self.glance.images)
         live = {"host": None, "block_migration": "auto"}
-        actions = {"shelve": None, "resize": {"flavorRef": self.flavor(drives=0)}}
-        actions |= {"migrate": None}
+        actions = {"shelve": None, "migrate": None}
+        actions |= {"resize": {"flavorRef": self.flavor(drives=0)}}
         actions |= {"os-migrateLive": live} if old_nova.MIGRATES_DEVICES_LIVE else {}
+        self.add_host(drives=len(actions))
+        servers = {action: self.boot() for action in actions}
+        self.add_host("host2", drives=len(actions))
+        images = len(self.glance.images)
 
-        for action, body in actions.items():
-            self.act(self.server, action, body, expect="ACTIVE")
-            self.wait_until(lambda: self.used(self.drive), "its allocation")
-            self.assertTrue(self.judge.domains_on(self.drive)[0].isActive())
+        for action, server in servers.items():
+            (drive,) = self.drives_of(server)
+            self.act(server, action, actions[action], expect="ACTIVE")
+            self.assertEqual([drive], self.drives_of(server))
+            self.assertTrue(self.judge.domains_on(drive)[0].isActive())
+            self.assert_kept(drive, server)
 
         self.assertEqual(images, len(self.glance.images))
-        self.assert_has(self.drive)
 
 
 class StockTest(cloud.Cloud):

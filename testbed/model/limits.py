@@ -63,9 +63,15 @@ def forget_roots_write(world, drive):
             drive.tenant = None
 
 
+def forget_unstarted_claims(world):
+    """Without our record of it, a claimed drive's writes may be its guest's."""
+    for slot in world.slots.values():
+        if slot.claim and slot.expected.tenant == ROOT:
+            slot.expected.tenant = None
+
+
 def passes_for_its_twin(world, slot):
-    """Only a lost ledger knew of two such drives, and the right one cannot be read."""
+    """Only a lost ledger knew of two such drives, and the right one was not readable."""
     right = slot.expected
     is_twin = slot.drive is not right and slot.drive.serial == right.serial
-    readable = any(s.drive is right and not s.running for s in world.slots.values())
-    return world.has_lost_a_ledger and is_twin and (right.mute or not readable)
+    return world.has_lost_a_ledger and is_twin and right.was_hidden

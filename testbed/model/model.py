@@ -221,6 +221,7 @@ class Machine(stateful.RuleBasedStateMachine):
         elif change == "put back":
             self._put_back()
         else:
+            slot.plug(None)
             slot.plug(self._spare(with_data=change == "spare"))
         if reboot:
             for each in self.slots:
@@ -253,6 +254,7 @@ class Machine(stateful.RuleBasedStateMachine):
     def serial_becomes_unreadable(self, slot, mute):
         if slot.drive:
             slot.drive.mute = mute
+            slot.drive.was_hidden |= mute
             limits.forget_roots_write(self.world, slot.drive)
 
     @event(slot=SLOTS)
@@ -300,6 +302,7 @@ class Machine(stateful.RuleBasedStateMachine):
     def _lose_ledger(self, backup):
         self.ledger.unlink(missing_ok=True)
         self.world.has_lost_a_ledger = True
+        limits.forget_unstarted_claims(self.world)
         if backup:
             self.ledger.write_bytes(backup)
         limits.forget_decisions(self.world, self.drives)
@@ -343,6 +346,7 @@ class Machine(stateful.RuleBasedStateMachine):
         for each in self.slots:
             if each.provider:
                 each.write_provider(traits=frozenset())
+        limits.forget_unstarted_claims(self.world)
         limits.forget_decisions(self.world, self.drives)
         self.world.start()
 

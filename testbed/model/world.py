@@ -46,6 +46,8 @@ class Drive:
     vfio: bool = False
     #: Not even a probe does.
     mute: bool = False
+    #: At some time it was mute, or in no slot.
+    was_hidden: bool = False
     #: An operator has let its data go to the project that wrote it.
     given_back: bool = False
     #: An operator has asked for it to be kept.
@@ -86,6 +88,8 @@ class Slot:
         """A guest that runs loses its device, and does not get the next one."""
         old, self.drive, self.running = self.drive, drive, False
         self.insertion += 1
+        if old and not drive:
+            old.was_hidden = True
         return old
 
 

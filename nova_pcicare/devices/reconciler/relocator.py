@@ -6,7 +6,8 @@ it also finishes one that a crash cut short.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import collections
+from collections.abc import Collection, Mapping
 import dataclasses
 
 from nova_pcicare.devices.host import Host, Relocation
@@ -23,6 +24,14 @@ def is_astray(drive: Drive) -> bool:
     return known and drive.state is State.IN_USE and drive.claimed_at != drive.address
 
 
+def _surely_astray(drives: Collection[Drive]) -> list[Drive]:
+    """A drive may be taken for its twin, which a new drive can turn out to be."""
+    if any(d.present and d.state is State.DIRTY and d.serial is None for d in drives):
+        return []
+    count = collections.Counter(drive.serial for drive in drives)
+    return [drive for drive in drives if is_astray(drive) and count[drive.serial] == 1]
+
+
 @dataclasses.dataclass
 class Relocator:
     ledger: Ledger
@@ -36,7 +45,7 @@ class Relocator:
             return False
         with self.host.locked():
             drives = self.publisher.survey(self.host.listings()).values()
-            moves = self._unblocked(self._wanted(list(filter(is_astray, drives))))
+            moves = self._unblocked(self._wanted(_surely_astray(drives)))
             if not moves:
                 return False
             self.host.relocate(list(moves.values()))

@@ -206,8 +206,9 @@ class StartCheck:
         return reading.match(expected) is Match.SAME
 
     def _has_twin(self, expected: Drive) -> bool:
-        """Ask the slots whose drives the ledger has yet to name, as after its loss."""
-        named = {d.address for d in self._drives if d.present and d.serial is not None}
+        """Ask each slot in which the ledger knows of no drive with another name."""
+        others = (d for d in self._drives if d.serial not in (None, expected.serial))
+        named = {drive.address for drive in others if drive.present}
         home = expected.claimed_at or expected.address
         for address in set(self.host.addresses()) - named - {home}:
             with contextlib.suppress(errors.PciCareError):

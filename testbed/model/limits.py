@@ -71,7 +71,7 @@ def forget_unstarted_claims(world):
 
 
 def passes_for_its_twin(world, slot):
-    """Only a lost ledger knew of two such drives, and the right one was not readable."""
+    """Only a lost ledger knew of two such drives, and the right one was hidden."""
     right = slot.expected
     is_twin = slot.drive is not right and slot.drive.serial == right.serial
     return world.has_lost_a_ledger and is_twin and right.was_hidden

@@ -29,6 +29,9 @@ upgrade:
     Leave it on its own driver.
 fixes:
   - |
+    A drive that is polled just as it is bound to the ``nvme`` driver is no longer taken
+    for another drive, with the serial number ``(efault)``.
+  - |
     A drive's seal is read before its first guest starts, so what was written to it on
     the host reaches no tenant.
   - |

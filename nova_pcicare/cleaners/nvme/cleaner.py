@@ -33,6 +33,9 @@ from nova_pcicare.hardware import writer_lock
 from nova_pcicare.hardware.nvme import pages
 from nova_pcicare.privsep import entrypoints, pci
 
+#: What sysfs shows between binding a drive and the answer to its first Identify.
+_NOT_YET_READ = ("", "(efault)")
+
 
 class NvmeCleaner(base.Cleaner):
     def __init__(self, conf: cfg.ConfigOpts) -> None:
@@ -46,7 +49,8 @@ class NvmeCleaner(base.Cleaner):
     def identify(self, device: base.Device) -> str | None:
         with contextlib.suppress(OSError):
             for serial in pci.Function(device.address).path.glob("nvme/*/serial"):
-                return pages.text(serial.read_bytes()) or None
+                found = pages.text(serial.read_bytes())
+                return None if found in _NOT_YET_READ else found
         return None
 
     def read_serial(self, device: base.Device) -> str:

@@ -8,6 +8,7 @@ import testtools
 
 from nova_pcicare.devices.reconciler import tasks
 from nova_pcicare.devices.reconciler.claim_check import ClaimCheck
+from nova_pcicare.devices.reconciler.sealer import Sealer
 from nova_pcicare.devices.reconciler.start_check import StartCheck
 from nova_pcicare.devices.rules import gaps, identity, reservations
 from testbed.model import model, world
@@ -48,6 +49,11 @@ def die_after_freeing(host):
         host.relocate(moves)
 
     return relocate
+
+
+def write_as_root(machine):
+    machine.root_writes_to_a_clean_drive(NO_CRASH, slot=0)
+    machine.build(NO_CRASH, slot=0, steps=3)
 
 
 def unreserve_dirty(machine):
@@ -100,6 +106,7 @@ GUARDS = (
     (world.World, "drop_claim", None, leave("claim"), "never stranded"),
     (identity, "follow", identity.Changes(), swap_while_stopped, "never"),
     (StartCheck, "require", None, replace_while_stopped, DIRTY),
+    (Sealer, "before_start", None, write_as_root, DIRTY),
     (world.World, "lacks_a_device", False, die_between_two_slots, "on its way"),
     (tasks.Task, "_require_same_drive", identity.Reading(), swap_before_erase, LIVE),
     (reservations, "hold_from_traits", None, lose_ledger_of_held, f"{LIVE}: an op"),

@@ -5,7 +5,7 @@ from unittest import mock
 
 import testtools
 
-from nova_pcicare.devices.reconciler import claim_check, sealer
+from nova_pcicare.devices.reconciler import claim_check
 from nova_pcicare.devices.rules import contents, evidence, give_back
 from testbed.model import model, projects, two_hosts, world
 
@@ -31,7 +31,6 @@ class ModelTest(testtools.TestCase):
         for owner, guard, instead, broken in (
             (evidence, "on_bus", lambda *facts: None, "never dirty|never live"),
             (evidence, "in_records", trusting, "never dirty|never live"),
-            (sealer.Sealer, "before_start", lambda *facts: None, "never dirty"),
             (world.World, "left_requests", lambda host: [], "never live: an operator"),
         ):
             with mock.patch.object(owner, guard, instead):

@@ -15,10 +15,11 @@ import testtools
 
 from nova_pcicare import privsep
 from nova_pcicare.cleaners import base, disks, registry, writer_lock
+from nova_pcicare.cleaners.nvme.cleaner import NvmeCleaner
 from nova_pcicare.hardware import disk_users
 from nova_pcicare.privsep import device_spec, disk, entrypoints, pci
 from nova_pcicare.privsep.nvme import controller_memory, operations
-from testbed.simulator import simulated_nvme
+from testbed.simulator import simulated_drives, simulated_nvme
 from tests.unit.privsep.sysfs import CARD, DRIVE, FUNCTIONS, VIRTUAL, SysfsTestCase
 
 
@@ -93,6 +94,14 @@ class WhatTheHostCanTellTest(SysfsTestCase):
         self.assertIsNone(reader.inspect(device))
         self.bind(CARD, "vfio-pci")
         self.assertIn("no driver of the host shows", reader.inspect(device).signature)
+
+    def test_the_kernels_placeholder_is_not_taken_for_a_serial_number(self):
+        shown = pci.DEVICES / DRIVE / "nvme/nvme0/serial"
+        shown.parent.mkdir(parents=True)
+        reader = NvmeCleaner(simulated_drives.configuration(self.root))
+        for text, serial in ("(efault)\n", None), ("S1    \n", "S1"):
+            shown.write_text(text)
+            self.assertEqual(serial, reader.identify(base.Device(DRIVE)))
 
     def test_any_storage_controller_counts_as_having_data(self):
         cleaners = registry.Registry({})

@@ -85,7 +85,7 @@ class DeviceService:
             ),
             Delays(settings, clock),
             Reaper(host, settings, clock, spawn),
-            Relocator(ledger, host, self._publisher, self.enforcing),
+            Relocator(host, self._publisher, self.enforcing),
         )
         self._claims = ClaimCheck(ledger, identifier, found.checked, self.enforcing)
         sealer = Sealer(ledger, cleaners, identifier, shield)
@@ -192,9 +192,8 @@ class DeviceService:
         Raise ``Refused`` if it would start with a drive too few.
         """
         check = self._start_check(server_uuid, claims)
-        if not (
-            self.enforcing and self._has_devices and check.finds_drives_elsewhere()
-        ):
+        if not (self._has_devices and check.finds_drives_elsewhere()):
+            self._reconciler.relocator.wait()
             return
         try:
             self._host.start_tracking()

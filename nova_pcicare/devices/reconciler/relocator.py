@@ -9,9 +9,9 @@ from __future__ import annotations
 import collections
 from collections.abc import Collection, Mapping
 import dataclasses
+import threading
 
 from nova_pcicare.devices.host import Host, Relocation
-from nova_pcicare.devices.ledger.database import Ledger
 from nova_pcicare.devices.reconciler.publisher import Publisher
 from nova_pcicare.devices.rules.drive import Drive
 from nova_pcicare.devices.rules.facts import Claim
@@ -34,26 +34,26 @@ def _surely_astray(drives: Collection[Drive]) -> list[Drive]:
 
 @dataclasses.dataclass
 class Relocator:
-    ledger: Ledger
     host: Host
     publisher: Publisher
     enforcing: bool
+    _turn: threading.Lock = dataclasses.field(default_factory=threading.Lock)
+
+    def wait(self) -> None:
+        """Return once no claim is half way to its new slot."""
+        with self._turn:
+            pass
 
     def run(self) -> bool:
         """Move every claim that can be moved. Return whether any was."""
         if not self.enforcing:
             return False
-        with self.host.locked():
+        with self._turn, self.host.locked():
             drives = self.publisher.survey(self.host.listings()).values()
             moves = self._unblocked(self._wanted(_surely_astray(drives)))
             if not moves:
                 return False
             self.host.relocate(list(moves.values()))
-            with self.ledger.writing() as tables:
-                for address in moves:
-                    if drive := tables.get(address):
-                        followed = dataclasses.replace(drive, claimed_at=address)
-                        tables.put(followed, "its server has followed it here")
             self.publisher.survey(self.host.listings())
         return True
 

@@ -20,6 +20,11 @@ def adopt(drives: Drives, address: str, claim: Claim) -> None:
     the slot. What is in the slot now says nothing.
     """
     server, in_slot = claim.server_uuid, drives.in_slots.get(address)
+    followed = [drive for drive in drives.all() if _is_named_by(claim, drive)]
+    if len(followed) == 1 and followed[0].claimed_at != address:
+        note = f"its server has followed it to {address}"
+        give(drives, replace(followed[0], claimed_at=address), note)
+        return
     if in_slot and in_slot.slot.other_claim == server:
         return
     if drives.of_server(server, address):
@@ -35,16 +40,16 @@ def adopt(drives: Drives, address: str, claim: Claim) -> None:
             drive = Drive(Slot(address), serial=claim.serial)
     elif drive is None or drive.displaced:
         return
-    tenant = drive.contents.tenant
-    if tenant and drive.state is State.IN_USE and tenant.server_uuid == server:
-        # Its claim has followed it, which changes nothing of what is on it.
-        followed = replace(drive, claimed_at=address)
-        give(drives, followed, f"server {server} has it in {address}")
-        return
     insertion = claim.insertion or drive.sighting.insertion
     drive = replace(drive, sighting=replace(drive.sighting, insertion=insertion))
     adopted = lifecycle.claimed(drive, Tenant(server), address)
     give(drives, adopted, f"found in use by server {server}")
+
+
+def _is_named_by(claim: Claim, drive: Drive) -> bool:
+    in_use = drive.state is State.IN_USE and drive.cause is None
+    theirs = in_use and drive.server_uuid == claim.server_uuid
+    return theirs and drive.serial == claim.serial is not None
 
 
 def give(drives: Drives, drive: Drive, note: str) -> None:

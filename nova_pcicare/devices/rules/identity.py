@@ -96,7 +96,8 @@ def is_anonymous(drive: Drive) -> bool:
 
 def _name_by_pcie_serials(drives: Drives, readings: Mapping[str, Reading]) -> None:
     for drive in drives.all():
-        if drive.serial is None and (number := drive.sighting.pcie_serial):
+        nameless = drive.serial is None and drive.server_uuid
+        if nameless and (number := drive.sighting.pcie_serial):
             found = [r.serial for r in readings.values() if r.pcie_serial == number]
             if len(found) == 1 and found[0] is not None:
                 drives.update(replace(drive, serial=found[0]))

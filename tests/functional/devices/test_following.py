@@ -9,6 +9,7 @@ import oslo_messaging
 
 from nova_pcicare.devices.host import Unreachable
 from nova_pcicare.devices.nova_host import relocation
+from nova_pcicare.devices.nova_host.adapter import NovaHost
 from testbed.embedded import cloud, faults
 from tests.functional.devices.test_custody import SPARE_SLOT, Bays
 
@@ -127,6 +128,7 @@ class FollowingTest(Bays, cloud.JudgedCloud):
             faults.placement_answers(503, "POST", "/allocations"),
             mock.patch.object(relocation, "move_claims", side_effect=Unreachable("it")),
             mock.patch.object(pci_manager.PciDevTracker, "save", save_only_frees),
+            mock.patch.object(NovaHost, "_update_nova", side_effect=Unreachable("it")),
         ):
             with crash:
                 self.over_a_reboot({hers: his.address, his: hers.address})

@@ -43,7 +43,7 @@ def describe(
             instance = objects.Instance.get_by_uuid(
                 context.elevated(read_deleted="yes"),
                 uuid,
-                expected_attrs=["flavor", "metadata"],
+                expected_attrs=[],
             )
         except exception.InvalidUUID:
             return Server(gone=True)
@@ -91,10 +91,13 @@ def _living(
     died = bool(moving and not instance.task_state and moving.status in _UNDER_WAY)
     broke = left_by and (left_by.status == "error" or (died and left_by is moving))
     failed = left_by if broke else None
-    left_data = not departures.never_arrived(migrations, after)
-    keeps = functools.partial(
-        keeping.keeps, instance.metadata, instance.flavor.extra_specs
-    )
+    has_moved = bool(migrations) or instance.host != host
+    left_data = has_moved and not departures.never_arrived(migrations, after)
+
+    def keeps(is_storage: bool) -> bool:
+        # Each of these is a request to the conductor, the first time.
+        return keeping.keeps(instance.metadata, instance.flavor.extra_specs, is_storage)
+
     return Server(
         cause=_cause(context, host, instance, migrations, after),
         misses_storage=left_data and keeps(is_storage=True),

@@ -15,9 +15,10 @@ class SoakTest(soak.Soak):
         self.assertGreater(verdict.handovers, 10)
 
     def test_the_judge_sees_an_audit_that_vouches_for_anything(self):
-        self.USES, self.OTHERS = {"boot": 1}, {"audit": 5}
+        self.USES, self.OTHERS = {"boot": 1}, {}
+        self.do_boot = lambda boot=self.do_boot: (boot(), self.do_audit())
         self.patch(inquiry.Answer, "status", 0)
-        (first, *_) = self.soak(seed=1, operations=5).false_answers
+        (first, *_) = self.soak(seed=1, operations=4).false_answers
         self.assertIn(audit_judge.FALSE_ERASED, first)
 
     def test_the_judge_sees_stock_novas_faults(self):

@@ -81,6 +81,9 @@ class Machine(stateful.RuleBasedStateMachine):
         self.slots = list(self.world.slots.values())
         self.drives = [slot.drive for slot in self.slots]
         self.recorded_order = list(self.drives)
+        self.world.after_losing_a_provider = functools.partial(
+            limits.forget_decisions, self.world, self.drives
+        )
         for drive in self.drives:
             drive.vfio = vfio
         self.servers = (f"server-{n}" for n in itertools.count())

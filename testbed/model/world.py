@@ -111,6 +111,7 @@ class World(base.Cleaner):
         #: The drive of each server whose claim was caught between two slots.
         self.unclaimed = {}
         self.has_lost_a_ledger = False
+        self.after_losing_a_provider = lambda: None
         self.requests_left = []
         self.unreachable = set()
         self.cleaner_error = None
@@ -128,8 +129,9 @@ class World(base.Cleaner):
         self.tasks = []
         for slot in self.slots.values():
             slot.listed = slot.drive is not None
-            if not (slot.listed or slot.allocation):
+            if slot.provider and not (slot.listed or slot.allocation):
                 slot.provider = None
+                self.after_losing_a_provider()
             if not (slot.listed or slot.claim):
                 slot.note = None
         self.service = service.DeviceService(

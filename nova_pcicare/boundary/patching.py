@@ -48,11 +48,17 @@ def _on_object(target: object, name: Name, hook: Callable[[Call], Any]) -> None:
     earlier, names = vars(target).get(name.attribute), name.argument_names()
 
     def hooked(self: object, *args: Any, **kwargs: Any) -> Any:
-        method = earlier or functools.partial(getattr(type(self), name.attribute), self)
+        method = earlier or _of_its_class(self, name.attribute)
         return hook(Call(self, method, names, args, kwargs))
 
     # Bound to nova's object and not to ours, because nova deep-copies some.
     setattr(target, name.attribute, types.MethodType(hooked, target))
+
+
+def _of_its_class(target: object, attribute: str) -> Any:
+    """Return what the attribute would be without our hook. Only functions bind."""
+    found = getattr(type(target), attribute)
+    return types.MethodType(found, target) if inspect.isfunction(found) else found
 
 
 def _on_class(name: Name, hook: Callable[[Call], Any]) -> None:

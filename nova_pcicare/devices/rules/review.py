@@ -154,7 +154,7 @@ class Review:
                         drive, f"erasing was paused (by {request.operator}{why})"
                     )
                 continue
-            for drive in naming.drives_called(drives.all(), request.device):
+            for drive in naming.drives_to_hold(drives.all(), request.device):
                 step = reservations.hold(drive, Hold(request.reason, requested=True))
                 drives.update(step.drive, f"{step.note} (by {request.operator})")
         shown = {name for names in found.values() for name in names}

@@ -22,6 +22,13 @@ class ModelTest(testtools.TestCase):
     def test_the_promises_hold_across_two_hosts_and_reinstalls(self):
         model.explore(EXAMPLES, machine=two_hosts.Machine)
 
+    def test_a_hold_that_was_left_for_a_down_host_covers_an_absent_twin(self):
+        machine = two_hosts.Machine()
+        machine.install(twins=True, vfio=False, counts=True)
+        self.addCleanup(machine.teardown)
+        machine.ask_while_it_is_down(None, slot=1, pause=False, change="out")
+        self.assertTrue(machine.world.record(machine.slots[1].address).held_on_request)
+
     def test_the_model_sees_a_gap_that_is_not_looked_into(self):
         def trusting(drive, listing, *more, real=evidence.in_records):
             gap = real(drive, listing, *more)

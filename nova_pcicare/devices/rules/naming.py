@@ -27,14 +27,10 @@ def by_server(drives: Collection[Drive], name: str) -> list[Drive]:
     return [drive for drive in theirs if drive.contents.has_data]
 
 
-def drives_called(drives: Collection[Drive], name: str) -> list[Drive]:
-    return by_own_name(drives, name) or by_server(drives, name)
-
-
 def drives_to_hold(drives: Collection[Drive], name: str) -> list[Drive]:
     """Of two with one serial number, the one that is away may be meant."""
     twins = [drive for drive in drives if name and folded(drive.serial) == folded(name)]
-    return twins or drives_called(drives, name)
+    return twins or by_own_name(drives, name) or by_server(drives, name)
 
 
 def folded(name: str | None) -> str | None:

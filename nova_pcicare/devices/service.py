@@ -156,7 +156,7 @@ class DeviceService:
 
         ``builder`` is its project, if it is being built.
         """
-        managed = filter(self._cleaners.name_for, devices)
+        managed = filter(self.manages, devices)
         return self._claims.unavailable([device.address for device in managed], builder)
 
     def claim(
@@ -168,7 +168,7 @@ class DeviceService:
         is_build: bool = False,
     ) -> None:
         """Give a server all of the devices, on disk, or raise ``Refused``."""
-        managed = list(filter(self._cleaners.name_for, devices))
+        managed = list(filter(self.manages, devices))
         if not managed:
             return
         tenant = Tenant(server_uuid, project_id, after_migration)

@@ -58,7 +58,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A host fault ({{ $labels.cause }}) on {{ $labels.instance }} blocks {{ $value }} device(s)"
-          action: Find the cause under "Host faults" in docs/troubleshooting.md
+          action: Find the cause under "Host faults" in docs/operate/troubleshooting.md
       - alert: PciCareWrongDrive
         expr: nova_pcicare_wrong_drive_slots > 0
         for: 2m

@@ -3,7 +3,7 @@ features:
   - |
     ``nova-pcicare audit`` says what became of a server's, a project's or a
     drive's data, across the fleet. ``audit collect`` keeps every host's records
-    in one archive. See ``docs/audit.md``.
+    in one archive. See ``docs/operate/audit.md``.
   - |
     Certificates have an ID, an Ed25519 signature, and the fields that NIST SP
     800-88 asks for. ``certificate verify`` checks one, and ``device certificate

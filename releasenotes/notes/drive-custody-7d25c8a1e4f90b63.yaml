@@ -5,7 +5,7 @@ features:
     reboot is refused until the server's own drive is in its slot. Put the drive
     back, or run the new ``nova-pcicare device replace``. Where serial numbers are
     equal or unreadable, the new ``device confirm`` states which drive is there.
-    See ``docs/custody.md``.
+    See ``docs/reference/custody.md``.
   - |
     Holds and pauses survive a lost or restored ledger and a renamed host. For this,
     providers get the traits ``CUSTOM_PCICARE_MANAGED``,
@@ -25,7 +25,7 @@ upgrade:
   - |
     The ledger is migrated to format 2 at its first write, and older releases cannot
     read it afterwards. Commands that write are refused while the older nova-compute
-    still runs. See ``docs/upgrading.md``.
+    still runs. See ``docs/operate/upgrading.md``.
   - |
     Storage devices now need the privileged daemon and ``blkid``, even with the
     ``command`` cleaner. An NVMe drive on ``vfio-pci`` is briefly bound to the

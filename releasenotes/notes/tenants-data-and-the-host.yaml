@@ -5,7 +5,7 @@ features:
     or publishes its labels. Nova-compute writes
     ``/etc/udev/rules.d/10-nova-pcicare.rules``, keeps NVMe drives on ``vfio-pci``
     between uses, and deactivates a tenant's idle volumes. No guest starts while the
-    host holds its drive. See ``docs/tenant-data.md``.
+    host holds its drive. See ``docs/reference/tenant-data.md``.
   - |
     The ``reset`` cleaner gives a GPU a bus reset if the whole card is idle on
     ``vfio-pci`` or on no driver. The certificate says which reset ran.

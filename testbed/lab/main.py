@@ -1,4 +1,4 @@
-"""A real OpenStack cloud with one emulated compute node. See docs/lab.md."""
+"""A real OpenStack cloud with one emulated compute node. See docs/contribute/lab.md."""
 
 import argparse
 import ctypes

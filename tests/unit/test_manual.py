@@ -25,7 +25,7 @@ def strings_in(source):
 class ManualTest(testtools.TestCase):
     def test_every_link_leads_somewhere(self):
         broken = []
-        pages = [*ROOT.glob("docs/*.md"), *ROOT.glob("deploy/**/*.md")]
+        pages = [*ROOT.glob("docs/**/*.md"), *ROOT.glob("deploy/**/*.md")]
         for page in [ROOT / "README.md", *pages]:
             for path, anchor in re.findall(
                 r"\]\(([^)#:]*)#?([\w-]*)\)", page.read_text()
@@ -37,7 +37,7 @@ class ManualTest(testtools.TestCase):
 
     def test_nothing_asks_for_sighup(self):
         """It wedges nova-compute 34. Only the page that says so may name it."""
-        pages = [*ROOT.glob("docs/*.md"), *ROOT.glob("deploy/**/*.md")]
+        pages = [*ROOT.glob("docs/**/*.md"), *ROOT.glob("deploy/**/*.md")]
         texts = {page.name: page.read_text() for page in pages}
         for source in ROOT.glob("nova_pcicare/**/*.py"):
             texts[str(source)] = " ".join(strings_in(source))

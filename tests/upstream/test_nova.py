@@ -24,7 +24,7 @@ CONF = nova.conf.CONF
 conf.register(CONF)
 
 OURS = ("test_pci", "test_shared_resource_provider")
-#: Tests that assert what we change on purpose. docs/testing.md gives the reasons.
+#: Tests that assert what we change on purpose. docs/contribute/testing.md says why.
 CHANGED = ("RCAndTraitBasedPCIAliasTests.test_one_time_use_workflow",)
 
 

@@ -1,4 +1,4 @@
-"""Tells oslo.messaging what the journal records, as docs/monitoring.md describes."""
+"""Tells oslo.messaging what the journal records. See docs/operate/monitoring.md."""
 
 from collections.abc import Sequence
 import functools

@@ -1,4 +1,4 @@
-"""A journal entry's ID and signature. docs/audit.md specifies both for other tools."""
+"""A journal entry's ID and signature, as docs/operate/audit.md specifies them."""
 
 from __future__ import annotations
 

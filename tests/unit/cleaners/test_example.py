@@ -1,4 +1,4 @@
-"""The example in docs/cleaners.md, installed and loaded as any package would be."""
+"""The example in docs/reference/cleaners.md, installed as any package would be."""
 
 import configparser
 import pathlib
@@ -13,7 +13,7 @@ from nova_pcicare.cleaners import base
 from nova_pcicare.cleaners.registry import ENTRY_POINT_GROUP, Registry
 from testbed.simulator import simulated_drives
 
-PAGE = pathlib.Path(__file__).parents[3] / "docs/cleaners.md"
+PAGE = pathlib.Path(__file__).parents[3] / "docs/reference/cleaners.md"
 
 
 class ExampleTest(testtools.TestCase):

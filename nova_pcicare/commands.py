@@ -29,6 +29,7 @@ class Command(command.Command):
         parser = super().get_parser(prog_name)
         # Or 'resume --all' would pass for --all-hosts.
         parser.allow_abbrev = False
+        parser.formatter_class = argparse.RawDescriptionHelpFormatter
         for kind in reversed(type(self).__mro__):
             for add in vars(kind).get("arguments", ()):
                 add(parser)

@@ -64,7 +64,7 @@ class Inspection:
 
 @dataclasses.dataclass(frozen=True)
 class WriteCounters:
-    """Counts that a drive keeps for life, and that every write raises."""
+    """Counts that a drive keeps through a power cut, and that every write raises."""
 
     commands: int
     data_units: int
@@ -89,7 +89,8 @@ class Job:
     serial: str | None = None
     #: The layout to restore, if one was recorded.
     baseline: Json | None = None
-    #: What an earlier attempt on the same tenant's data last saved.
+    #: What an earlier attempt on the same tenant's data last saved. A cleaner that
+    #: runs as a step, or after one, has none.
     checkpoint: Json = dataclasses.field(default_factory=dict)
     #: Replaces the checkpoint. It is on disk when this returns.
     save_checkpoint: Callable[[Json], None] = lambda checkpoint: None
@@ -131,7 +132,10 @@ class Reader(abc.ABC):
     """The half of a cleaner that only looks. All but ``supports`` is optional."""
 
     def __init__(self, conf: cfg.ConfigOpts) -> None:
-        """Read options from nova's configuration; raise ``SettingsError`` if bad."""
+        """Register and read any options of yours; an unknown one stops the service.
+
+        Raise ``nova_pcicare.errors.SettingsError`` for a bad value.
+        """
         self.conf = conf
 
     @abc.abstractmethod
@@ -141,7 +145,8 @@ class Reader(abc.ABC):
     def identify(self, device: Device) -> str | None:
         """Return the serial number if it can be read at once and harmlessly.
 
-        A guest may be using the device.
+        It is called every few seconds. A guest may be using the device, and it may
+        be on ``vfio-pci``.
         """
         return None
 
@@ -151,7 +156,11 @@ class Reader(abc.ABC):
         return found.serial if found else None
 
     def inspect(self, device: Device) -> Inspection | None:
-        """Look at a device that no running guest has, changing no data."""
+        """Look at a device that no running guest has, changing no data.
+
+        It is called for a device that is unknown or may have changed, and for
+        ``device relearn``. A ``signature`` has an unknown drive held.
+        """
         return None
 
     def write_counters(self, device: Device) -> WriteCounters | None:
@@ -164,6 +173,8 @@ class Reader(abc.ABC):
 
 
 class Cleaner(Reader):
+    """Subclass this. It is made once, whichever kinds of device name it."""
+
     @abc.abstractmethod
     def clean(self, job: Job) -> Report:
         """Clean the device, or raise one of this module's errors."""

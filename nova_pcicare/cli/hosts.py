@@ -22,7 +22,16 @@ _NO_HOOKS = "It lacks the controller hooks, or has an earlier release of them."
 
 
 class List(commands.FleetListing, lister.Lister):
-    """List nova's services in every cell, and what each runs of the plugin."""
+    """List nova's services in every cell, and what each runs of the plugin.
+
+    last_pass is a service's last check of its devices, or its last poll of Ironic.
+    A conductor or scheduler without the controller hooks has the state no-hooks,
+    and logs one RPC error each time that it is asked.
+
+    The API has no RPC server, so its state is not-asked. So is that of a service
+    on a broker which this nova.conf does not name. The API's nova.conf reaches
+    them all.
+    """
 
     arguments = [commands.REPLY_TIMEOUT]
 

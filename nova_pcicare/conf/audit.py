@@ -28,6 +28,8 @@ OPTS: list[cfg.Opt] = [
         "server_events",
         default=True,
         help="Record in a server's list of events, which its project can read, that "
-        "its device was erased, or that a move left its data behind.",
+        "its device was erased, or that a move left its data behind. While the "
+        "conductor is down these events wait, and delay no erase. None is recorded "
+        "under observe_only.",
     ),
 ]

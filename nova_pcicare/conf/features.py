@@ -10,13 +10,17 @@ OPTS: list[cfg.Opt] = [
     cfg.ListOpt(
         "features",
         default=list(ALL),
-        help="The parts of the plugin that are on. One that is left out installs no "
-        "hook, and nova behaves there as it does without the plugin.",
+        help="The parts of the plugin that are on: devices (one-time-use devices), "
+        "images (images that ask for qemu), request_specs, ironic and pools (shared "
+        "storage). A part that is left out installs no hook, and nova behaves there as "
+        "it does without the plugin. Before you switch off devices or pools on a host "
+        "that uses them, read the manual's page on uninstalling.",
     ),
     cfg.BoolOpt(
         "remote_commands",
         default=True,
-        help="Answer nova-pcicare on a controller, over nova's message broker.",
+        help="Answer nova-pcicare on a controller, over nova's message broker. If "
+        "false, holds and pauses still reach the host through placement.",
     ),
     cfg.BoolOpt(
         "allow_newer_nova",

@@ -23,8 +23,10 @@ OPTS: list[cfg.Opt] = [
         default=[],
         help="Kinds of device that have settings of their own. Each has a section "
         "[pcicare:NAME], which chooses devices by resource_class, vendor_id and "
-        "product_id, and may set cleaners, cleaner_*, steps_*, nvme_*, reset_* and "
-        "expected_capacity_gb. A device is of the first kind that matches it.",
+        "product_id. Each of those takes a list, and a device must match all that are "
+        "given. The section may set cleaners, expected_capacity_gb, and the options "
+        "that begin with cleaner, steps, nvme or reset. A device is of the first kind "
+        "that matches it, and its certificate names the kind.",
     ),
 ]
 _SELECTORS = ("resource_class", "vendor_id", "product_id")

@@ -33,7 +33,8 @@ class _CloudCommand(Command):
     arguments = [
         argument(
             "--batch-size",
-            "Rows to handle at a time (default: %(default)s).",
+            f"Rows to handle at a time, up to {MAX_BATCH_SIZE}. "
+            f"Default: {DEFAULT_BATCH_SIZE}.",
             type=number_up_to(MAX_BATCH_SIZE),
             default=DEFAULT_BATCH_SIZE,
             metavar="N",
@@ -78,7 +79,15 @@ class _CloudCommand(Command):
 
 
 class List(_CloudCommand, lister.Lister):
-    """List servers and images with a hypervisor type, and count hosts for each."""
+    """List servers and images with a hypervisor type, and count hosts for each.
+
+    stock_hosts counts the enabled hosts that nova's image filter accepts, and
+    compat_hosts those that ours accepts. Neither looks at free capacity or other
+    filters. At 0, the image cannot boot or the server cannot move.
+
+    The table format holds all rows in memory, while -f csv and -f value do not.
+    The exit statuses are those of 'hv-type fix'.
+    """
 
     arguments = [flag("--no-images", "Do not ask glance.")]
 
@@ -92,7 +101,21 @@ class List(_CloudCommand, lister.Lister):
 
 
 class Fix(_CloudCommand, Action):
-    """Remove or rewrite a hypervisor type in servers, and in images on request."""
+    """Remove or rewrite a hypervisor type in servers, and in images on request.
+
+    Old values are on disk before any row changes. A server is skipped if it has a
+    task under way, or if its type or image has changed since the scan or since the
+    fix that is being undone. A request spec that cannot be parsed, a cell that is
+    down and an image that glance refuses to change are also skipped and reported.
+
+    A server's metadata and its request spec are in different databases. After an
+    interruption, run the command again to complete a server that was left half
+    done.
+
+    It exits with 0 if nothing is left to do, 1 if there is more, 2 if something
+    was skipped, 127 on bad input or a refused removal, and 255 on an unexpected
+    error.
+    """
 
     arguments = [
         flag("--apply", "Make the changes, not only count them."),

@@ -37,14 +37,28 @@ class _Simple(Request):
 
 
 class Relearn(_Simple):
-    """Record a drive's present layout, firmware and settings as its baseline."""
+    """Record a drive's present layout, firmware and settings as its baseline.
+
+    The device must be clean, held or quarantined, and a hold or a quarantine
+    stays. A held or quarantined device may be as a tenant left it, so look at it
+    first.
+    """
 
     verb = "relearn"
     arguments = [*MANY_DEVICES, why("--reason"), YES]
 
 
 class Replace(_Simple):
-    """Give a server whose drive is gone the one now in its slot, erased first."""
+    """Give a server whose drive is gone the one now in its slot, erased first.
+
+    If you give a server, it acts on each slot in which that server misses its
+    drive. A new drive that turns out to have data is held, and one of another size
+    is erased and quarantined. Run the command again to accept either. If the old
+    drive ever comes back, it is held.
+
+    It refuses a drive that belongs to another server, is held on request or is
+    being cleaned.
+    """
 
     verb = "replace"
     arguments = [DEVICE, *_trust_arguments("Give it to the server WITHOUT an erase.")]
@@ -55,7 +69,15 @@ class Replace(_Simple):
 
 
 class Confirm(_Simple):
-    """State that a slot has the drive on record, where its serial cannot show it."""
+    """State that a slot has the drive on record, where its serial cannot show it.
+
+    Your word is taken for a drive in use. A clean one is inspected and cleaned
+    again.
+
+    It also lets a server start on its own drive after the contents have become
+    unknown. Find out first where the drive has been, because the server can read
+    whatever was written to it.
+    """
 
     verb = "confirm"
     arguments = [DEVICE, why("--reason"), YES]
@@ -66,7 +88,15 @@ class Confirm(_Simple):
 
 
 class Retire(RetiringGone, _Simple):
-    """Record what became of a drive that left, or ERASE one and withdraw it."""
+    """Record what became of a drive that left, or ERASE one and withdraw it.
+
+    A drive in its slot is erased whatever precautionary hold, quarantine or delay
+    it has, and then stays reserved. One that is held on request is refused. If a
+    server has the drive, it is erased once the server has left, and a hold and
+    erase_delay then apply as usual.
+
+    A drive that has left is no longer listed as departed. A hold on it stays.
+    """
 
     verb = "retire"
     arguments = [
@@ -99,7 +129,11 @@ class Retire(RetiringGone, _Simple):
 
 
 class Unretire(_Simple):
-    """Undo a retirement. A hold, a quarantine or an erase that is due stays."""
+    """Undo a retirement. A hold, a quarantine or an erase that is due stays.
+
+    A device with no serial number cannot be told from its replacement, so the
+    replacement needs this command to go into service.
+    """
 
     verb = "unretire"
     arguments = [DEVICE, why("--reason"), YES]
@@ -123,6 +157,12 @@ class GiveBack(_Simple):
     """Keep a released drive, unerased, for the next server of its last project.
 
     This ends its hold, and it is ERASED if no server takes it in time.
+
+    The time may be up to 90 days, and runs only while nova-compute is running.
+    'device clean' ends it early, and a hold replaces it.
+
+    It is refused if an erase has begun, if the contents have become unknown, or if
+    the drive was released before the ledger had format 3.
     """
 
     verb = "give-back"
@@ -157,6 +197,9 @@ class Release(_Simple):
     Of any other device it does what 'device unhold', 'device unretire' or 'device
     drop-claim' does. If more than one of these applies, it does nothing. Filters
     leave out a hold that was asked for, unless --held-for gives its reason.
+
+    If you name several devices and one is unknown or refused, nothing is done.
+    With --trust it ends both a hold and a quarantine.
     """
 
     verb = "release"

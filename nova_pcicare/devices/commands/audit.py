@@ -81,6 +81,11 @@ class Audit(records.RecordsCommand, lister.Lister):
 
     Exits with 0 only if all were. 3: some were not. 4: there is no record, or
     something could hide one, which the answer names.
+
+    A row must match all the options that you give. A time is in UTC unless it has
+    an offset, and --until includes the whole of a date. One answer may rest on
+    100,000 records, which is about 33,000 rows, and on 10,000 from each host that
+    is asked. A wider question is refused.
     """
 
     arguments = [
@@ -184,6 +189,9 @@ class Collect(HostCommand, commands.Action):
     """Add each host's new records and its drives' state to an archive, new or not.
 
     Exits with 3 if there is a new finding, or else with 4 if a host was not heard.
+
+    It checks each record's ID, signature and link, and never removes a record. It
+    can be interrupted and repeated.
     """
 
     arguments = [_ARCHIVE]

@@ -21,7 +21,16 @@ COLUMNS += ["hosts_not_counted"]
 
 
 class Capacity(Remembering, commands.FleetListing, lister.Lister):
-    """Count the drives of each resource class by state, and say when they are back."""
+    """Count the drives of each resource class by state, and say when they are back.
+
+    next_back and last_back say when the first and the last of the drives that are
+    being erased, delayed or given back should be clean. They are estimated from
+    the delay that is left, the cleaner's progress and earlier cleans. no_estimate
+    counts the drives that wait for something else, or for which nothing shows how
+    long they take.
+
+    unprotected counts devices without a cleaner, or under observe_only.
+    """
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
         answers, now = self.ask("capacity"), time.time()

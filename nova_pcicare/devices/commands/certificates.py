@@ -23,7 +23,13 @@ from nova_pcicare.devices.rules.events import Entry, Event
 
 
 class Certificate(RecordsCommand, show.ShowOne):
-    """Print the record of a device's latest clean, or of a server's."""
+    """Print the record of a device's latest clean, or of a server's.
+
+    If a server had several drives, take the certificates' IDs from 'audit --server
+    UUID --long'. If the drive has been used or erased since, or its contents are
+    now unknown, the command says so. The certificate is still good for the data
+    that was on the drive before.
+    """
 
     arguments = [
         argument(

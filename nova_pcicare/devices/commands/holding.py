@@ -33,7 +33,16 @@ def through_placement(answers: Answers, leave: Callable[[str], bool]) -> None:
 
 
 class Hold(Request):
-    """Keep devices reserved and unerased, now or once their servers have left."""
+    """Keep devices reserved and unerased, now or once their servers have left.
+
+    A hold stops an erase under way, except for a sanitize or a format that the
+    drive has already accepted. If an erase had begun or has ended, the command
+    says when. It exits with 1 if all that it finds of a server is erased.
+
+    A second hold adds its reason to the first, up to 1,000 characters, and one
+    'device unhold' ends both. Under observe_only a hold is recorded but protects
+    nothing.
+    """
 
     verb = "hold"
     arguments = [*MANY_DEVICES, why("--reason"), YES]

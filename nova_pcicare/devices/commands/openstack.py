@@ -54,7 +54,13 @@ class _FleetCommand(Command):
 
 
 class List(_FleetCommand, lister.Lister):
-    """List every one-time-use device, with its host and state."""
+    """List every one-time-use device, with its host and state.
+
+    It asks only placement, which lags for a host that is down and shows an erase
+    once that has run for 2 seconds. A device that someone else has unreserved
+    shows as clean until its host has reserved it again. A device is unprotected on
+    a stock host, under observe_only and without a cleaner.
+    """
 
     arguments = [state_filter(placement_view.STATES)]
 

@@ -18,7 +18,13 @@ _POLL_INTERVAL = 0.1
 
 
 class Pause(Request):
-    """Stop all erasing on a host, until 'resume'. Devices stay reserved."""
+    """Stop all erasing on a host, until 'resume'. Devices stay reserved.
+
+    No erase begins after it has returned, and the pause outlasts a restart. It
+    waits up to 30 seconds for running erases to stop and names any that have not,
+    but still exits with 0. It cannot stop a sanitize or a format that a drive has
+    already accepted.
+    """
 
     arguments = [why("--reason")]
 

@@ -29,7 +29,18 @@ def _method(typed: str) -> str:
 
 
 class Qualify(Request):
-    """ERASE a held NVMe drive by each method that it has, and say which work."""
+    """ERASE a held NVMe drive by each method that it has, and say which work.
+
+    For each method that the drive advertises, it writes a pattern to every block,
+    erases, and reads every block back. It then detaches the namespaces, changes an
+    LBA format, and restores the layout. It exits with 1 if it could not run, or if
+    no method works.
+
+    Nova-compute does the work under the rules for any erase, and carries on if you
+    interrupt the command or restart the service. Holding the drive again or
+    releasing it ends the work, and drops the report. A quarantined drive can be
+    qualified once it also has a hold. Under observe_only the request is refused.
+    """
 
     verb = "qualify"
     arguments = [
@@ -53,7 +64,7 @@ class Qualify(Request):
         flag(
             "--recreate-namespaces",
             "Also delete its namespaces and create them again. They get new GUIDs, "
-            "and some models give back up to 1%% less.",
+            "and some models give back up to 1 percent less.",
         ),
         flag("--no-wait", "Leave the request, and return."),
         argument(

@@ -32,7 +32,15 @@ HISTORY_COLUMNS = ("time", "address", "state", "server_uuid", "note")
 
 
 class List(Remembering, commands.FleetListing, lister.Lister):
-    """List one-time-use devices, and what each waits for."""
+    """List one-time-use devices, and what each waits for.
+
+    A device must match each kind of filter that you give. A size matches within a
+    hundredth, and a bare number is in GB. Model, firmware, size and wear are as
+    the drive's last clean found them, so a drive that has had none matches no
+    filter on them.
+
+    A host that does not answer gets one row, whatever the filters ask for.
+    """
 
     arguments = [
         *filters.FILTERS,

@@ -22,6 +22,16 @@ class Verify(commands.Action):
     """Check a certificate, an evidence pack or exported records, and say what they are.
 
     Exits with 3 unless all are sound, or if a single record is not of a clean.
+
+    It finds a record that is altered, unsigned or signed by another key, a gap or
+    a fork in a chain, and a page whose text was edited. An unsigned record passes
+    if a later signed one is chained to it. Export records from the archive, since
+    a host's own journal has gaps where it was pruned.
+
+    Files may be in UTF-8 or UTF-16. A record and the file of keys may each have up
+    to 4 MiB, and an evidence pack 64 MiB. It describes up to 50 erases, or with -f
+    json the first 1,000 records. Keys in JSON are tied to their hosts, while keys
+    in PEM are good for any host.
     """
 
     arguments = [

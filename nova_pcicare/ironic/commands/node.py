@@ -42,7 +42,13 @@ def _node(given: str) -> str:
 
 
 class List(Command, lister.Lister):
-    """List Ironic's nodes, and say why each is not offered to builds."""
+    """List Ironic's nodes, and say why each is not offered to builds.
+
+    It needs credentials in [ironic] and [placement], covers every shard, and works
+    while nova-compute is down. A node is offered, reserved, allocated (not
+    reserved, but a server holds it) or unregistered (placement has no inventory
+    for it).
+    """
 
     arguments = [state_filter(STATES)]
 

@@ -171,7 +171,15 @@ class Show(_ShowingPool):
 
 
 class Create(_ShowingPool):
-    """Make a disk pool and add hosts to it. Repeat it to add more, or to resize."""
+    """Make a disk pool and add hosts to it. Repeat it to add more, or to resize.
+
+    On a controller it has one of the pool's hosts measure the storage, and adds no
+    host while a scheduler or a conductor lacks the controller hooks. On a compute
+    host it cannot check for them.
+
+    The hosts' reserved_host_disk_mb and disk_allocation_ratio do not apply to a
+    pool. --max-disk cannot be less than a server already has.
+    """
 
     arguments = [
         argument("name", "The name of the pool's provider.", type=_new_name),
@@ -251,7 +259,11 @@ class Create(_ShowingPool):
 
 
 class RemoveHost(_ShowingPool):
-    """Take hosts out of a disk pool. They then count their own disks again."""
+    """Take hosts out of a disk pool. They then count their own disks again.
+
+    It refuses a host that shares the pool through another aggregate, which may be
+    a zone. --all takes the pool out of all its aggregates.
+    """
 
     arguments = [
         argument("name", "The pool's name or UUID.", type=_name),

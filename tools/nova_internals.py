@@ -1,21 +1,9 @@
-"""Checks every declaration against the installed nova, and prints their page."""
+"""Checks every declaration against the installed nova, and prints their table."""
 
 import collections
 import warnings
 
-HEAD = """\
-# Nova internals
-
-Nova has no stable Python interface, so each name that the plugin hooks or uses is
-declared beside the code that needs it. At start-up, each part that is on checks its
-names and their parameters. `...` stands for parameters that are passed on unread, and
-nova may have further optional ones. [Releases](releases.md#stable-updates) says what
-follows a mismatch.
-
-`python -m tools.nova_internals` writes this page from those declarations.
-
-| Of | Name | Hooked by | Used by |
-|---|---|---|---|"""
+HEAD = "| Of | Name | Hooked by | Used by |\n|---|---|---|---|"
 
 
 def main():

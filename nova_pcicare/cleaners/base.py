@@ -31,6 +31,8 @@ Level = Literal["purge", "clear", "reset", "unknown"]
 
 @dataclasses.dataclass(frozen=True)
 class Device:
+    """A PCI function, as nova knows it."""
+
     #: In full and in lower case, as in ``0000:81:00.0``.
     address: str
     vendor_id: str = ""

@@ -7,6 +7,11 @@ import re
 import testtools
 
 ROOT = pathlib.Path(__file__).parents[2]
+PAGES = [
+    page
+    for pattern in ("*.md", "docs/**/*.md", "deploy/**/*.md")
+    for page in ROOT.glob(pattern)
+]
 
 
 def anchors(page):
@@ -25,8 +30,7 @@ def strings_in(source):
 class ManualTest(testtools.TestCase):
     def test_every_link_leads_somewhere(self):
         broken = []
-        pages = [*ROOT.glob("docs/**/*.md"), *ROOT.glob("deploy/**/*.md")]
-        for page in [ROOT / "README.md", *pages]:
+        for page in PAGES:
             for path, anchor in re.findall(
                 r"\]\(([^)#:]*)#?([\w-]*)\)", page.read_text()
             ):
@@ -37,9 +41,8 @@ class ManualTest(testtools.TestCase):
 
     def test_nothing_asks_for_sighup(self):
         """It wedges nova-compute 34. Only the page that says so may name it."""
-        pages = [*ROOT.glob("docs/**/*.md"), *ROOT.glob("deploy/**/*.md")]
-        texts = {page.name: page.read_text() for page in pages}
+        texts = {page: page.read_text() for page in PAGES}
         for source in ROOT.glob("nova_pcicare/**/*.py"):
-            texts[str(source)] = " ".join(strings_in(source))
+            texts[source] = " ".join(strings_in(source))
         naming = {name for name, text in texts.items() if re.search(r"HUP\b", text)}
-        self.assertEqual({"releases.md"}, naming)
+        self.assertEqual({ROOT / "docs/reference/releases.md"}, naming)

@@ -79,8 +79,8 @@ def moment(typed: str, end_of_day: bool = False) -> str:
 class Audit(records.RecordsCommand, lister.Lister):
     """List each drive that held some data, and say whether it was erased.
 
-    Exits with 0 only if all were. 3: some were not. 4: there is no record, or
-    something could hide one, which the answer names.
+    It exits with 0 only if all were, and with 3 if some were not. It exits with 4
+    if there is no record, or if something could hide one, which the answer names.
 
     A row must match all the options that you give. A time is in UTC unless it has
     an offset, and --until includes the whole of a date. One answer may rest on

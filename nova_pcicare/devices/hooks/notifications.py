@@ -1,4 +1,4 @@
-"""Tells oslo.messaging what the journal records. See docs/operate/monitoring.md."""
+"""Tells oslo.messaging what the journal records. See docs/reference/records.md."""
 
 from collections.abc import Sequence
 import functools

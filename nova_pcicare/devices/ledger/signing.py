@@ -1,4 +1,4 @@
-"""A journal entry's ID and signature, as docs/operate/audit.md specifies them."""
+"""A journal entry's ID and signature, as docs/reference/records.md specifies them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The example in docs/reference/cleaners.md, installed as any package would be."""
+"""The manual's example of a cleaner, installed and loaded as any package would be."""
 
 import configparser
 import pathlib
@@ -13,15 +13,15 @@ from nova_pcicare.cleaners import base
 from nova_pcicare.cleaners.registry import ENTRY_POINT_GROUP, Registry
 from testbed.simulator import simulated_drives
 
-PAGE = pathlib.Path(__file__).parents[3] / "docs/reference/cleaners.md"
+PAGE = pathlib.Path(__file__).parents[3] / "docs/contribute/writing-a-cleaner.md"
 
 
 class ExampleTest(testtools.TestCase):
     def install(self, directory):
         blocks = re.findall(r"```\w+\n(.*?)```", PAGE.read_text(), re.DOTALL)
-        (directory / "acme_cleaner.py").write_text(blocks[-2])
+        (directory / "acme_cleaner.py").write_text(blocks[0])
         setup = configparser.ConfigParser()
-        setup.read_string(blocks[-1])
+        setup.read_string(blocks[1])
         lines = setup["options.entry_points"][ENTRY_POINT_GROUP]
         info = directory / "acme-1.dist-info"
         info.mkdir()

@@ -130,7 +130,8 @@ class Fix(_CloudCommand, Action):
         flag("--images", "Fix images in glance too."),
         argument(
             "--backup",
-            "File for the old values (default: hv-type-undo-TIME.jsonl).",
+            "File for the old values (default: hv-type-undo-TIME.jsonl). A run with "
+            "the same --from and --to adds to it.",
             type=Path,
             metavar="FILE",
         ),

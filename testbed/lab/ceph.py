@@ -4,7 +4,8 @@ import json
 import shutil
 import uuid
 
-from testbed.lab import control_plane, layout, node, settings
+from testbed.lab import control_plane, layout, settings
+from testbed.lab.nodes import node
 from testbed.lab.processes import Daemon, side_by_side, wait_for
 
 HOME = layout.STATE / "ceph"

@@ -43,6 +43,10 @@ def run(
     )
 
 
+def stop_servers(guest: Guest) -> None:
+    guest.run("cat /run/commands/*/pid | xargs -r kill; rm -rf /run/commands")
+
+
 def _slow_imports(program: str) -> list[str]:
     if program == "nova-pcicare-status":
         novas = ["nova.compute.manager", "nova.virt.libvirt.driver"]
@@ -58,5 +62,5 @@ def _start_server(guest: Guest, home: str, modules: Sequence[str]) -> None:
     guest.run(
         f"mkfifo {home}/requests {home}/replies; PATH={layout.ENVIRONMENT['PATH']} "
         f"setsid python -I {home}/server.py {home} {' '.join(modules)} "
-        ">> /var/log/lab/commands.log 2>&1 &"
+        f">> /var/log/lab/commands.log 2>&1 & echo $! > {home}/pid"
     )

@@ -114,6 +114,11 @@ def nova_manage(*arguments: str) -> str:
     return run("nova-manage", f"--config-file={NOVA_CONF}", *arguments)
 
 
+def forget_host(host: str) -> None:
+    for service in api.compute("GET", f"/os-services?host={host}")["services"]:
+        api.compute("DELETE", f"/os-services/{service['id']}")
+
+
 def configure_nova(*extra: settings.Settings) -> None:
     """Takes effect in each of NOVA_SERVICES when it is next started."""
     merged = settings.merge(settings.NOVA_CONTROLLER, *extra)

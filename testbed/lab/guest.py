@@ -101,12 +101,17 @@ class Guest:
         self.power_cut()
 
     def address(self, controller: Controller) -> str:
-        return f"0000:{_position(controller, self._bays):02x}:00.0"
+        bus = self._empty_bays() + _position(controller, self._bays)
+        return f"0000:{bus:02x}:00.0"
 
     def swap_bays(self, one: Controller, other: Controller) -> None:
         """Have two drives change addresses at the next boot."""
         first, second = (_position(each, self._bays) - 1 for each in (one, other))
         self._bays[first], self._bays[second] = other, one
+
+    def shift_bays(self, by: int) -> None:
+        """Have the next boot find that many empty ports in front of the drives."""
+        (self.directory / "empty-bays").write_text(str(by))
 
     def device_id(self, controller: Controller) -> str:
         """The controller's name in QEMU's monitor and on its command line."""
@@ -189,6 +194,10 @@ class Guest:
             **dict.fromkeys(["bps", "bps_rd", "iops", "iops_rd", "iops_wr"], 0),
         )
 
+    def _empty_bays(self) -> int:
+        record = self.directory / "empty-bays"
+        return int(record.read_text()) if record.exists() else 0
+
     def _drive_id(self, controller: Controller, index: int) -> str:
         return f"{self.device_id(controller)}-{index}"
 
@@ -235,16 +244,19 @@ class Guest:
         arguments = []
         for name in sorted({each.subsystem for each in self.controllers} - {""}):
             arguments += ["-device", f"nvme-subsys,id={name},nqn={name}"]
-        for slot, controller in enumerate(self._bays, start=1):
-            device = self.device_id(controller)
+        bays = [*[None] * self._empty_bays(), *self._bays]
+        for slot, controller in enumerate(bays, start=1):
             # Eight ports to a slot, in order, so that port N leads to bus N.
             place = f"{0x10 + (slot - 1) // 8:x}.{(slot - 1) % 8}"
             port = f"id=port{slot},chassis={slot},addr={place},multifunction=on"
+            arguments += ["-device", f"pcie-root-port,{port}"]
+            if not controller:
+                continue
+            device = self.device_id(controller)
             options = {"serial": controller.serial, **controller.options}
             if controller.subsystem:
                 options["subsys"] = controller.subsystem
             arguments += [
-                *("-device", f"pcie-root-port,{port}"),
                 *("-device", f"nvme,id={device},bus=port{slot}{_properties(options)}"),
             ]
             for index in range(len(controller.namespaces)):

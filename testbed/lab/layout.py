@@ -1,8 +1,19 @@
 """Where the lab keeps its files, and the addresses that it listens on."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from testbed.lab import debian
+
+
+class Place(NamedTuple):
+    """Where a node is on the lab's network."""
+
+    host: str
+    ip: str
+    mac: str
+    tap: str
+
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 VENV = debian.CACHE / "venv"
@@ -13,10 +24,12 @@ LOGS = STATE / "logs"
 READY = STATE / "ready"
 
 NAMESPACE = "pcicare-lab"
-TAP = "to-node"
 # A documentation range, and the namespace has no route to anywhere else.
 CONTROLLER_IP = "198.51.100.1"
-NODE_IP = "198.51.100.2"
+NODES = (
+    Place("node_1", "198.51.100.2", "52:54:00:00:00:02", "to-node-1"),
+    Place("node_2", "198.51.100.3", "52:54:00:00:00:03", "to-node-2"),
+)
 PASSWORD = "lab"
 
 PORTS = {

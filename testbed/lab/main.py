@@ -1,4 +1,4 @@
-"""A real OpenStack cloud with one emulated compute node. See docs/contribute/lab.md."""
+"""A real OpenStack cloud with emulated compute nodes. See docs/contribute/lab.md."""
 
 import argparse
 import ctypes
@@ -7,7 +7,8 @@ import signal
 import subprocess
 import sys
 
-from testbed.lab import cloud, debian, layout, node, software, suite
+from testbed.lab import cloud, debian, layout, software, suite, tempest_runs
+from testbed.lab.nodes import NODES, node, second_node
 from testbed.lab.processes import LabError
 
 CLONE_NEWNET = 0x40000000
@@ -39,12 +40,28 @@ def _start(*, stock: bool = False, iommu: bool = True) -> None:
         raise
 
 
+def _require_up() -> None:
+    if not cloud.is_up():
+        raise LabError("The lab is down. Run `tools/lab up` first.")
+
+
 def up(arguments: argparse.Namespace) -> int:
     with debian.exclusive("lab"):
         if cloud.is_up():
             raise LabError("The lab is already up. Run `tools/lab down` first.")
         software.install()
         _start(stock=arguments.stock, iommu=not arguments.no_iommu)
+        if arguments.second_node:
+            cloud.add_second_node()
+    return status(arguments)
+
+
+def reinstall(arguments: argparse.Namespace) -> int:
+    with debian.exclusive("lab"):
+        _require_up()
+        software.install_plugin()
+        _enter_namespace()
+        cloud.restart_nova()
     return status(arguments)
 
 
@@ -60,6 +77,8 @@ def status(arguments: argparse.Namespace) -> int:
         print("The lab is down.")
         return 1
     running["nova-compute"] = node.compute_is_running()
+    if second_node.guest.qemu.pid:
+        running[second_node.host] = second_node.compute_is_running()
     for name, alive in running.items():
         print(f"{name:16}{'running' if alive else 'stopped'}")
     print(HOW_TO_USE)
@@ -67,10 +86,11 @@ def status(arguments: argparse.Namespace) -> int:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if not node.guest.qemu.pid:
+    guest = NODES[arguments.node - 1].guest
+    if not guest.qemu.pid:
         raise LabError("The node is off. Run `tools/lab up` first.")
     path = f"PATH={layout.ENVIRONMENT['PATH']}"
-    result = node.guest.run(["env", path, *arguments.argv], check=False, timeout=600)
+    result = guest.run(["env", path, *arguments.argv], check=False, timeout=600)
     sys.stdout.write(result.stdout)
     sys.stderr.write(result.stderr)
     return result.returncode
@@ -82,8 +102,10 @@ def test(arguments: argparse.Namespace) -> int:
         borrowed = cloud.is_up()
         if not borrowed:
             software.install()
-        if suite.ON_REAL_STORAGE in on_cloud:
+        if any(name.startswith(suite.ON_REAL_STORAGE) for name in on_cloud):
             software.install_storage()
+        if any(name.startswith(suite.WITH_TEMPEST) for name in on_cloud):
+            tempest_runs.install()
         with suite.Lanes() as lanes:
             lanes.start(standalone)
             try:
@@ -99,6 +121,14 @@ def test(arguments: argparse.Namespace) -> int:
                     cloud.stop()
 
 
+def tempest(arguments: argparse.Namespace) -> int:
+    with debian.exclusive("lab"):
+        _require_up()
+        tempest_runs.install()
+        _enter_namespace()
+        return tempest_runs.run_server_tests()
+
+
 def main() -> int:
     parser = argparse.ArgumentParser("tools/lab", description=__doc__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -111,16 +141,21 @@ def main() -> int:
     starting = add(up, "install what is missing and start a new cloud")
     starting.add_argument("--stock", action="store_true", help="leave the plugin off")
     starting.add_argument("--no-iommu", action="store_true", help="spawns will fail")
+    starting.add_argument("--second-node", action="store_true", help="start node_2")
+    add(reinstall, "restart nova everywhere with a new wheel of this checkout")
     add(down, "stop everything")
     add(status, "show what is running and how to reach it")
-    add(run, "run a command on the node, as root").add_argument(
-        "argv", nargs=argparse.REMAINDER
-    )
+    running = add(run, "run a command on a node, as root")
+    running.add_argument("--node", type=int, choices=(1, 2), default=1)
+    running.add_argument("argv", nargs=argparse.REMAINDER)
     add(
         test, "run tests/lab, starting and stopping the cloud if it is down"
     ).add_argument(
-        "modules", nargs="*", help="parts of module names; all modules by default"
+        "modules",
+        nargs="*",
+        help="parts of module names, or MODULE.CLASS[.METHOD]; all modules by default",
     )
+    add(tempest, "run tempest's tests of servers, and compare stock nova with ours")
     arguments = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

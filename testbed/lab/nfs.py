@@ -1,6 +1,6 @@
 """The node's kernel as an NFS server on loopback, and as its client."""
 
-from testbed.lab import node
+from testbed.lab.nodes import node
 
 MOUNT = "/var/lib/nova/shared"
 _EXPORT = "/run/export"

@@ -6,9 +6,9 @@ It runs beside the control plane. Its guests and its network card are made up.
 from collections.abc import Iterator
 import contextlib
 from pathlib import Path
-from typing import Any
 
-from testbed.lab import api, card, control_plane, layout, node, settings
+from testbed.lab import card, control_plane, layout, settings
+from testbed.lab.nodes import ALIASES
 from testbed.lab.processes import wait_for
 
 HOST = "second_host"
@@ -39,9 +39,7 @@ def running() -> Iterator[None]:
     _HOME.mkdir(exist_ok=True)
     conf = _HOME / "nova.conf"
     conf.write_text(
-        settings.render(
-            settings.merge(settings.NOVA_EVERYWHERE, node.ALIASES, _SETTINGS)
-        )
+        settings.render(settings.merge(settings.NOVA_EVERYWHERE, ALIASES, _SETTINGS))
     )
     DAEMON.log.unlink(missing_ok=True)
     command = ["python", "-P", _PROGRAM, f"--config-file={conf}"]
@@ -52,15 +50,10 @@ def running() -> Iterator[None]:
         yield
     finally:
         DAEMON.kill()
-        for service in _services():
-            api.compute("DELETE", f"/os-services/{service['id']}")
+        control_plane.forget_host(HOST)
         (_HOME / "compute_id").unlink(missing_ok=True)
 
 
 def _serving() -> bool:
     DAEMON.require_running()
     return "Creating RPC server for service" in DAEMON.log.read_text()
-
-
-def _services() -> Any:
-    return api.compute("GET", f"/os-services?host={HOST}")["services"]

@@ -140,7 +140,6 @@ NOVA_COMPUTE = merge(
     NOVA_EVERYWHERE,
     {
         "DEFAULT": {
-            "my_ip": layout.NODE_IP,
             "compute_driver": "libvirt.LibvirtDriver",
             "state_path": "/var/lib/nova",
             "rootwrap_config": "/etc/nova/rootwrap.conf",
@@ -153,3 +152,16 @@ NOVA_COMPUTE = merge(
         "pci": {"report_in_placement": True},
     },
 )
+
+# No more than docs/operate/tempest.md asks for, and a log.
+TEMPEST: Settings = {
+    "DEFAULT": {"log_file": "tempest.log"},
+    "auth": {
+        "admin_username": "admin",
+        "admin_password": layout.PASSWORD,
+        "admin_project_name": "admin",
+        "admin_domain_name": "Default",
+    },
+    "identity": {"uri_v3": layout.URLS["identity"]},
+    "oslo_concurrency": {"lock_path": "locks"},
+}

@@ -1,6 +1,8 @@
 """Installs OpenStack and a wheel of this checkout for the lab."""
 
+from collections.abc import Iterator
 from concurrent import futures
+import contextlib
 from pathlib import Path
 import shutil
 import subprocess
@@ -15,12 +17,15 @@ DEBIAN_PACKAGES = [
     *guest_kernel.PACKAGES,
     "e2fsprogs",
     "iproute2",
+    "libnbd-bin",
     "libvirt-clients",
     "libvirt-daemon",
     "libvirt-daemon-driver-qemu",
     "lvm2",
     "mariadb-server",
     "mdadm",
+    "openssh-client",
+    "openssh-server",
     "procps",
     "python3-libvirt",
     "qemu-utils",
@@ -45,7 +50,7 @@ def install() -> None:
     with debian.exclusive("venv"), futures.ThreadPoolExecutor() as pool:
         system = pool.submit(_install_system)
         _install_openstack()
-        _install_plugin()
+        install_plugin()
         system.result()
         _link_bindings("libvirt*")
 
@@ -78,15 +83,20 @@ def _install_openstack() -> None:
     shutil.copy(PINS, installed)
 
 
-def _install_plugin() -> None:
+@contextlib.contextmanager
+def clean_copy(project: Path) -> Iterator[Path]:
+    """To build in, because a build leaves files behind that the next would pack."""
+    litter = shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__")
     with tempfile.TemporaryDirectory() as scratch:
-        # A copy, because a build leaves files behind that the next would pack.
-        source = Path(scratch, "source")
-        litter = shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__")
-        shutil.copytree(CHECKOUT, source, ignore=litter)
+        yield shutil.copytree(project, Path(scratch, "source"), ignore=litter)
+
+
+def install_plugin() -> None:
+    with clean_copy(CHECKOUT) as source:
+        scratch = source.parent
         build = ["wheel", "--no-deps", "--no-build-isolation", "-w", scratch, source]
         subprocess.run([*PIP, *build], check=True)
-        (wheel,) = Path(scratch).glob("*.whl")
+        (wheel,) = scratch.glob("*.whl")
         subprocess.run(
             [*PIP, "install", "--no-deps", "--force-reinstall", wheel], check=True
         )

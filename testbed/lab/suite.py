@@ -14,17 +14,23 @@ from testbed.lab.processes import LabError
 # These boot a guest of their own, so they need not wait for the cloud.
 STANDALONE = ("test_nvme",)
 ON_REAL_STORAGE = "tests.lab.test_real_storage"
+WITH_TEMPEST = "tests.lab.test_tempest"
 
 
 def find_modules(wanted: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Return the standalone modules, and those that use the cloud."""
+    """Return the standalone modules, and those that use the cloud.
+
+    A name such as test_pool.Class.method stands for that much of its module.
+    """
     standalone, on_cloud = [], []
     for path in sorted(CHECKOUT.glob("tests/lab/**/test_*.py")):
         module = ".".join(path.relative_to(CHECKOUT).with_suffix("").parts)
+        lane = standalone if path.name.startswith(STANDALONE) else on_cloud
         if not wanted or any(part in module for part in wanted):
-            (standalone if path.name.startswith(STANDALONE) else on_cloud).append(
-                module
-            )
+            lane.append(module)
+        else:
+            inside = (each for each in wanted if each.startswith(f"{path.stem}."))
+            lane += (module + each.removeprefix(path.stem) for each in inside)
     if not standalone and not on_cloud:
         raise LabError(f"No module in tests/lab matches {' or '.join(wanted)}.")
     return standalone, on_cloud

@@ -8,7 +8,8 @@ import subprocess
 import testtools
 from testtools import content
 
-from testbed.lab import api, cloud, devstack, layout, node
+from testbed.lab import api, cloud, devstack, layout
+from testbed.lab.nodes import BYSTANDER, NODES, node, second_node
 from testbed.lab.processes import wait_for
 
 SECRET = b"a tenant's bytes" * 256
@@ -26,15 +27,16 @@ def openstack(*arguments):
 
 
 class Device:
-    """A one-time-use device of the node."""
+    """A one-time-use device of a node."""
 
-    def __init__(self, flavor, address):
+    def __init__(self, flavor, address, on=node):
+        self.node = on
         self.flavor = flavor
         self.address = address
 
     @property
     def provider(self):
-        name = f"{node.HOST}_{self.address}"
+        name = f"{self.node.host}_{self.address}"
         found = api.placement("GET", f"/resource_providers?name={name}")
         return found["resource_providers"][0]["uuid"]
 
@@ -54,21 +56,25 @@ class Device:
         )
 
     def show(self):
-        return json.loads(node.pcicare("device", "show", self.address, "-f", "json"))
+        return json.loads(
+            self.node.pcicare("device", "show", self.address, "-f", "json")
+        )
 
     def state(self):
         return self.show()["state"]
 
     def certificate(self):
-        return json.loads(node.pcicare("device", "certificate", self.address, "-fjson"))
+        return json.loads(
+            self.node.pcicare("device", "certificate", self.address, "-fjson")
+        )
 
     def driver(self):
         link = f"/sys/bus/pci/devices/{self.address}/driver"
-        return node.guest.run(f"basename $(readlink -m {link})").stdout.strip()
+        return self.node.guest.run(f"basename $(readlink -m {link})").stdout.strip()
 
     def bind(self, driver):
         device = f"/sys/bus/pci/devices/{self.address}"
-        node.guest.run(
+        self.node.guest.run(
             f"modprobe vfio-pci; echo {driver} > {device}/driver_override; "
             f"echo {self.address} > {device}/driver/unbind; "
             f"echo {self.address} > /sys/bus/pci/drivers_probe"
@@ -76,13 +82,13 @@ class Device:
 
 
 class Drive(Device):
-    """A drive of the node, judged by its backing files and by placement."""
+    """A drive of a node, judged by its backing files and by placement."""
 
-    def __init__(self, controller):
-        super().__init__(controller.serial.lower(), node.guest.address(controller))
+    def __init__(self, controller, on=node):
+        super().__init__(controller.serial.lower(), on.guest.address(controller), on)
         self.controller = controller
         self.files = [
-            node.guest.backing_file(controller, index)
+            self.node.guest.backing_file(controller, index)
             for index in range(len(controller.namespaces))
         ]
 
@@ -108,7 +114,7 @@ class Drive(Device):
 
     def throttle(self, write_bytes_per_s):
         for index in range(len(self.files)):
-            node.guest.throttle(self.controller, write_bytes_per_s, index)
+            self.node.guest.throttle(self.controller, write_bytes_per_s, index)
 
 
 class LabTestCase(testtools.TestCase):
@@ -125,12 +131,21 @@ class LabTestCase(testtools.TestCase):
         self.addOnException(self._attach_compute_log)
 
     def _attach_compute_log(self, _):
-        tail = "\n".join(node.compute_log().splitlines()[-30:])
-        self.addDetail("nova-compute", content.text_content(tail))
+        for each in NODES:
+            if each.home.exists():
+                tail = "\n".join(each.compute_log().splitlines()[-30:])
+                self.addDetail(each.host, content.text_content(tail))
 
     def need_node(self, extra=(), iommu=True, contained=False):
         plugin = devstack.plugin_settings()
         node.ensure(plugin, dict(extra), iommu=iommu, contained=contained)
+
+    def need_both_nodes(self):
+        """A second node that this starts is removed after the class's last test."""
+        if not second_node.home.exists():
+            self.addClassCleanup(cloud.remove_second_node)
+        self.need_node()
+        cloud.add_second_node()
 
     @contextlib.contextmanager
     def guests_cannot_start(self):
@@ -146,25 +161,31 @@ class LabTestCase(testtools.TestCase):
         self.assertEqual(0, result.returncode, result.stderr)
         return result.stdout
 
-    def start_server(self, flavor, image=None, **fields):
+    def start_server(self, flavor, **arguments):
         """Ask for a server, and do not wait for it."""
+        server = self.request_server(flavor, **arguments)
+        self.addCleanup(self.delete_server, server)
+        return server
+
+    def request_server(self, flavor, image=None, **fields):
         if not image:
             image = api.image("GET", f"/v2/images?name={cloud.IMAGE}")["images"][0][
                 "id"
             ]
         request = {"name": flavor, "flavorRef": flavor, "imageRef": image}
         body = {"server": {**request, "networks": "none", **fields}}
-        server = api.compute("POST", "/servers", body)["server"]["id"]
-        self.addCleanup(self.delete_server, server)
-        return server
+        return api.compute("POST", "/servers", body)["server"]["id"]
 
-    def wait_for_server(self, server, status="ACTIVE"):
+    def settled_server(self, server):
         def settled():
             shown = api.compute("GET", f"/servers/{server}")["server"]
             busy = shown["status"] == "BUILD" or shown["OS-EXT-STS:task_state"]
             return None if busy else shown
 
-        shown = wait_for(f"server {server}", settled, pause=1)
+        return wait_for(f"server {server}", settled, pause=1)
+
+    def wait_for_server(self, server, status="ACTIVE"):
+        shown = self.settled_server(server)
         self.assertEqual(status, shown["status"], shown.get("fault"))
         return shown
 
@@ -187,7 +208,7 @@ class LabTestCase(testtools.TestCase):
             wait_for(f"server {server} to go", gone, pause=1)
 
     def delete_locally(self, server):
-        (service,) = api.compute("GET", "/os-services?binary=nova-compute")["services"]
+        (service,) = api.compute("GET", f"/os-services?host={node.host}")["services"]
         path = f"/os-services/{service['id']}"
         # Rather than wait for nova to miss its heartbeat.
         api.compute("PUT", path, {"forced_down": True})
@@ -200,7 +221,7 @@ class LabTestCase(testtools.TestCase):
 class DriveTestCase(LabTestCase):
     def setUp(self):
         super().setUp()
-        bystander = Drive(node.BYSTANDER)
+        bystander = Drive(BYSTANDER)
         bystander.plant()
         self.addCleanup(lambda: self.assertTrue(bystander.is_intact(), "bystander"))
 

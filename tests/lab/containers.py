@@ -1,10 +1,11 @@
 """What the tests of nova-compute in a container share."""
 
-from testbed.lab import container, node
+from testbed.lab import container
+from testbed.lab.nodes import DRIVES, node
 from testbed.lab.processes import wait_for
 from tests.lab import base
 
-A, B = map(base.Drive, node.DRIVES.values())
+A, B = map(base.Drive, DRIVES.values())
 METRICS = f"{container.METRICS_DIRECTORY}/pcicare.prom"
 SETTINGS = {
     "pcicare": {

@@ -2,7 +2,8 @@
 
 import json
 
-from testbed.lab import api, node
+from testbed.lab import api
+from testbed.lab.nodes import node
 from testbed.lab.processes import wait_for
 from tests.lab import base
 
@@ -29,7 +30,7 @@ class PoolTestCase(base.LabTestCase):
 
     @property
     def host(self):
-        found = api.placement("GET", f"/resource_providers?name={node.HOST}")
+        found = api.placement("GET", f"/resource_providers?name={node.host}")
         return found["resource_providers"][0]["uuid"]
 
     def flavor(self, size):
@@ -43,7 +44,7 @@ class PoolTestCase(base.LabTestCase):
         return json.loads(node.pcicare("pool", *arguments, "-f", "json"))
 
     def join(self, *arguments):
-        made = self.pool_command("create", "lab", "--host", node.HOST, *arguments)
+        made = self.pool_command("create", "lab", "--host", node.host, *arguments)
         self.pool = made["uuid"]
         self.addCleanup(self.leave)
         self.wait_for_host(
@@ -52,7 +53,7 @@ class PoolTestCase(base.LabTestCase):
 
     def leave(self):
         if self.pool:
-            self.pool_command("remove-host", "lab", node.HOST)
+            self.pool_command("remove-host", "lab", node.host)
             self.wait_for_host(
                 "the host to leave",
                 lambda: disk_gb(self.host, "inventories") and not self.allocated(),

@@ -1,6 +1,6 @@
 """Nova-compute in a container that has what the manual lists."""
 
-from testbed.lab import node
+from testbed.lab.nodes import node
 from tests.lab.containers import METRICS, A, B, ContainerTestCase
 
 

@@ -7,7 +7,8 @@ import contextlib
 
 import testtools
 
-from testbed.lab import api, card, node, second_host
+from testbed.lab import api, card, second_host
+from testbed.lab.nodes import DEVICE_SPECS, node
 from testbed.lab.processes import wait_for
 from tests.lab import base
 
@@ -15,7 +16,7 @@ CARD = base.Device(card.FLAVOR, card.ADDRESS)
 SETTINGS = {
     "pci": {
         "device_spec": [
-            *node.DEVICE_SPECS["pci"]["device_spec"],
+            *DEVICE_SPECS,
             card.device_spec(card.ADDRESS, one_time_use="yes"),
         ]
     },

@@ -4,7 +4,8 @@ import contextlib
 
 from oslo_privsep import capabilities
 
-from testbed.lab import container, devstack, layout, node, tenant_data
+from testbed.lab import container, devstack, layout, tenant_data
+from testbed.lab.nodes import node
 from testbed.lab.processes import LabError, wait_for
 from tests.lab.containers import SETTINGS, A, B, ContainerTestCase, inside
 
@@ -215,5 +216,5 @@ class ANewContainer(ContainerTestCase):
 
         self.assertRaises(LabError, node.wait_for_compute)
         self.assertIn("Possible rename detected", node.compute_log())
-        self.assert_named("State directory", f"WARNING.*has one for {node.HOST}")
+        self.assert_named("State directory", f"WARNING.*has one for {node.host}")
         self.assertTrue(A.is_intact())

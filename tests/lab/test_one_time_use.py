@@ -2,11 +2,12 @@
 
 import json
 
-from testbed.lab import api, control_plane, node
+from testbed.lab import api, control_plane
+from testbed.lab.nodes import DRIVES, node
 from testbed.lab.processes import wait_for
 from tests.lab import base
 
-A, B = map(base.Drive, node.DRIVES.values())
+A, B = map(base.Drive, DRIVES.values())
 
 # An operator's script, as nova's example agent would run it.
 ERASE_SCRIPT = """#!/bin/sh

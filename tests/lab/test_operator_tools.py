@@ -2,12 +2,12 @@
 
 import json
 
-from testbed.lab import node
 from testbed.lab.layout import BIN
+from testbed.lab.nodes import DRIVES, node
 from testbed.lab.processes import wait_for
 from tests.lab import base
 
-A = base.Drive(node.DRIVES["drive-a"])
+A = base.Drive(DRIVES["drive-a"])
 
 
 class OperatorTools(base.LabTestCase):
@@ -17,7 +17,7 @@ class OperatorTools(base.LabTestCase):
         server = self.create_server(A.flavor)
         A.plant()
 
-        self.openstack(f"pcicare device hold --host {node.HOST} {A.address}")
+        self.openstack(f"pcicare device hold --host {node.host} {A.address}")
         self.delete_server(server)
         wait_for("the hold", lambda: A.state() == "held")
         held = self.openstack("pcicare device list --state held -f value -c address")

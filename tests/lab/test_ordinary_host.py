@@ -2,11 +2,12 @@
 
 import re
 
-from testbed.lab import cloud, layout, node, tenant_data
+from testbed.lab import cloud, tenant_data
+from testbed.lab.nodes import DRIVES, node
 from tests.lab import base
 
-A, B = map(base.Drive, node.DRIVES.values())
-EVENTS = layout.LOGS / "udev-events.log"
+A, B = map(base.Drive, DRIVES.values())
+EVENTS = node.logs / "udev-events.log"
 
 
 class TenantsTestCase(base.DriveTestCase):

@@ -1,6 +1,6 @@
 """A host joins and leaves a pool of 78 GB, by the standard client and our commands."""
 
-from testbed.lab import node
+from testbed.lab.nodes import node
 from tests.lab import pools
 
 
@@ -13,7 +13,7 @@ class Pool(pools.PoolTestCase):
 
         self.wait_for_server(self.start_server(self.flavor(78)), "ERROR")
         # More than the node's own disk holds, and on a named host.
-        large = self.create_server(self.flavor(77), host=node.HOST)
+        large = self.create_server(self.flavor(77), host=node.host)
         usage = self.openstack(f"resource provider usage show {self.pool} -f value")
         self.assertEqual(["DISK_GB", "78"], usage.split())
         self.delete_server(large)

@@ -1,6 +1,7 @@
 """A pool on a real NFS mount, and on a real Ceph with an erasure-coded data pool."""
 
-from testbed.lab import api, ceph, control_plane, nfs, node
+from testbed.lab import api, ceph, control_plane, nfs
+from testbed.lab.nodes import node
 from testbed.lab.processes import wait_for
 from tests.lab import pools
 

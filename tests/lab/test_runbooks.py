@@ -5,16 +5,17 @@ import shutil
 import subprocess
 import tempfile
 
-from testbed.lab import control_plane, layout, node
+from testbed.lab import control_plane, layout
+from testbed.lab.nodes import BYSTANDER, DEVICE_SPECS, DRIVES, node
 from testbed.lab.processes import wait_for
 from tests.lab import base
 
-A, B = map(base.Drive, node.DRIVES.values())
-LEDGER = f"/var/lib/nova/nova-pcicare/{node.HOST}.sqlite"
+A, B = map(base.Drive, DRIVES.values())
+LEDGER = f"/var/lib/nova/nova-pcicare/{node.host}.sqlite"
 #: The last release with ledger format 2, and without remote commands.
 EARLIER = "eff6346"
 #: The node is emulated, and slow.
-ON_THE_NODE = ("--host", node.HOST, "--reply-timeout", "120")
+ON_THE_NODE = ("--host", node.host, "--reply-timeout", "120")
 
 
 class RunbookTestCase(base.LabTestCase):
@@ -159,7 +160,7 @@ class Downgrade(RunbookTestCase):
         self.need_node()
 
         self.wait_for_hold_on_the_host(B)
-        impatient = "--host", node.HOST, "--reply-timeout", "5"
+        impatient = "--host", node.host, "--reply-timeout", "5"
         listed = self.run_command("device", "list", *impatient, "-f", "json", status=1)
         (row,) = json.loads(listed)
         self.assertEqual("host-older-release", row["state"])
@@ -210,7 +211,7 @@ class ChangedHardware(RunbookTestCase):
         self.need_node()
         server = self.tenant_on(A)
         self.act(server, "os-stop", "SHUTOFF")
-        spare = base.Drive(node.BYSTANDER)
+        spare = base.Drive(BYSTANDER)
         for path in spare.files:
             path.write_bytes(bytes(path.stat().st_size))
         self.exchange()
@@ -231,7 +232,7 @@ class ChangedHardware(RunbookTestCase):
         self.assertEqual([], self.rows("device", "list", "--state", "departed"))
 
         self.operate("pause")
-        specs = node.DEVICE_SPECS["pci"]["device_spec"]
+        specs = DEVICE_SPECS
         shifted = json.dumps(json.loads(specs[0]) | {"address": spare.address})
         self.need_node({"pci": {"device_spec": [*specs, shifted]}})
         self.wait_for_drive(A, address=spare.address, state="held", present=True)
@@ -247,4 +248,4 @@ class ChangedHardware(RunbookTestCase):
 
     def exchange(self):
         node.shut_down()
-        node.guest.swap_bays(A.controller, node.BYSTANDER)
+        node.guest.swap_bays(A.controller, BYSTANDER)

@@ -70,7 +70,7 @@ class Remote:
             with contextlib.suppress(queue.Empty):
                 while True:
                     service, client, body = waiting.get_nowait()
-                    answers.put((service, _call(service, client, operation, body)))
+                    answers.put((service, call(service, client, operation, body)))
 
         # Daemons, since oslo.messaging waits for a dead broker for ever.
         for _ in range(min(len(arguments), _THREADS)):
@@ -91,17 +91,21 @@ class Remote:
             self._transports[url] = oslo_messaging.get_rpc_transport(self._conf, url)
         return oslo_messaging.get_rpc_client(
             self._transports[url],
-            oslo_messaging.Target(
-                topic=TOPICS[service.binary],
-                server=service.host,
-                namespace=messaging.NAMESPACE,
-                version=messaging.VERSION,
-            ),
+            target(TOPICS[service.binary], service.host),
             timeout=min(timeout, _SHORT_TIMEOUT) if service.down else timeout,
             retry=1,
             # RabbitMQ then says at once that nothing listens there.
             transport_options=oslo_messaging.TransportOptions(at_least_once=True),
         )
+
+
+def target(topic: str, host: str) -> Any:
+    return oslo_messaging.Target(
+        topic=topic,
+        server=host,
+        namespace=messaging.NAMESPACE,
+        version=messaging.VERSION,
+    )
 
 
 def _messaging_options() -> dict[str | None, list[cfg.Opt]]:
@@ -114,7 +118,7 @@ def _messaging_options() -> dict[str | None, list[cfg.Opt]]:
     return {**unlisted, **dict(opts.list_opts())}
 
 
-def _call(service: Service, client: Any, operation: str, arguments: str) -> Any:
+def call(service: Service, client: Any, operation: str, arguments: str) -> Any:
     try:
         answer = json.loads(
             client.call({}, "request", operation=operation, arguments=arguments)

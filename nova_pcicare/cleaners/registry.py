@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+import contextlib
 import dataclasses
 from typing import Any
 
@@ -15,6 +16,7 @@ from nova_pcicare.cleaners import base, command, disks
 from nova_pcicare.cleaners.chain import Chain, Step
 from nova_pcicare.cleaners.nvme import qualification
 from nova_pcicare.cleaners.nvme.cleaner import NvmeCleaner
+from nova_pcicare.cleaners.nvme.copying import End
 from nova_pcicare.cleaners.reset import ResetCleaner
 from nova_pcicare.conf import kinds
 from nova_pcicare.privsep import entrypoints, pci
@@ -150,10 +152,24 @@ class Registry:
         return None
 
     def qualify(self, job: base.Job, request: qualification.Request) -> base.Json:
-        for reader in self._readers:
-            if isinstance(reader, NvmeCleaner) and reader.supports(job.device):
-                return reader.qualify(job, request)
+        if nvme := self._nvme_for(job.device):
+            return nvme.qualify(job, request)
         raise base.DeviceUnfit("Only NVMe drives can be qualified. Nothing was erased.")
+
+    def copies(self, device: base.Device) -> bool:
+        """Whichever cleaner erases it."""
+        return self._nvme_for(device) is not None
+
+    def copying(
+        self, job: base.Job, borrow: bool
+    ) -> contextlib.AbstractContextManager[End]:
+        if nvme := self._nvme_for(job.device):
+            return nvme.copying(job, borrow)
+        raise base.DeviceUnfit("Only NVMe drives can be copied.")
+
+    def _nvme_for(self, device: base.Device) -> NvmeCleaner | None:
+        ours = (one for one in self._readers if isinstance(one, NvmeCleaner))
+        return next((one for one in ours if one.supports(device)), None)
 
     def require_unused(self, device: base.Device) -> None:
         disks.require_unused(device)

@@ -73,6 +73,7 @@ class UpgradeChecks(_Checks):
         ("Cleaners", _of("devices", devices.cleaners)),
         ("Privileged daemon", _of("devices", devices.privileged_daemon)),
         ("Host access", _of("devices", devices.host_access)),
+        ("Drive copies", _of("devices", devices.copies)),
         ("IOMMU", _of("devices", devices.iommu)),
         ("State directory", _of("devices", devices.state_directory)),
         ("Shared storage", _of("pools", pools.own_storage)),

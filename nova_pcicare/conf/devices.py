@@ -1,7 +1,10 @@
 """Options for the life of one-time-use devices."""
 
+import re
+
 from oslo_config import cfg
 
+from nova_pcicare import errors, text
 from nova_pcicare.conf.choices import choice
 
 MOVES = ("resize", "migrate", "live-migrate", "shelve")
@@ -47,6 +50,13 @@ OPTS: list[cfg.Opt] = [
         default=[],
         help="What nova's API refuses for a server with a one-time-use device, whose "
         "data would stay behind: any of resize, migrate, live-migrate and shelve.",
+    ),
+    cfg.StrOpt(
+        "copy_ports",
+        default="49152-49215",
+        help="TCP ports on which the source of a cold migration serves its drives, "
+        "one port for each, on nova's migration address. The other compute hosts must "
+        "be able to reach them. The default is libvirt's range for live migrations.",
     ),
     cfg.BoolOpt(
         "observe_only",
@@ -100,3 +110,16 @@ OPTS: list[cfg.Opt] = [
 def refused_moves(conf: cfg.ConfigOpts) -> list[str]:
     typed = filter(str.strip, conf.pcicare.refuse_moves)
     return [choice("refuse_moves", move, MOVES) for move in typed]
+
+
+def copy_ports(conf: cfg.ConfigOpts) -> tuple[int, int]:
+    typed = conf.pcicare.copy_ports or ""
+    found = re.fullmatch(r"\s*(\d{1,5})\s*(?:[-:]\s*(\d{1,5})\s*)?", typed, re.ASCII)
+    first, last = (int(found[1]), int(found[2] or found[1])) if found else (0, 0)
+    if not 1024 <= first <= last <= 65535:
+        raise errors.SettingsError(
+            "[pcicare] copy_ports",
+            f"'{text.one_line(typed)}' is not a range of ports from 1024 to 65535",
+            "Give the first and the last, as in 49152-49215",
+        )
+    return first, last

@@ -11,9 +11,10 @@ from oslo_privsep import priv_context
 from nova_pcicare import errors, privsep
 from nova_pcicare.cleaners.base import Device
 from nova_pcicare.cleaners.registry import Registry
+from nova_pcicare.conf import devices as options
 from nova_pcicare.devices import this_host
 from nova_pcicare.devices.ledger.database import Ledger
-from nova_pcicare.devices.nova_host import device_spec
+from nova_pcicare.devices.nova_host import device_spec, migration_address
 from nova_pcicare.devices.rules import qualification
 from nova_pcicare.devices.rules.drive import Drive
 from nova_pcicare.devices.rules.settings import Settings
@@ -21,6 +22,7 @@ from nova_pcicare.devices.rules.states import State
 from nova_pcicare.findings import Findings, failure, skipped, warning
 from nova_pcicare.hardware import host_udev, writer_lock
 from nova_pcicare.privsep import pci, signatures
+from nova_pcicare.transfer import tls
 
 CONF = nova.conf.CONF
 
@@ -140,6 +142,22 @@ def _drives() -> Findings:
         )
 
 
+def copies() -> Findings:
+    first, last = options.copy_ports(CONF)
+    if not any(device.pci_class == pci.NVME_CLASS for device in this_host.devices()):
+        yield skipped("this host has no one-time-use NVMe drive")
+        return
+    if not CONF.pcicare.remote_commands:
+        yield warning(
+            "No cold migration can copy a drive to this host. Set [pcicare] "
+            "remote_commands = true."
+        )
+    try:
+        tls.listen(migration_address.find(), first, last).close()
+    except OSError as error:
+        yield failure(f"No cold migration can copy a drive from this host: {error}.")
+
+
 def iommu() -> Findings:
     if not this_host.devices():
         yield skipped(_NO_DEVICES)
@@ -189,7 +207,9 @@ def state_directory() -> Findings:
 def running_erases() -> Findings:
     for drive in _in_ledger():
         writing = writer_lock.is_held(_settings().lock_path(drive.address))
-        if writing or qualification.is_erasing(drive):
+        if writing and drive.copy and drive.state is State.IN_USE:
+            yield failure(f"{drive.address} is being copied. Wait for its migration.")
+        elif writing or qualification.is_erasing(drive):
             yield failure(
                 f"{drive.address} is being erased. Wait for it with "
                 f"'nova-pcicare device clean --wait {drive.address}'."

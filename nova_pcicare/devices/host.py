@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 import contextlib
 import dataclasses
 from typing import Protocol
@@ -37,6 +37,13 @@ class Relocation:
     #: None if a crash has left the server without it.
     old: str | None
     new: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Resident:
+    name: str
+    #: Given whether a device is storage, says if the server keeps its data.
+    keeps: Callable[[bool], bool]
 
 
 class Host(Protocol):
@@ -105,6 +112,11 @@ class Host(Protocol):
     def consumers(self, provider_uuid: str) -> list[str]: ...
 
     def server(self, uuid: str, after_migration: int | None = None) -> Server: ...
+
+    def resident(self, uuid: str) -> Resident | None:
+        """Return None unless nova has that server on this host."""
+
+    def last_migration(self, uuid: str) -> int | None: ...
 
     def reap(self) -> None:
         """Run nova's clean-up of guests whose servers are deleted."""

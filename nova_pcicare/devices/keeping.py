@@ -48,6 +48,8 @@ def refusal(why: str) -> str:
 
 SHELVE = refusal("a shelve cannot")
 LIVE_MIGRATION = refusal("a live migration cannot")
-OTHER_HOST = refusal("a move to another host cannot")
+OTHER_HOST = refusal("a move to another host can copy only NVMe drives")
+OTHER_CELL = refusal("a move to another cell cannot")
+NOT_COPIED = refusal("it could not be copied")
 OTHER_DRIVES = refusal("this move would leave one of those drives behind")
 FEWER_DRIVES = refusal("the new flavor does not have each of those drives")

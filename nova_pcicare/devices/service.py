@@ -14,6 +14,10 @@ from oslo_log import log as logging
 from nova_pcicare import errors
 from nova_pcicare.cleaners.base import Device
 from nova_pcicare.cleaners.registry import Registry
+from nova_pcicare.devices.copies import draining
+from nova_pcicare.devices.copies.destination import Destination
+from nova_pcicare.devices.copies.ends import Ends
+from nova_pcicare.devices.copies.source import Journey, Source
 from nova_pcicare.devices.host import Host
 from nova_pcicare.devices.ledger.database import Ledger, LedgerError
 from nova_pcicare.devices.nicety import Nicety
@@ -99,6 +103,10 @@ class DeviceService:
             schedule.wake,
             self._look_now,
         )
+        self._ends = Ends(
+            ledger, cleaners, identifier, shield, settings, found.device_at
+        )
+        self._destination = Destination(self._ends, host, self.require_own_slots)
         self._loop = Loop(self._reconciler, ledger, schedule, self._workers)
         self._followers = [Follower(ledger, listener) for listener in listeners]
         self._for_controllers = HostLedger(
@@ -122,6 +130,7 @@ class DeviceService:
         return [found[0].device for found in self._discovery.recorded.copy().values()]
 
     def stop(self) -> None:
+        self._ends.stopping.set()
         self._shield.stop()
         self._loop.stop()
         for follower in self._followers:
@@ -136,7 +145,16 @@ class DeviceService:
     def operations(self) -> dict[str, Callable[..., Any]]:
         if not self._has_devices:
             return refusing(errors.NotHere("That host has no one-time-use device."))
-        return {
+        ledger = self._for_controllers.ledger
+        of_moves: dict[str, Callable[..., Any]] = {
+            "copy_begin": self._destination.begin,
+            "copy_end": self._destination.end,
+            "residents": functools.partial(draining.residents, ledger, self._host),
+            "spares": functools.partial(draining.spares, ledger),
+        }
+        if not self.enforcing:
+            of_moves = refusing(errors.Unprotected("It has observe_only set."))
+        return of_moves | {
             name: functools.partial(operation, self._for_controllers)
             for name, operation in OPERATIONS.items()
         }
@@ -207,7 +225,7 @@ class DeviceService:
         check = self._start_check(server_uuid, claims)
         check.require()
         ours = [address for address in claims if address in self._host.addresses()]
-        self._shield.hand_over(map(check.device_at, ours))
+        self._shield.hand_over(map(self._discovery.device_at, ours))
 
     def drives_may_have_changed(self, server_uuid: str, claims: Claims) -> bool:
         return self._start_check(server_uuid, claims).sees_a_change()
@@ -231,6 +249,18 @@ class DeviceService:
     def slots_of(self, server_uuid: str) -> list[str]:
         owners = self._discovery.owners.copy()
         return [address for address, owner in owners.items() if owner == server_uuid]
+
+    # Copies
+
+    def copies(self, device: Device) -> bool:
+        return self._cleaners.copies(device)
+
+    def source_of(self, journey: Journey) -> Source:
+        return Source(self._ends, journey)
+
+    def require_own_slots(self, server_uuid: str, addresses: Iterable[str]) -> None:
+        claims = self._host.claims()
+        self.require_own_drives(server_uuid, {at: claims.get(at) for at in addresses})
 
     # Placement
 

@@ -94,6 +94,7 @@ class Cloud(base.ServersTestBase):
         self.flags(group="pcicare", state_dir=str(self.state_dir), **self.OPTIONS)
         self.flags(group="pcicare", remote_commands=self.REMOTE_COMMANDS)
         super().setUp()
+        self.flags(my_ip="127.0.0.1")
         if "response_validation" in CONF.api:
             self.flags(group="api", response_validation="ignore")
         if not old_nova.HAS_ONE_TIME_USE and self.DRIVER == PLUGIN:
@@ -130,7 +131,7 @@ class Cloud(base.ServersTestBase):
 
     def _stub_disk_moves(self):
         def power_off(driver, context, instance, *args, **kwargs):
-            driver._destroy(instance)
+            driver.power_off(instance)
             return "{}"
 
         def cleanup_resize(driver, context, instance, network_info):

@@ -8,6 +8,8 @@ the cleaner, and can lie, stall and fail. ``simulated_drives`` plugs it in, and
 from __future__ import annotations
 
 import dataclasses
+import hashlib
+import random
 import struct
 import time
 
@@ -168,6 +170,23 @@ class SimulatedDrive:
         """Put these bytes all over the media, allocated or not."""
         self.media.write(0, (secret * (self.capacity // len(secret) + 1)))
         self.media.erase(self.capacity, 2 * self.capacity)
+
+    def contents(self):
+        """Return each namespace's format, attachment and blocks with their metadata."""
+        found = {}
+        for nsid, one in self.namespaces.items():
+            record = sum(self.sizes(one))
+            blocks = (self.media.read(at, record) for at in self._offsets(one))
+            look = self.sizes(one), one.flbas & 0x10, one.dps, nsid in self._attached()
+            found[nsid] = look, hashlib.sha256(b"".join(blocks)).hexdigest()
+        return found
+
+    def scribble(self, seed):
+        """Fill every namespace with bytes that differ from block to block."""
+        source = random.Random(seed)
+        for one in self.namespaces.values():
+            for offset in self._offsets(one):
+                self.media.write(offset, source.randbytes(sum(self.sizes(one))))
 
     def holds(self, secret):
         pages = self.media.pages.values()
@@ -652,10 +671,15 @@ class SimulatedDrive:
             inline = record if namespace.flbas & 0x10 else size
             assert len(command.data) == count * inline
             assert len(command.metadata) == count * (record - inline)
+        return record, self._offsets(namespace, range(first, first + count))
+
+    def _offsets(self, namespace, blocks=None):
+        blocks = blocks or range(self.blocks(namespace))
+        record = sum(self.sizes(namespace))
         if namespace.has_tail and self.capacity % self.unit:
-            return record, range(first * record, (first + count) * record, record)
-        places = (divmod(b, self.unit // record) for b in range(first, first + count))
-        return record, [namespace.units[u] * self.unit + n * record for u, n in places]
+            return [block * record for block in blocks]
+        places = (divmod(block, self.unit // record) for block in blocks)
+        return [namespace.units[u] * self.unit + n * record for u, n in places]
 
     def _read(self, command):
         record, offsets = self._places(command)

@@ -44,13 +44,13 @@ def fill(drive: Drive) -> port.CommandFailed | None:
             break
         found = drive.namespaces()
         # Some drives allow only one format at a time.
-        chosen = found[0].format if found else plain_format(_offered(drive))
+        chosen = found[0].format if found else plain_format(offered(drive))
         blocks = free // (chosen.block_bytes + chosen.metadata_bytes)
         # Scattered capacity may take only smaller ones.
         halves = (blocks >> shift for shift in range(1, 7))
         sizes = itertools.chain(_just_below(blocks, blocks // 2, chosen), halves)
         try:
-            _create(drive, sizes, chosen, shared=False)
+            create(drive, sizes, chosen, shared=False)
         except port.CommandFailed as error:
             return error
     return None
@@ -69,7 +69,7 @@ def remake(drive: Drive, wanted: Wanted) -> int:
     """Create a namespace whole or nearly so, attach it, and return its ID."""
     spare = _shortfall(drive, wanted) // wanted.format.block_bytes
     sizes = _just_below(wanted.blocks, spare, wanted.format)
-    return _create(drive, sizes, wanted.format, wanted.shared)
+    return create(drive, sizes, wanted.format, wanted.shared)
 
 
 def is_nearly(drive: Drive, wanted: Wanted, found: pages.Namespace) -> bool:
@@ -79,7 +79,7 @@ def is_nearly(drive: Drive, wanted: Wanted, found: pages.Namespace) -> bool:
 
 def require_room(drive: Drive, layout: Sequence[Wanted]) -> None:
     """Refuse, before anything is deleted, a layout that the drive cannot have."""
-    controller, offered = drive.controller(), _offered(drive)
+    controller = drive.controller()
     needed = sum(wanted.size_bytes for wanted in layout)
     if needed > controller.total_bytes + controller.total_bytes // 100:
         raise cannot_restore(
@@ -87,7 +87,7 @@ def require_room(drive: Drive, layout: Sequence[Wanted]) -> None:
         )
     if len(layout) > controller.nn:
         raise cannot_restore(f"the drive allows only {controller.nn} namespaces")
-    sizes = {(one.index, one.block_bytes, one.metadata_bytes) for one in offered}
+    sizes = {(one.index, one.block_bytes, one.metadata_bytes) for one in offered(drive)}
     for one in (wanted.format for wanted in layout):
         if (one.index, one.block_bytes, one.metadata_bytes) not in sizes:
             raise cannot_restore(f"the drive no longer offers LBA format {one.index}")
@@ -106,7 +106,7 @@ def delete(drive: Drive, namespaces: Iterable[pages.Namespace]) -> None:
             raise
 
 
-def _offered(drive: Drive) -> Sequence[pages.LbaFormat]:
+def offered(drive: Drive) -> Sequence[pages.LbaFormat]:
     for namespace in drive.namespaces():
         return namespace.offered
     return pages.lba_formats(drive.do.namespace(pages.BROADCAST, True))
@@ -125,7 +125,7 @@ def _just_below(blocks: int, spare: int, chosen: pages.LbaFormat) -> list[int]:
     return sorted((size for size in sizes if size >= blocks - spare), reverse=True)
 
 
-def _create(
+def create(
     drive: Drive, sizes: Iterable[int], chosen: pages.LbaFormat, shared: bool
 ) -> int:
     refusal = port.CommandFailed("to create a namespace", _NO_ROOM[0])

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 import contextlib
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 from nova_pcicare.cleaners import base
 from nova_pcicare.cleaners.nvme.lasting_state import State
@@ -49,6 +49,31 @@ class Wanted:
         return sized and (found.format, found.shared) == (self.format, self.shared)
 
 
+class Offers(NamedTuple):
+    """The namespaces that a tenant could give a drive."""
+
+    #: The bytes of data and of metadata in a block.
+    formats: Sequence[tuple[int, int]]
+    #: Both are 0 if it cannot create namespaces.
+    total_bytes: int = 0
+    most_namespaces: int = 0
+
+    @classmethod
+    def of(
+        cls, controller: pages.Controller, namespaces: Sequence[pages.Namespace]
+    ) -> Offers:
+        free = controller.can_format or controller.can_create
+        found = (f for n in namespaces for f in (n.offered if free else [n.format]))
+        formats = sorted({(one.block_bytes, one.metadata_bytes) for one in found})
+        limits = (controller.total_bytes, controller.nn) * controller.can_create
+        return cls(formats, *limits)
+
+    @classmethod
+    def parse(cls, stored: Sequence[Any]) -> Offers:
+        formats, *limits = stored
+        return cls([(size, extra) for size, extra in formats], *limits)
+
+
 @dataclasses.dataclass(frozen=True)
 class Baseline:
     """Each field is None where nothing was recorded."""
@@ -61,6 +86,8 @@ class Baseline:
     state: State | None = None
     #: The counters with which the drive went to its tenant.
     health: logs.Health | None = None
+    #: For a migration, since a drive cannot be asked while its guest runs.
+    offers: Offers | None = None
 
     @classmethod
     def parse(cls, stored: base.Json | None) -> Baseline:
@@ -80,6 +107,7 @@ class Baseline:
                 ordinary=stored.get("ordinary"),
                 state=State.parse(state) if state else None,
                 health=logs.Health(**health) if health else None,
+                offers=Offers.parse(stored["offers"]) if "offers" in stored else None,
             )
 
     def stored(self) -> base.Json:
@@ -90,6 +118,7 @@ class Baseline:
             "ordinary": self.ordinary,
             "state": self.state.stored() if self.state else None,
             "health": dataclasses.asdict(self.health) if self.health else None,
+            "offers": self.offers and [[*map(list, self.offers[0])], *self.offers[1:]],
         }
         return {
             "version": _VERSION,

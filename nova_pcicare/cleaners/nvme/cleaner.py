@@ -18,6 +18,7 @@ from nova_pcicare.cleaners.nvme import (
     attachments,
     baseline,
     binding,
+    copying,
     erasure,
     health,
     methods,
@@ -116,6 +117,25 @@ class NvmeCleaner(base.Cleaner):
         with self._opened(job.device, job.lock_path, job.stopping) as drive:
             return qualification.Qualification(drive, job, options, request).run()
 
+    @contextlib.contextmanager
+    def copying(self, job: base.Job, borrow: bool) -> Iterator[copying.End]:
+        """Without ``borrow`` the drive is not touched, and a guest may have it."""
+        device, lock = job.device, job.lock_path
+        with contextlib.ExitStack() as stack:
+            _require_no_writer(lock)
+            stack.enter_context(writer_lock.writing(lock))
+            drive = self._drive(device, lock, job.stopping)
+            if borrow:
+                drive = stack.enter_context(self._opened(device, lock, job.stopping))
+                refusals.require_same_drive(drive.controller().serial, job.serial)
+            guard = functools.partial(
+                attachments.require_own_subsystem,
+                drive,
+                baseline.Baseline.parse(job.baseline),
+                self._settings(device).ports_unused,
+            )
+            yield stack.enter_context(contextlib.closing(copying.End(drive, guard)))
+
     def show_disks(self, device: base.Device) -> None:
         """Put a drive on the ``nvme`` driver, for a cleaner that is not ours."""
         self._drive(device, self._idle_lock(device), threading.Event()).do.show_disks()
@@ -139,9 +159,7 @@ class NvmeCleaner(base.Cleaner):
     def _idle_lock(self, device: base.Device) -> pathlib.Path:
         host = getattr(self.conf, "host", socket.gethostname())
         lock = writer_lock.path_for(self._state_dir, host, device.address)
-        with binding.in_state_dir():
-            if writer_lock.has_writer(lock):
-                raise base.DeviceBusy("An earlier clean is still writing to the drive.")
+        _require_no_writer(lock)
         return lock
 
     def _drive(
@@ -158,6 +176,12 @@ class NvmeCleaner(base.Cleaner):
         record = self._state_dir / "bindings" / device.address
         with binding.borrowed(drive, record):
             yield drive
+
+
+def _require_no_writer(lock: pathlib.Path) -> None:
+    with binding.in_state_dir():
+        if writer_lock.has_writer(lock):
+            raise base.DeviceBusy("An earlier clean or a copy still has the drive.")
 
 
 def _signature(drive: Drive, namespaces: Sequence[pages.Namespace]) -> str | None:

@@ -261,6 +261,7 @@ class Erasure:
             attachments=self._baseline.attachments or [[] for _ in range(count)],
             # No clean gets this far on a baseline that is not.
             ordinary=True,
+            offers=baseline.Offers.of(drive.controller(), drive.namespaces()),
         )
 
     def _restore_layout(self, erased: Sequence[pages.Namespace]) -> None:

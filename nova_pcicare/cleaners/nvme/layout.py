@@ -117,7 +117,7 @@ def _reformat_in_place(
     elif len(found) > len(baseline):
         return
     with contextlib.suppress(*((port.CommandFailed,) if can_create else ())):
-        _reformat(drive, [wanted.format for wanted in baseline])
+        reformat(drive, [wanted.format for wanted in baseline])
 
 
 def _recreate(drive: Drive, baseline: Sequence[Wanted]) -> list[Wanted]:
@@ -164,7 +164,7 @@ def _reshape_plainly(drive: Drive) -> None:
             )
     if controller.can_format:
         plain = [allocation.plain_format(namespace.offered) for namespace in found]
-        _reformat(drive, plain)
+        reformat(drive, plain)
         if [namespace.format for namespace in drive.namespaces()] != plain:
             raise base.CleanFailed(
                 "The drive did not take a plain LBA format. Format it by hand, then "
@@ -178,7 +178,7 @@ def _is_whole(drive: Drive, found: Sequence[pages.Namespace]) -> bool:
     return alone and left <= allocation.remainder_limit(drive)
 
 
-def _reformat(drive: Drive, formats: Sequence[pages.LbaFormat]) -> None:
+def reformat(drive: Drive, formats: Sequence[pages.LbaFormat]) -> None:
     controller = drive.controller()
     changes = [
         (namespace.nsid, formats[index])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from nova_pcicare.cleaners.nvme import attachments, health, lasting_state
-from nova_pcicare.cleaners.nvme.baseline import Baseline, Wanted
+from nova_pcicare.cleaners.nvme.baseline import Baseline, Offers, Wanted
 from nova_pcicare.cleaners.nvme.drive import Drive, optional
 from nova_pcicare.cleaners.nvme.settings import Settings
 
@@ -17,4 +17,5 @@ def take(drive: Drive, options: Settings) -> Baseline:
         ordinary=not (protected or drive.other_command_sets()),
         state=lasting_state.read(drive, options),
         health=optional(lambda: health.read(drive)),
+        offers=Offers.of(drive.controller(), namespaces),
     )

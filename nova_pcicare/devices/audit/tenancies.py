@@ -39,6 +39,8 @@ class Tenancy:
     released: Entry | None = None
     erase: Entry | None = None
     trust: Entry | None = None
+    #: The copies of migrations that brought the data here, or took it on.
+    copies: list[Entry] = dataclasses.field(default_factory=list)
     #: Set while the drive is away from its host.
     departure: Entry | None = None
     #: The servers that got the drive with this data on it.
@@ -76,6 +78,9 @@ class Tenancy:
 
     @property
     def detail(self) -> str | None:
+        return "; ".join(filter(None, (self._fate(), *map(_copy, self.copies)))) or None
+
+    def _fate(self) -> str | None:
         if self.lost_track:
             return "the record of its erase is missing"
         if self.departure and self.departure.get("written_off"):
@@ -99,6 +104,8 @@ class Tenancy:
             # After a restored backup, an erase can be listed later than it happened.
             if own or server in self.later_servers or not self._precedes(entry):
                 self.erase = entry
+        elif event == Event.COPIED and own:
+            self.copies.append(entry)
         elif event == Event.TRUSTED:
             self.trust = entry
         elif event in _BEGINS and own:
@@ -124,6 +131,13 @@ class Tenancy:
         same_project = entry.get("project_id") == self.project_id
         self.exposed |= not (was == states.GIVEN_BACK and same_project)
         self.later_servers.append(server)
+
+
+def _copy(entry: Entry) -> str:
+    way = "to" if "copied_to" in entry else "from"
+    other = entry[f"copied_{way}"]
+    drive = f"drive {other['serial']} of " if other["serial"] else ""
+    return f"copied {way} {drive}{other['host']}"
 
 
 def _was_found(entry: Entry) -> bool:

@@ -14,7 +14,7 @@ from nova import objects
 from nova.compute import pci_placement_translator as translator
 
 from nova_pcicare.boundary.contract import PCI_STATS, PCI_TRACKER, TRACKER
-from nova_pcicare.devices.hooks import matching
+from nova_pcicare.devices import matching
 from nova_pcicare.devices.host import Refused
 from nova_pcicare.devices.nova_host.adapter import NovaHost
 from nova_pcicare.devices.service import DeviceService

@@ -15,9 +15,12 @@ from nova_pcicare import errors
 from nova_pcicare.boundary import patching, releases, tracker
 from nova_pcicare.boundary.contract import LIBVIRT
 from nova_pcicare.cleaners.registry import Registry
+from nova_pcicare.conf import devices as options
 from nova_pcicare.devices import metrics
 from nova_pcicare.devices.hooks import healing, reserved_moves
+from nova_pcicare.devices.hooks.broken_moves import BrokenMoveHooks
 from nova_pcicare.devices.hooks.claims import ClaimHooks
+from nova_pcicare.devices.hooks.copied_drives import CopiedDriveHooks
 from nova_pcicare.devices.hooks.guests import GuestHooks
 from nova_pcicare.devices.hooks.kept_drives import KeptDriveHooks
 from nova_pcicare.devices.hooks.notifications import Notifications
@@ -44,6 +47,7 @@ class Devices:
             Settings.from_conf(CONF, manager.host),
             nova_reserves=releases.has_one_time_use(),
         )
+        options.copy_ports(CONF)
         cleaners = Registry.from_conf(CONF)
         addresses = _one_time_use_addresses(driver)
         if addresses:
@@ -70,6 +74,10 @@ class Devices:
         patching.on_objects(UpdateHooks(host, service, pci), manager.rt)
         patching.on_objects(GuestHooks(host, service), driver)
         patching.on_objects(KeptDriveHooks(host, service), manager, manager.rt, driver)
+        # Last, so that a guest's drives are sealed before they are copied.
+        patching.on_objects(CopiedDriveHooks(manager, host, service), driver)
+        if service.enforcing:
+            patching.on_objects(BrokenMoveHooks(host), manager)
 
     def stop(self) -> None:
         self.service.stop()

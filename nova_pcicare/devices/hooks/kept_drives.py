@@ -52,7 +52,7 @@ class KeptDriveHooks:
     @hook(f"{MANAGER}._prep_snapshot_based_resize_at_source(ctxt, instance, ...)")
     def _move_to_another_cell(self, call: Call) -> Any:
         if self._kept(call.instance):
-            raise exception.Forbidden(keeping.OTHER_HOST)
+            raise exception.Forbidden(keeping.OTHER_CELL)
         return call()
 
     @hook(f"{LIBVIRT}.check_can_live_migrate_source(context, instance, ...)")
@@ -61,19 +61,10 @@ class KeptDriveHooks:
             raise exception.MigrationPreCheckError(reason=keeping.LIVE_MIGRATION)
         return call()
 
-    @hook(f"{LIBVIRT}.migrate_disk_and_power_off(context, instance, ...)")
-    def _leave(self, call: Call) -> Any:
-        staying = _in_both(call.instance.migration_context)
-        if any(row.id not in staying for row in self._kept(call.instance)):
-            raise exception.InstanceFaultRollback(
-                exception.ResizeError(reason=keeping.OTHER_DRIVES)
-            )
-        return call()
-
     @hook(f"{TRACKER}._drop_pci_devices(instance, nodename, prefix)")
     def _free_only_what_it_left(self, call: Call) -> Any:
         move, field = call.instance.migration_context, f"{call.prefix}pci_devices"
-        if not (staying := _in_both(move)):
+        if not (staying := own_devices.in_both(move)):
             return call()
         left = [row for row in getattr(move, field) if row.id not in staying]
         with utils.temporary_mutation(
@@ -99,12 +90,3 @@ class KeptDriveHooks:
                     "Server %s has no allocation of its drives: %s", server.uuid, error
                 )
         return call()
-
-
-def _in_both(move: Any) -> set[int]:
-    """Return the IDs of the devices that a server has before and after a move."""
-    before, after = (
-        {row.id for row in (move and field in move and getattr(move, field)) or ()}
-        for field in ("old_pci_devices", "new_pci_devices")
-    )
-    return before & after

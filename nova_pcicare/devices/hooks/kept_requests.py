@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
-from nova_pcicare.devices.hooks import matching
+from nova_pcicare.devices import matching, traits
 from nova_pcicare.devices.hooks.allocated_devices import (
     from_flavor,
     resource_class_of,
@@ -18,6 +18,10 @@ _A_NEW_DEVICE = ""
 class Kept(NamedTuple):
     resource_class: str
     traits: Set[str]
+
+
+def can_be_copied(kept: Mapping[str, Kept]) -> bool:
+    return all(traits.COPYABLE in one.traits for one in kept.values())
 
 
 def shares(

@@ -16,6 +16,7 @@ NOTIFICATIONS = {
     Event.ERASE_BEGUN: ("clean.start", "info"),
     Event.ERASED: ("clean.end", "info"),
     Event.ERASE_STOPPED: ("clean.error", "error"),
+    Event.COPIED: ("copied", "info"),
     Event.HELD: ("held", "info"),
     Event.LIFTED: ("lifted", "info"),
     Event.TRUSTED: ("trusted", "warn"),

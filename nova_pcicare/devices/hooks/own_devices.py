@@ -1,6 +1,8 @@
-"""Nova's rows of the one-time-use devices that a server has on this host."""
+"""A server's one-time-use devices on this host, and the move that it is making."""
 
 from typing import Any
+
+from nova import objects
 
 from nova_pcicare.devices import keeping
 from nova_pcicare.devices.nova_host import claim_notes
@@ -30,3 +32,22 @@ def kept(host: NovaHost, service: DeviceService, instance: Any) -> list[Any]:
             instance.metadata, instance.flavor.extra_specs, device.is_storage
         )
     ]
+
+
+def in_both(move: Any) -> set[int]:
+    """Return the IDs of the devices that a server has before and after a move."""
+    before, after = (
+        {row.id for row in (move and field in move and getattr(move, field)) or ()}
+        for field in ("old_pci_devices", "new_pci_devices")
+    )
+    return before & after
+
+
+def migration_of(context: Any, server: Any) -> Any:
+    number = server.migration_context.migration_id
+    return objects.Migration.get_by_id_and_instance(context, number, server.uuid)
+
+
+def runs(host: NovaHost, server: Any) -> bool:
+    domains = host.domains().values()
+    return any(domain.running and domain.uuid == server.uuid for domain in domains)

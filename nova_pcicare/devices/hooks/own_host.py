@@ -1,15 +1,17 @@
-"""Schedules a resize to the server's own host, less the drives that it keeps."""
+"""Schedules a server that keeps its drives: to its own host, or where a copy works."""
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
-from nova import objects, utils
+from nova import exception, objects, utils
 import nova.conf
 from oslo_log import log as logging
 
 from nova_pcicare.boundary.contract import Call, hook
 from nova_pcicare.boundary.placement import Placement, PlacementError
+from nova_pcicare.devices import traits
 from nova_pcicare.devices.hooks import kept_requests, server_devices
 
 CONF = nova.conf.CONF
@@ -22,23 +24,32 @@ USES = (f"{_TASK}.reportclient", f"{_TASK}.request_spec")
 @hook(f"{_TASK}._schedule()")
 def _schedule(call: Call) -> Any:
     task, spec = call.owner, call.owner.request_spec
-    if shared := _shares_at_home(task):
-        return _at_home(call, spec, task.instance, shared)
+    if not (kept := _kept(task)):
+        return call()
+    wanted = spec.pci_requests.requests if spec.pci_requests else []
+    shared, server = kept_requests.shares(wanted, kept), task.instance
+    named = "host" in spec.requested_destination
+    can_leave = kept_requests.can_be_copied(kept)
+    if shared and not (named or server.host in (spec.ignore_hosts or ())):
+        with contextlib.suppress(*((exception.NoValidHost,) if can_leave else ())):
+            return _at_home(call, spec, server, shared)
+    # A host with an earlier release could not take the copy.
+    classes = {one.resource_class for one in kept.values()} if can_leave else set()
+    for group in spec.requested_resources or ():
+        if not classes.isdisjoint(group.resources):
+            group.required_traits = {*group.required_traits, traits.COPYABLE}
     return call()
 
 
-def _shares_at_home(task: Any) -> list[tuple[Any, list[str]]] | None:
-    spec, server = task.request_spec, task.instance
-    named = "host" in spec.requested_destination
-    if CONF.pcicare.observe_only or named or server.host in (spec.ignore_hosts or ()):
-        return None
+def _kept(task: Any) -> dict[str, kept_requests.Kept]:
+    server = task.instance
+    if CONF.pcicare.observe_only:
+        return {}
     try:
-        kept = server_devices.kept(Placement(task.reportclient), server)
+        return server_devices.kept(Placement(task.reportclient), server)
     except PlacementError as error:
         LOG.warning("The resize of %s may pass over its host: %s", server.uuid, error)
-        return None
-    wanted = spec.pci_requests.requests if spec.pci_requests else []
-    return kept_requests.shares(wanted, kept) if kept else None
+        return {}
 
 
 def _at_home(

@@ -31,12 +31,14 @@ USES = (
 def _resize(call: Call) -> Any:
     _check_option(call, "resize" if call.flavor_id else "migrate")
     if kept := _kept(call):
-        if not (call.flavor_id and CONF.allow_resize_to_same_host):
+        may_stay = call.flavor_id and CONF.allow_resize_to_same_host
+        if not (may_stay or kept_requests.can_be_copied(kept)):
             raise exception.Forbidden(keeping.OTHER_HOST)
-        flavor = objects.Flavor.get_by_flavor_id(call.context, call.flavor_id)
-        wanted = pci_request.get_pci_requests_from_flavor(flavor).requests
-        if kept_requests.shares(wanted, kept) is None:
-            raise exception.Forbidden(keeping.FEWER_DRIVES)
+        if call.flavor_id:
+            flavor = objects.Flavor.get_by_flavor_id(call.context, call.flavor_id)
+            wanted = pci_request.get_pci_requests_from_flavor(flavor).requests
+            if kept_requests.shares(wanted, kept) is None:
+                raise exception.Forbidden(keeping.FEWER_DRIVES)
     return call()
 
 

@@ -32,6 +32,7 @@ _BRIEF = (
     *("previous_state", "state", "server_uuid", "project_id", "public_key"),
     *("cause", "reason", "fate", "written_off", "method", "level", "imported"),
     *("unfit_reason", "contents", "found", "moved", "writes", "since"),
+    *("copied_to", "copied_from"),
 )
 
 

@@ -22,7 +22,7 @@ def upgrade(connection: sqlite3.Connection, version: int, host: str) -> None:
             _from_format_2(connection)
         if version <= 3:
             _from_format_3(connection)
-        # Format 5 only adds fields, whose defaults hold for a record without them.
+        # Formats 5 and 6 only add fields, whose defaults hold for older records.
         connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
         if version <= 2:
             earlier_history.import_into(Journal(connection, host, key=None))

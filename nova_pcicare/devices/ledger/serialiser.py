@@ -22,6 +22,7 @@ from nova_pcicare.devices.rules.contents import (
 )
 from nova_pcicare.devices.rules.drive import (
     Attempt,
+    Copy,
     Drive,
     GiveBack,
     Hold,
@@ -59,7 +60,8 @@ def _reader(make: Any, **readers: Any) -> Any:
     def read(stored: Any) -> Any:
         fields = dict(stored)
         for name, reader in readers.items():
-            fields[name] = None if fields[name] is None else reader(fields[name])
+            if fields.get(name) is not None:
+                fields[name] = reader(fields[name])
         return make(**fields)
 
     return read
@@ -82,6 +84,7 @@ _DRIVE = _reader(
     gap=_reader(Gap, exposure=Exposure),
     inspect=Inspect,
     attempt=_reader(Attempt),
+    copy=_reader(Copy),
     orders=_reader(Orders),
     hold=_reader(Hold),
     give_back=_reader(GiveBack),

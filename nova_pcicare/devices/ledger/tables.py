@@ -19,7 +19,7 @@ from nova_pcicare.devices.rules import events
 from nova_pcicare.devices.rules.contents import Erased
 from nova_pcicare.devices.rules.drive import Drive, Drives
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 #: What format 3 added, one statement each.
 ADDED_IN_3 = (
     "CREATE TABLE requests (id TEXT PRIMARY KEY, answer TEXT NOT NULL)",

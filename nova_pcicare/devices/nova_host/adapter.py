@@ -15,7 +15,7 @@ from nova_pcicare.boundary import releases, tracker
 from nova_pcicare.boundary.contract import MANAGER, PCI_TRACKER, TRACKER
 from nova_pcicare.boundary.placement import Placement
 from nova_pcicare.cleaners.base import Device
-from nova_pcicare.devices.host import Relocation, Unreachable
+from nova_pcicare.devices.host import Relocation, Resident, Unreachable
 from nova_pcicare.devices.left_requests import LeftRequest, among
 from nova_pcicare.devices.nova_host import (
     claim_notes,
@@ -243,6 +243,9 @@ class NovaHost:
 
     def server(self, uuid: str, after_migration: int | None = None) -> Server:
         return servers.describe(self._manager, self._context, uuid, after_migration)
+
+    def resident(self, uuid: str) -> Resident | None:
+        return servers.resident(self._context, self._manager.host, uuid)
 
     def last_migration(self, uuid: str) -> int | None:
         with contextlib.suppress(Unreachable):

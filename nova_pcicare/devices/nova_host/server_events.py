@@ -33,9 +33,10 @@ class ServerEvents(Listener):
 
     def wants(self, entry: Entry) -> bool:
         left = entry["event"] == Event.RELEASED and entry["cause"] in _LEFT_BY
+        left = left and not entry.get("data_elsewhere")
         # Firmware that has changed can fake an erase.
         erased = entry["event"] == Event.ERASED and entry.get("contents") != "unknown"
-        return bool(left or erased)
+        return bool(left or erased or "copied_to" in entry)
 
     def tell(self, entry: Entry, servers: Sequence[str]) -> None:
         # If off, it still keeps its place, or switching it on would replay the past.
@@ -76,6 +77,10 @@ def _wording(entry: Entry) -> tuple[str, str]:
         return "device_data_left", (
             f"A device was left behind by {_LEFT_BY[entry['cause']]}. Data on it does "
             "not follow the server."
+        )
+    if entry["event"] == Event.COPIED:
+        return "device_data_copied", (
+            "The data on a device was copied to the server's new device, and checked."
         )
     level, proof = entry["level"], f"Certificate {entry['id']}"
     if level == "reset":

@@ -12,6 +12,7 @@ import nova.conf
 from nova_pcicare.boundary.contract import MANAGER
 from nova_pcicare.boundary.placement import Placement
 from nova_pcicare.devices import keeping
+from nova_pcicare.devices.host import Resident
 from nova_pcicare.devices.nova_host import departures, outage
 from nova_pcicare.devices.rules.facts import Server
 from nova_pcicare.devices.rules.states import Cause
@@ -33,6 +34,16 @@ def has_compute_service(context: Any, host: str) -> bool:
 def last_migration(context: Any, uuid: str) -> int:
     with outage.of_conductor():
         return max((move.id for move in _migrations(context, uuid)), default=0)
+
+
+def resident(context: Any, host: str, uuid: str) -> Resident | None:
+    with outage.of_conductor():
+        try:
+            found = objects.Instance.get_by_uuid(context, uuid, ["metadata", "flavor"])
+        except (exception.InstanceNotFound, exception.InvalidUUID):
+            return None
+    keeps = functools.partial(keeping.keeps, found.metadata, found.flavor.extra_specs)
+    return Resident(found.display_name, keeps) if found.host == host else None
 
 
 def describe(
@@ -102,6 +113,7 @@ def _living(
         cause=_cause(context, host, instance, migrations, after),
         misses_storage=left_data and keeps(is_storage=True),
         misses_any=left_data and keeps(is_storage=False),
+        arrived=frozenset(m.id for m in migrations if m.status == "confirmed"),
         project_id=instance.project_id,
         lives_here=instance.host == host,
         launched=bool(instance.launched_at),

@@ -151,7 +151,19 @@ def show(host: HostLedger, device: str) -> dict[str, Any]:
 
 def shown(host: HostLedger, tables: Tables, drive: Drive) -> dict[str, Any]:
     of_host = {"paused": tables.paused, "service_running": host.service_runs}
-    return describe(drive) | _hardware(tables, drive) | of_host
+    return describe(drive) | _copy(host, drive) | _hardware(tables, drive) | of_host
+
+
+def _copy(host: HostLedger, drive: Drive) -> dict[str, Any]:
+    """One that is neither checked nor holds the drive's lock has failed."""
+    copy, nothing = drive.copy, {"copy": None, "seconds_left": None}
+    if copy and copy.checked:
+        return nothing | {"copy": f"copied {copy.other_end}"}
+    lock = host.settings.lock_path(drive.address)
+    if not (copy and drive.state is State.IN_USE and writer_lock.is_held(lock)):
+        return nothing
+    times = {"progress": copy.progress, "seconds_left": copy.seconds_left}
+    return {"copy": f"copying {copy.other_end}"} | times
 
 
 def history(host: HostLedger, device: str, limit: int) -> dict[str, Any]:

@@ -42,6 +42,8 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "spans": journal.spans,
     "wanted": other_ledgers.wanted,
 }
+#: These need nova, so only nova-compute has them.
+_OF_MOVES = ("copy_begin", "copy_end", "residents", "spares")
 
 
 def refusing(error: errors.PciCareError) -> dict[str, Callable[..., Any]]:
@@ -50,4 +52,4 @@ def refusing(error: errors.PciCareError) -> dict[str, Callable[..., Any]]:
     def refuse(**arguments: Any) -> None:
         raise error.with_traceback(None)
 
-    return dict.fromkeys(OPERATIONS, refuse)
+    return dict.fromkeys((*OPERATIONS, *_OF_MOVES), refuse)

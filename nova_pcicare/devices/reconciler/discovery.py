@@ -12,6 +12,7 @@ import os
 
 from oslo_log import log as logging
 
+from nova_pcicare.cleaners.base import Device
 from nova_pcicare.cleaners.registry import Registry
 from nova_pcicare.devices import traits
 from nova_pcicare.devices.host import Host, Unreachable
@@ -60,6 +61,10 @@ class Discovery:
         self.checked.clear()
         for address in self.recorded:
             self.wake(address)
+
+    def device_at(self, address: str) -> Device:
+        listed = self.recorded.get(address)
+        return listed[0].device if listed else self.host.device_at(address)
 
     def update_one(self, listing: Listing) -> Drive:
         """Record one slot afresh, and all of them if its drive may be another."""

@@ -50,7 +50,7 @@ class StartCheck:
             first = wrong[0]
             raise Refused(self._explain(first, expected[first], readings[first]))
         for address, drive in expected.items():
-            device = self.device_at(address)
+            device = self.discovery.device_at(address)
             if drive.belongs_to(self.server_uuid, address):
                 self.sealer.before_start(
                     drive, device, readings[address], self._is_rearranged()
@@ -102,13 +102,13 @@ class StartCheck:
 
     def _identify(self, address: str, expected: Drive | None) -> Reading:
         return self.identifier.establish(
-            self.device_at(address), expected, if_idle=True
+            self.discovery.device_at(address), expected, if_idle=True
         )
 
     def after_stop(self) -> None:
         """Learn what cannot be read of its drives while the guest runs."""
         for address, drive in self._expected().items():
-            device = self.device_at(address)
+            device = self.discovery.device_at(address)
             self._name(device, drive)
             self.sealer.after_stop(self.server_uuid, device)
 
@@ -127,7 +127,7 @@ class StartCheck:
     def sees_a_change(self) -> bool:
         """Say, without disturbing a running guest, if a drive may be another."""
         for address, drive in self._expected().items():
-            reading = self.identifier.read(self.device_at(address))
+            reading = self.identifier.read(self.discovery.device_at(address))
             replugged = drive.sighting.insertion not in (None, reading.insertion)
             if reading.match(drive) is Match.OTHER or replugged:
                 return True
@@ -174,13 +174,9 @@ class StartCheck:
             raise Refused(identity.misplaced(address, None, None))
         return in_slot if in_slot and in_slot.present else None
 
-    def device_at(self, address: str) -> Device:
-        listed = self.discovery.recorded.get(address)
-        return listed[0].device if listed else self.host.device_at(address)
-
     def _establish(self, address: str, expected: Drive) -> Reading:
         try:
-            device = self.device_at(address)
+            device = self.discovery.device_at(address)
             return self.identifier.establish(device, expected)
         except errors.PciCareError as error:
             self.wake(address)
@@ -253,7 +249,7 @@ class StartCheck:
             return None
         for address in sorted(addresses) if expected.serial else ():
             with contextlib.suppress(errors.PciCareError):
-                device, domain = self.device_at(address), domains.get(address)
+                device, domain = self.discovery.device_at(address), domains.get(address)
                 known = next((d for d in self._drives if d.address == address), None)
                 if domain and domain.running and domain.uuid != self.server_uuid:
                     reading = self.identifier.read(device)

@@ -244,11 +244,21 @@ def _left(drive: Drive, facts: Facts) -> Step:
         drive = replace(drive, orders=replace(drive.orders, skip_delay=True))
     else:
         drive = replace(drive, give_back=give_back.after_build(drive, server, cause))
+    if not _left_by_its_copy(drive, server, cause):
+        drive = replace(drive, copy=None)
     missed = server.misses_storage if drive.slot.is_storage else server.misses_any
-    if missed and (tenant := drive.contents.tenant):
+    if missed and not drive.copy and (tenant := drive.contents.tenant):
         drive = lifecycle.with_tenant(drive, replace(tenant, only_copy=True))
     left = lifecycle.left(lifecycle.with_project(drive, server.project_id), cause)
     return Become(left, f"server {drive.server_uuid} left ({cause.value})")
+
+
+def _left_by_its_copy(drive: Drive, server: Server, cause: Cause) -> bool:
+    """Has the data gone on to another drive, or was this a copy that was not used?"""
+    if (copy := drive.copy) is None or cause is not Cause.MOVE:
+        return False
+    arrived = copy.migration in server.arrived
+    return arrived and copy.checked if copy.outgoing else not arrived
 
 
 def _under_domain(drive: Drive, facts: Facts, domain: Domain) -> Step:

@@ -98,6 +98,26 @@ class Attempt:
 
 
 @dataclasses.dataclass(frozen=True)
+class Copy:
+    """The latest copy of its server's data, from this drive or to it."""
+
+    #: The ``id`` of nova's migration.
+    migration: int
+    outgoing: bool
+    #: Of the other drive.
+    host: str
+    serial: str | None = None
+    progress: float | None = None
+    seconds_left: int | None = None
+    checked: bool = False
+
+    @property
+    def other_end(self) -> str:
+        drive = f"drive {self.serial} of " if self.serial else ""
+        return f"{'to' if self.outgoing else 'from'} {drive}{self.host}"
+
+
+@dataclasses.dataclass(frozen=True)
 class Orders:
     """What operators have asked for, until the reconciler has done it."""
 
@@ -151,6 +171,7 @@ class Drive:
     claimed_at: str | None = None
     delay_served: float = 0
     attempt: Attempt = Attempt()
+    copy: Copy | None = None
 
     orders: Orders = Orders()
     hold: Hold | None = None

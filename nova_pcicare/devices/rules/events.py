@@ -21,6 +21,8 @@ class Event(str, enum.Enum):
     CLAIMED = "claimed"
     #: The project of a server that was found running has been looked up.
     ATTRIBUTED = "attributed"
+    #: A migration has copied its server's data to or from it, and checked that.
+    COPIED = "copied"
     RELEASED = "released"
     ERASE_BEGUN = "erase_begun"
     #: It failed, or was interrupted.
@@ -104,11 +106,15 @@ def _events(
     elif entered(State.UNMANAGED):
         yield Event.UNMANAGED, {}
     elif old.state is State.IN_USE and not in_use:
-        yield Event.RELEASED, {"cause": new.cause.value if new.cause else None}
+        cause = new.cause.value if new.cause else None
+        yield Event.RELEASED, {"cause": cause, "data_elsewhere": bool(new.copy)}
     elif in_use and new.project_id and not old.project_id:
         yield Event.ATTRIBUTED, {}
     elif isinstance(now, ServerData) and isinstance(old.contents, Unknown) and in_use:
         yield Event.CONFIRMED, {}
+    if (copy := new.copy) and copy.checked and copy != old.copy:
+        other = {"host": copy.host, "serial": copy.serial or None}
+        yield Event.COPIED, {"copied_to" if copy.outgoing else "copied_from": other}
     if isinstance(now, Unknown) and not isinstance(old.contents, Unknown):
         yield Event.DISTRUSTED, {"reason": now.why}
 

@@ -78,6 +78,8 @@ class Server:
     misses_storage: bool = False
     #: The same, whatever the device is.
     misses_any: bool = False
+    #: The IDs of its migrations that were confirmed.
+    arrived: frozenset[int] = frozenset()
     #: Deleted, or unknown to nova.
     gone: bool = False
     lives_here: bool = False

@@ -174,5 +174,11 @@ def _as_erased(drive: Drive, trusted: str | None) -> Drive:
 
 def _with_nothing_pending(drive: Drive) -> Drive:
     return replace(
-        drive, attempt=Attempt(), delay_served=0, give_back=None, gap=None, inspect=None
+        drive,
+        attempt=Attempt(),
+        copy=None,
+        delay_served=0,
+        give_back=None,
+        gap=None,
+        inspect=None,
     )

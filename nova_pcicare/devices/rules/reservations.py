@@ -155,6 +155,7 @@ def offer_for(
         traits.MANAGED: True,
         traits.PAUSABLE: True,
         traits.STORAGE: drive.slot.is_storage,
+        traits.COPYABLE: drive.slot.copyable,
         traits.HELD: drive.hold,
         traits.PRECAUTION: drive.hold and not on_request,
         traits.HOLD_REQUESTED: traits.HOLD_REQUESTED in found and not on_request,

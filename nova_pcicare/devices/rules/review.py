@@ -118,6 +118,7 @@ class Review:
                 cleaner=cleaner,
                 resource_class=listing.device.resource_class or None,
                 is_storage=listing.device.is_storage,
+                copyable=self.cleaners.copies(listing.device),
             )
             drive = drive if slot == drive.slot else replace(drive, slot=slot)
             before[address], note = drive, None

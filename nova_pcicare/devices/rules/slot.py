@@ -26,6 +26,8 @@ class Slot:
     other_claim: str | None = None
     wrong_drive: str | None = None
     is_storage: bool = False
+    #: A cold migration can copy its data.
+    copyable: bool = False
 
     def claimed_by(self, server_uuid: str) -> Slot:
         earlier = [known for known in self.claimants if known != server_uuid]

@@ -8,6 +8,7 @@ everything else goes through NVMe I/O commands.
 from __future__ import annotations
 
 from collections.abc import Iterator
+import itertools
 import os
 
 from nova_pcicare import errors
@@ -28,16 +29,14 @@ class Blocks:
         self._port = link
         self.namespace = namespace
         self._format = namespace.format
-        self._record_bytes = self._format.block_bytes + self._format.metadata_bytes
+        self.record_bytes = self._format.block_bytes + self._format.metadata_bytes
         # For several Intel models the kernel sends a discard in place of Write Zeroes.
         self._kernel_may_discard = controller.vid == _INTEL
         limit = _MAX_TRANSFER_BYTES
         if controller.mdts:
             limit = min(limit, 4096 << controller.mdts)
         # A power of two keeps transfers aligned. QEMU 7.2 loses metadata otherwise.
-        self._transfer_blocks = (
-            1 << max(1, limit // self._record_bytes).bit_length() - 1
-        )
+        self._transfer_blocks = 1 << max(1, limit // self.record_bytes).bit_length() - 1
 
     def read(self, first: int, count: int = 1) -> Iterator[tuple[bytes, bytes]]:
         """Yield each block's data and metadata."""
@@ -57,8 +56,8 @@ class Blocks:
                 continue
             for index in range(number):
                 if self._format.extended:
-                    at = index * self._record_bytes
-                    record = answer.data[at : at + self._record_bytes]
+                    at = index * self.record_bytes
+                    record = answer.data[at : at + self.record_bytes]
                     yield record[:size], record[size:]
                 else:
                     yield (
@@ -75,6 +74,22 @@ class Blocks:
             return b""
         return b"".join(data for data, _ in self.read(first, count))[skip:][:length]
 
+    def read_records(self, first: int, count: int) -> bytes:
+        """Return each block followed by its metadata, protection information too."""
+        return b"".join(itertools.chain.from_iterable(self.read(first, count)))
+
+    def write_records(self, first: int, records: bytes) -> None:
+        """Write what ``read_records`` gave. The drive checks and adds nothing."""
+        size, record = self._format.block_bytes, self.record_bytes
+        count = len(records) // record
+        for start, number in self._split(first, count, self._transfer_blocks):
+            data, extra = records[(start - first) * record :][: number * record], b""
+            if not self._format.extended:
+                starts = range(0, len(data), record)
+                extra = b"".join(data[at + size : at + record] for at in starts)
+                data = b"".join(data[at : at + size] for at in starts)
+            self._send("a write", _WRITE, start, number, data, extra)
+
     def fill(self, first: int, count: int, pattern: bytes) -> None:
         # Protection information of all ones tells the drive not to check it.
         metadata = b"\xff" if self._format.protection else pattern
@@ -88,7 +103,7 @@ class Blocks:
         """Write zeros, with Write Zeroes if ``offload``. A discard would not do."""
         self._require_range(first, count)
         size = self._format.block_bytes
-        disk = self._whole_disk()
+        disk = self.whole_disk()
         if disk is not None and not (offload and self._kernel_may_discard):
             if offload:
                 bulk.write_zeroes(disk, first * size, count * size)
@@ -105,7 +120,7 @@ class Blocks:
         size = self._format.block_bytes
         # The rest is random, so that a drive cannot compress it away.
         block = token + os.urandom(size - len(token))
-        disk = self._whole_disk()
+        disk = self.whole_disk()
         if disk is None:
             self.fill(first, count, block)
         else:
@@ -115,7 +130,7 @@ class Blocks:
         """Return a block that has the token, or with none, that is not blank."""
         self._require_range(first, count)
         size = self._format.block_bytes
-        disk = self._whole_disk()
+        disk = self.whole_disk()
         if disk is not None:
             offset = bulk.find_data(disk, first * size, count * size, size, token)
             return None if offset is None else offset // size
@@ -130,7 +145,7 @@ class Blocks:
             bool(self._format.protection) or bulk.is_blank(metadata)
         )
 
-    def _whole_disk(self) -> int | None:
+    def whole_disk(self) -> int | None:
         disk = self._port.disk(self.namespace.nsid)
         if disk is None or self._format.metadata_bytes:
             return None
@@ -160,14 +175,19 @@ class Blocks:
         extra = _repeat(extra, self._format.metadata_bytes)
         if self._format.extended:
             data, extra = data + extra, b""
+        return self._send(name, opcode, first, count, data * count, extra * count)
+
+    def _send(
+        self, name: str, opcode: int, first: int, count: int, data: bytes, extra: bytes
+    ) -> port.Completion:
         return self._port.io(
             port.Command(
                 f"{name} at block {first} of namespace {self.namespace.nsid}",
                 opcode,
                 self.namespace.nsid,
                 (first & 0xFFFFFFFF, first >> 32, count - 1),
-                data * count,
-                extra * count,
+                data,
+                extra,
             )
         )
 

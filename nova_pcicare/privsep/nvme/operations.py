@@ -1,12 +1,14 @@
 """The named operations on a drive: all that the privileged side will do.
 
-Callers give numbers, never a command or a path, and get no tenant's data back.
+Callers give numbers, never a command or a path, and get no tenant's data back. Only
+``send`` lets any leave the drive, for the holder of the key that ``admit`` names.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 import contextlib
+import ipaddress
 import pathlib
 import struct
 import threading
@@ -16,7 +18,7 @@ from nova_pcicare import errors
 from nova_pcicare.hardware import writer_lock
 from nova_pcicare.hardware.nvme import features, pages, port
 from nova_pcicare.privsep import signatures
-from nova_pcicare.privsep.nvme import blocks, lasting_state, retries
+from nova_pcicare.privsep.nvme import blocks, lasting_state, retries, transfer
 from nova_pcicare.privsep.nvme.commands import field, get_log
 
 TOKEN_BYTES = 16
@@ -49,6 +51,8 @@ class Operations:
         self._turn = threading.Lock()
         self._latest = ""
         self._identity: pages.Controller | None = None
+        self._writer_lock = -1
+        self._transfer: transfer.Transfer | None = None
 
     def run(self, name: str, arguments: Sequence[Any], lock: pathlib.Path) -> Any:
         if name not in _NEEDS_LOCK:
@@ -60,7 +64,7 @@ class Operations:
             self._latest = name
             with contextlib.ExitStack() as stack:
                 if _NEEDS_LOCK[name]:
-                    stack.enter_context(writer_lock.writing(lock))
+                    self._writer_lock = stack.enter_context(writer_lock.writing(lock))
                 return getattr(self, name)(*arguments)
         except OSError as error:
             errors.raise_if_not_permitted(error)
@@ -314,6 +318,46 @@ class Operations:
         self._port.close()
         return self._port.clear_memory()
 
+    @_writes
+    def send(self, nsids: Sequence[int], host: str, ports: Sequence[int]) -> None:
+        """Listen on one of that range of ports, to send these namespaces once."""
+        first, last = (_port_number(port) for port in ports)
+        self._begin_transfer({"ports": (first, last)}, host, nsids, writes=False)
+
+    @_reads
+    def admit(self, certificate: str) -> None:
+        self._current_transfer().order({"peer": certificate})
+
+    @_writes
+    def receive(self, nsids: Sequence[int], host: str, port: int, peer: str) -> None:
+        job = {"port": _port_number(port), "peer": peer}
+        self._begin_transfer(job, host, nsids, writes=True)
+
+    @_reads
+    def transfer_state(self) -> dict[str, Any]:
+        return self._current_transfer().state()
+
+    @_reads
+    def end_transfer(self) -> None:
+        if self._transfer:
+            ending, self._transfer = self._transfer, None
+            ending.end()
+
+    def _begin_transfer(
+        self, job: dict[str, Any], host: str, nsids: Sequence[int], writes: bool
+    ) -> None:
+        self.end_transfer()
+        targets = [self._blocks(nsid) for nsid in nsids]
+        job["host"] = str(ipaddress.ip_address(host))
+        self._transfer = transfer.Transfer(job, targets, self._writer_lock, writes)
+
+    def _current_transfer(self) -> transfer.Transfer:
+        if self._transfer is None:
+            raise errors.HostFault(
+                "privsep", "The privileged daemon restarted during the copy."
+            )
+        return self._transfer
+
     def _claimed(self) -> port.Port:
         """Whatever the caller checked, nothing changes under the host."""
         self.claim()
@@ -377,3 +421,9 @@ class Operations:
 
     def _log(self, name: str, page: int, specific: int = 0) -> bytes:
         return self._port.admin(get_log(name, page, specific)).data
+
+
+def _port_number(port: int) -> int:
+    if port not in range(1024, 1 << 16):
+        raise errors.CleanFailed(f"{port!r} is not a port from 1024 to 65535.")
+    return port

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import testtools
 
 from nova_pcicare import errors
-from nova_pcicare.devices.hooks import matching
+from nova_pcicare.devices import matching
 from nova_pcicare.devices.reconciler import schedule
 from nova_pcicare.devices.rules import settings
 from nova_pcicare.devices.rules.states import Cause

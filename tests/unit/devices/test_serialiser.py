@@ -28,10 +28,10 @@ FORMAT_4 = """{"slot": {"address": "0000:81:00.0", "cleaner": "nvme",
 "qualification": {"id": "q", "methods": ["m"], "recreate": false, "stage": "done",
 "report": {}, "reason": null}}"""
 #: Any other change is a new format of the ledger, and needs a migration.
-ADDED_IN_5 = {
+ADDED_SINCE = {
     "sighting": {"pcie_serial": None},
     "hold": {"named": None},
-    "slot": {"is_storage": False},
+    "slot": {"is_storage": False, "copyable": False},
 }
 
 
@@ -43,8 +43,8 @@ class SerialiserTest(testtools.TestCase):
         self.assertIs(Cause.EVACUATE, drive.cause)
         self.assertIs(contents.Exposure.AWAY, drive.gap.exposure)
         self.assertIs(Stage.DONE, drive.qualification.stage)
-        expected = json.loads(FORMAT_4)
-        for part, added in ADDED_IN_5.items():
+        expected = json.loads(FORMAT_4) | {"copy": None}
+        for part, added in ADDED_SINCE.items():
             expected[part] |= added
         expected["contents"]["tenant"]["only_copy"] = False
         self.assertEqual(expected, json.loads(serialiser.dumps(drive)))

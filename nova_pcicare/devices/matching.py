@@ -1,4 +1,4 @@
-"""Shares out allocated providers among the PCI requests that they can serve."""
+"""Shares out devices among the requests that they can serve."""
 
 from __future__ import annotations
 

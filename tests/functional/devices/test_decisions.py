@@ -154,14 +154,25 @@ class CauseTest(cloud.JudgedCloud):
 
         self.wait_for(drive, "dirty", waiting_for="999 s after delete")
 
-    def test_a_migration_that_died_is_named_with_its_cure(self):
+    def migration_that_died(self, driver):
         (source,) = self.add_host()
         server = self.boot()
         (destination,) = self.add_host("host2")
         with faults.migration_dies(reached := threading.Event()):
             self.api.post_server_action(server["id"], {"migrate": None})
             self.wait_until(reached.is_set, "the migration to begin")
-        self.restart()
+        self.restart(driver=driver)
+        return server, source, destination
+
+    def test_a_migration_that_died_is_ended_when_its_source_restarts(self):
+        server, source, destination = self.migration_that_died(cloud.PLUGIN)
+
+        self.assert_comes_back(destination)
+        self.assert_kept(source, server)
+        self.assertEqual(["error"], [one["status"] for one in self.migrations(server)])
+
+    def test_one_that_stock_nova_leaves_is_named_with_its_cure(self):
+        server, source, destination = self.migration_that_died(cloud.STOCK)
         (migration,) = self.migrations(server)
 
         provider = self.provider(destination)
@@ -174,7 +185,7 @@ class CauseTest(cloud.JudgedCloud):
         del allocations["allocations"][provider]
         self.placement.put(url, allocations, version="1.28")
         self.assert_comes_back(destination)
-        self.assert_kept(source, server)
+        self.assertEqual(server["id"], source.tenant)
 
 
 class OtherCellTest(cloud.JudgedCloud):

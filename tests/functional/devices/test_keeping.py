@@ -106,12 +106,8 @@ class ResizeTest(Keeping):
             self.wait_until(reached.is_set, "the resize to begin")
         self.restart()
 
-        # Nova never ends that migration, so the server does not come to rest.
-        self.api.post_server_action(self.server["id"], {"reboot": {"type": "HARD"}})
-        self._wait_for_state_change(self.server, "ACTIVE")
-
-        self.assertEqual([self.drive], self.drives_of(self.server))
-        self.assert_kept(self.drive, self.server)
+        self.assert_has(self.drive)
+        self.assert_it_ends_as_usual()
 
     def test_an_evacuation_after_a_resize_has_its_delay(self):
         self.server_on_a_drive()

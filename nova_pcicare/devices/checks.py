@@ -147,11 +147,6 @@ def copies() -> Findings:
     if not any(device.pci_class == pci.NVME_CLASS for device in this_host.devices()):
         yield skipped("this host has no one-time-use NVMe drive")
         return
-    if not CONF.pcicare.remote_commands:
-        yield warning(
-            "No cold migration can copy a drive to this host. Set [pcicare] "
-            "remote_commands = true."
-        )
     try:
         tls.listen(migration_address.find(), first, last).close()
     except OSError as error:

@@ -3,6 +3,7 @@
 import json
 import os
 import pathlib
+import socket
 import subprocess
 import sys
 import types
@@ -84,6 +85,9 @@ class StatusTest(cloud.Cloud):
         with faults.placement_answers(409, "POST", "^/allocations"):
             (found,) = scheduling_checks.placement_release()
             self.assertRegex(found.details, "older than 14.*controller hooks")
+        with socket.create_server(("127.0.0.1", 0)) as taken:
+            self.flags(group="pcicare", copy_ports=f" {taken.getsockname()[1]} ")
+            self.assert_complains("Drive copies", "FAILURE.*is in use")
         self.accepted.return_value = []
         self.assert_complains("Privileged daemon", "FAILURE.*helper_command")
         (self.sysfs / ADDRESS / "iommu_group").rmdir()
@@ -103,6 +107,7 @@ class StatusTest(cloud.Cloud):
             ("filter_scheduler", "available_filters", [], "Image filter", "Add"),
             ("filter_scheduler", "pci_in_placement", False, "PCI settings", "= true"),
             ("oslo_messaging_notifications", "driver", [], "Controller hooks", "Add"),
+            ("pcicare", "copy_ports", "80-90", "Drive copies", "49152-49215"),
             ("pcicare", "cleaners", [], "Cleaners", "cleaner_command"),
         ):
             self.flags(group=group, **{option: value})

@@ -29,7 +29,7 @@ INTERNAL_CLASSES = {
 }
 #: Attributes of those classes that other objects have too.
 COMMON_WORDS = {"driver", "features", "raw", "resources", "total"}
-OF_NAMED_TUPLES = {"_asdict", "_fields", "_make", "_replace"}
+OF_PYTHON = {"_exit", "_asdict", "_fields", "_make", "_replace"}
 OF_OSLO = {
     "_driver",
     "_get_connection",
@@ -90,7 +90,7 @@ def undeclared(sources):
 
 
 def _is_private(name):
-    ours_to_use = OF_OSLO | OF_NAMED_TUPLES
+    ours_to_use = OF_OSLO | OF_PYTHON
     return name.startswith("_") and not name.endswith("__") and name not in ours_to_use
 
 

@@ -73,7 +73,7 @@ class OldLedger(testtools.TestCase):
         """Return the drives by serial number, once no field is found to be lost."""
         with self.ledger.writing() as tables:
             drives = {(d.address, d.serial): d for d in tables.drives().all()}
-        self.assertEqual([(5,)], self.query("PRAGMA user_version"))
+        self.assertEqual([(6,)], self.query("PRAGMA user_version"))
         for old in self.old:
             drive = drives[old["address"], old["serial"]]
             # The end of an erase now clears the cause, also before a quarantine.
@@ -128,15 +128,19 @@ class Format3Test(OldLedger):
         self.assertEqual([None, *ids[:-1]], [entry["previous"] for entry in entries])
         self.assertIn(drives["clean"].contents.certificate, ids)
 
-    def test_format_4_lacks_only_fields_that_have_defaults(self):
+    def test_formats_4_and_5_lack_only_fields_that_have_defaults(self):
         drives = self.migrated()
-        with contextlib.closing(sqlite3.connect(self.ledger.path)) as connection:
-            connection.executescript(
-                "UPDATE devices SET record = json_remove(record, '$.hold.named', "
-                "'$.sighting.pcie_serial'); PRAGMA user_version = 4"
-            )
-        self.assertEqual(drives, self.migrated())
-        self.assertTrue(self.ledger.path.with_suffix(".sqlite.format-4").exists())
+        since_5 = "'$.copy', '$.slot.copyable'"
+        since_4 = f"{since_5}, '$.hold.named', '$.sighting.pcie_serial'"
+        for version, added in (4, since_4), (5, since_5):
+            with contextlib.closing(sqlite3.connect(self.ledger.path)) as connection:
+                connection.executescript(
+                    f"UPDATE devices SET record = json_remove(record, {added}); "
+                    f"PRAGMA user_version = {version}"
+                )
+            self.assertEqual(drives, self.migrated())
+            kept = self.ledger.path.with_suffix(f".sqlite.format-{version}")
+            self.assertTrue(kept.exists())
 
 
 class Format2Test(OldLedger):

@@ -20,7 +20,8 @@ OPTS: list[cfg.Opt] = [
         "remote_commands",
         default=True,
         help="Answer nova-pcicare on a controller, over nova's message broker. If "
-        "false, holds and pauses still reach the host through placement.",
+        "false, holds and pauses still reach the host through placement, and no cold "
+        "migration can copy a drive to it.",
     ),
     cfg.BoolOpt(
         "allow_newer_nova",

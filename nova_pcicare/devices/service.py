@@ -89,7 +89,12 @@ class DeviceService:
             ),
             Delays(settings, clock),
             Reaper(host, settings, clock, spawn),
-            Relocator(host, self._publisher, self.enforcing),
+            Relocator(
+                host,
+                self._publisher,
+                self.enforcing,
+                lambda drive: cleaners.identifies(found.device_at(drive.address)),
+            ),
         )
         self._claims = ClaimCheck(ledger, identifier, found.checked, self.enforcing)
         sealer = Sealer(ledger, cleaners, identifier, shield)

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import itertools
 import pathlib
+import uuid
 
 import fixtures
 from nova import objects
@@ -53,9 +54,18 @@ class Drive:
         log = self._beside("erased")
         return len(log.read_text().split()) if log.exists() else 0
 
+    @property
+    def data(self):
+        """Only a copy gives two drives the same."""
+        return self.path.read_bytes()
+
     def write(self, server_uuid):
         self.writes += 1
-        self.path.write_bytes(server_uuid.encode().ljust(SIZE, b"#"))
+        if self.tenant != server_uuid:
+            own = (
+                server_uuid.encode().ljust(SIZE // 2, b"#") + uuid.uuid4().hex.encode()
+            )
+            self.path.write_bytes(own.ljust(SIZE, b"#"))
 
     def hang(self, hanging=True):
         self._flag("hangs", hanging)
@@ -198,6 +208,13 @@ class Judge(fixtures.Fixture):
             for domain in {*at_first, *self.domains_on(drive)}:
                 if domain.isActive() or not drive.is_replacement:
                     self.live_erases.append(f"{drive} under {domain.UUIDString()}")
+
+    def take_copy(self, drive, data):
+        """A copy destroys what was on its destination, as an erase does."""
+        if drive.tenant or drive in self._erasing or self.domains_on(drive):
+            self.live_erases.append(f"{drive} with {drive.tenant}: copied over")
+        drive.writes += 1
+        drive.path.write_bytes(data)
 
     def _hand_over(self, host, domain):
         server = domain.UUIDString()

@@ -62,6 +62,7 @@ class Soak(soak_custody.CustodyEvents, soak_audit.Auditor, cloud.Cloud):
     OTHERS = {
         "failed_boot": 4,
         "failed_move": 2,
+        "failed_copy": 2,
         "periodic": 3,
         "slow_cleaner": 6,
         "failing_cleaner": 2,
@@ -87,7 +88,7 @@ class Soak(soak_custody.CustodyEvents, soak_audit.Auditor, cloud.Cloud):
     }
     #: Their mocks are undone in the right order only if one is in force at a time.
     MOCKING = {
-        *("resize", "failed_boot", "failed_move", "placement_blip"),
+        *("resize", "failed_boot", "failed_move", "failed_copy", "placement_blip"),
         *("libvirt_outage", "conductor_outage", "full_disk"),
     }
 
@@ -214,6 +215,7 @@ class Soak(soak_custody.CustodyEvents, soak_audit.Auditor, cloud.Cloud):
 
     def act(self, server, action, *args, **kwargs):
         self.done[action] += 1
+        self.let_go_of_copies(server, action)
         server = super().act(server, action, *args, **kwargs)
         self.check_nothing_is_lost(server, action)
         return server
@@ -313,6 +315,10 @@ class Soak(soak_custody.CustodyEvents, soak_audit.Auditor, cloud.Cloud):
         error = exception.InternalError("injected")
         with mock.patch(f"nova.virt.libvirt.LibvirtDriver.{step}", side_effect=error):
             return self.random.choice([self.do_migrate, self.do_resize])()
+
+    def do_failed_copy(self):
+        with mock.patch.object(self.copies, "failing", True):
+            return self.do_migrate()
 
     def do_live_migrate(self):
         server = self._pick("ACTIVE")

@@ -5,7 +5,7 @@ import threading
 
 from nova_pcicare.devices import traits
 from nova_pcicare.devices.ledger import database
-from testbed.embedded import faults
+from testbed.embedded import faults, file_copies
 
 EVENTS = {
     "renumber": 1,
@@ -39,6 +39,7 @@ class CustodyEvents:
         self.twin_slots = {twin: twin.address for twin in self.twins}
         self.on_hold, self.backups, self.disturbed = set(), {}, set()
         self.judge.wants = self._reason_to_keep
+        self.copies = self.useFixture(file_copies.FileCopies(self))
         for host in self.hosts:
             self.add_host(host, count)
 
@@ -80,18 +81,31 @@ class CustodyEvents:
         for drive in self.drives_of(server):
             drive.kept_for = f"{_KEEPER} {server['id']}"
 
+    def _kept_by(self, server):
+        return [d for d in self.drives if d.kept_for == f"{_KEEPER} {server['id']}"]
+
+    def let_go_of_copies(self, server, action):
+        """A confirm gives up the drives that were copied, and a revert their copies."""
+        theirs = self._kept_by(server)
+        for drive in theirs if action in ("confirmResize", "revertResize") else ():
+            is_current = drive.host == self.show(server)["OS-EXT-SRV-ATTR:host"]
+            twice = sum(other.data == drive.data for other in theirs) > 1
+            if twice and is_current == (action == "revertResize"):
+                drive.kept_for = None
+
     def check_nothing_is_lost(self, server, action):
         """A server that keeps its data and has just been moved still has it."""
-        theirs = [
-            d for d in self.plugged() if d.kept_for == f"{_KEEPER} {server['id']}"
-        ]
+        theirs = self._kept_by(server)
         if action == "evacuate":
-            for drive in self.drives if server["status"] == "ACTIVE" else ():
-                if drive.kept_for == f"{_KEEPER} {server['id']}":
-                    drive.kept_for = f"evacuated server {server['id']}"
+            for drive in theirs if server["status"] == "ACTIVE" else ():
+                drive.kept_for = f"evacuated server {server['id']}"
         elif server["status"] in ("ACTIVE", "VERIFY_RESIZE", "SHELVED_OFFLOADED"):
+            here = self.judge.on(server["OS-EXT-SRV-ATTR:host"])
+            in_guest = {d.data: d for d in here if self._is_in(d, server)}
             for drive in theirs:
-                if not (self.is_disturbed(drive.host) or self._is_in(drive, server)):
+                if copy := in_guest.get(drive.data):
+                    copy.kept_for = drive.kept_for
+                elif drive.address and not self.is_disturbed(drive.host):
                     self.judge.live_erases.append(f"{drive}: lost in {action}")
 
     def stop_keeping(self, server):

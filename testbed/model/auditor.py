@@ -16,7 +16,14 @@ from testbed.model import limits
 #: After any other event, an answer may be incomplete.
 ROUTINE = {
     *("build", "turn_over", "start_guest", "stop_guest", "let_go", "delete_locally"),
-    *("evacuate", "move_here_and_die", "reconcile", "work", "reconcile_and_work"),
+    *(
+        "migrate",
+        "evacuate",
+        "move_here_and_die",
+        "reconcile",
+        "work",
+        "reconcile_and_work",
+    ),
     *("back_up", "pause", "build_whatever_placement_says", "give_back", "retire"),
     *("undo_a_delete", "release_all_precautions", "check_the_slots_and_confirm"),
 }

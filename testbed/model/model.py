@@ -87,6 +87,7 @@ class Machine(stateful.RuleBasedStateMachine):
         for drive in self.drives:
             drive.vfio = vfio
         self.servers = (f"server-{n}" for n in itertools.count())
+        self.migrations = itertools.count(1)
         self.backup = self.ledger.read_bytes()
         self.auditor = auditor.Auditor(self)
 
@@ -159,6 +160,24 @@ class Machine(stateful.RuleBasedStateMachine):
             self._let_go(slot, kept if partition else set())
             if not partition:
                 self.world.start()
+
+    @event(slot=SLOTS, copied=st.booleans(), confirmed=st.booleans(), kept=HOLDERS)
+    def migrate(self, slot, copied, confirmed, kept):
+        """Its server keeps its data. Under stock nova it leaves without a copy."""
+        server, migration = slot.claim, next(self.migrations)
+        if server not in self.world.living or server in self.world.causes:
+            return
+        if slot.domain != server:
+            return
+        self.world.stop(slot)
+        if copied:
+            self.world.copy_away(slot, migration)
+        if confirmed:
+            self.world.causes[server] = Cause.MOVE
+            self.world.migrated[server] = migration
+            if not copied and slot.expected.tenant == server:
+                slot.expected.wanted_until = self.world.now + EVACUATION_DELAY
+            self._let_go(slot, kept)
 
     @event(slot=SLOTS)
     def move_here_and_die(self, slot):

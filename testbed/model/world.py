@@ -9,12 +9,15 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import itertools
+import types
 
 from oslo_config import cfg
 
 from nova_pcicare import conf
 from nova_pcicare.cleaners import base, registry
+from nova_pcicare.cleaners.nvme.shapes import Shape
 from nova_pcicare.devices import host, observer, service
+from nova_pcicare.devices.copies import source
 from nova_pcicare.devices.rules import facts, settings
 from nova_pcicare.devices.rules.states import Cause
 from nova_pcicare.hardware import writer_lock
@@ -108,6 +111,8 @@ class World(base.Cleaner):
         #: Of servers that name theirs. The others are all of "project".
         self.projects = {}
         self.dead_moves = set()
+        #: The confirmed migration of each server that has left, and keeps its data.
+        self.migrated = {}
         #: The drive of each server whose claim was caught between two slots.
         self.unclaimed = {}
         self.has_lost_a_ledger = False
@@ -162,7 +167,9 @@ class World(base.Cleaner):
             self.resource_update()
 
     def cleaners(self):
-        return registry.Registry({"model": self})
+        cleaners = registry.Registry({"model": self})
+        cleaners.copying = self._copying
+        return cleaners
 
     def step(self, service=None):
         if self.steps_to_crash is not None:
@@ -262,6 +269,32 @@ class World(base.Cleaner):
         slot.running = False
         claims = {slot.address: self.claims().get(slot.address)}
         self.service.guest_stopped(slot.claim, claims)
+
+    def copy_away(self, slot, migration):
+        """Raise unless a destination now has the stopped server's data."""
+
+        def destination(operation, **arguments):
+            self.step("placement's reply")
+            return [{"serial": "its new drive", "certificate": ""}]
+
+        place = self.settings.host, "host2", [slot.address], "127.0.0.1", (0, 0)
+        journey = source.Journey(slot.claim, migration, *place, destination)
+        self.service.require_own_slots(slot.claim, journey.slots)
+        if limits.passes_for_its_twin(self, slot):
+            raise host.Refused("by the judge, since no host could tell")
+        self.service.source_of(journey).copy(lambda fraction: None)
+
+    @contextlib.contextmanager
+    def _copying(self, job, borrow):
+        slot, drive = self.slots[job.device.address], self._opened(job.device)
+        assert drive in (slot.expected, slot.replacement), "never lost: another drive"
+        assert drive.tenant in (None, slot.claim) or drive.given_back, "never dirty"
+        yield types.SimpleNamespace(
+            expose=Shape,
+            send=lambda *place: (0, ""),
+            admit=lambda certificate: None,
+            progress=lambda: (0, True),
+        )
 
     def boot(self, slot, server):
         self.allocate(slot, server)
@@ -417,6 +450,9 @@ class World(base.Cleaner):
             return facts.Server(gone=True, reapable=True)
         if uuid in self.dead_moves:
             return facts.Server(Cause.MOVE, moving=f"move-of-{uuid}", move_died=True)
+        if uuid in self.migrated:
+            arrived = frozenset({self.migrated[uuid]})
+            return facts.Server(Cause.MOVE, misses_any=True, arrived=arrived)
         if uuid in self.causes:
             return facts.Server(cause=self.causes[uuid])
         return facts.Server(lives_here=True)
@@ -488,5 +524,6 @@ class World(base.Cleaner):
         if drive.tenant in self.living and drive.tenant in self.unclaimed:
             return "its server's claim is on its way"
         if drive.tenant in self.living and self.now < drive.wanted_until:
-            return "its data is wanted"
+            lost = drive.tenant in self.migrated
+            return "never lost: it is the only copy" if lost else "its data is wanted"
         return None

@@ -21,6 +21,7 @@ GUARDS = {
     "stale-claim-drop": (f"{_HOST}.drop_claim", None),
     "reaper": (f"{_HOST}.reap", None),
     "start-check": ("reconciler.start_check.StartCheck.require", None),
+    "copy": ("copies.source.Source.copy", None),
     "holds-from-placement": ("rules.reservations.hold_from_traits", None),
 }
 

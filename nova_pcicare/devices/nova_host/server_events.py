@@ -62,6 +62,8 @@ class ServerEvents(Listener):
             context,
             instance_uuid=server,
             project_id=instance.project_id,
+            # Clients that validate the API's answers, as tempest does, need one.
+            user_id=instance.user_id,
             request_id=request_id,
             action=action,
             message=message,

@@ -7,7 +7,7 @@ it also finishes one that a crash cut short.
 from __future__ import annotations
 
 import collections
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 import dataclasses
 import threading
 
@@ -24,9 +24,12 @@ def is_astray(drive: Drive) -> bool:
     return known and drive.state is State.IN_USE and drive.claimed_at != drive.address
 
 
-def _surely_astray(drives: Collection[Drive]) -> list[Drive]:
+def _surely_astray(
+    drives: Collection[Drive], can_be_read: Callable[[Drive], bool]
+) -> list[Drive]:
     """A drive may be taken for its twin, which a new drive can turn out to be."""
-    if any(d.present and d.state is State.DIRTY and d.serial is None for d in drives):
+    unread = (d for d in drives if d.present and d.serial is None)
+    if any(drive.state is State.DIRTY and can_be_read(drive) for drive in unread):
         return []
     count = collections.Counter(drive.serial for drive in drives)
     return [drive for drive in drives if is_astray(drive) and count[drive.serial] == 1]
@@ -37,6 +40,8 @@ class Relocator:
     host: Host
     publisher: Publisher
     enforcing: bool
+    #: A device that has no serial number to read, such as a GPU, is nobody's twin.
+    can_be_read: Callable[[Drive], bool]
     _turn: threading.Lock = dataclasses.field(default_factory=threading.Lock)
 
     def wait(self) -> None:
@@ -50,7 +55,9 @@ class Relocator:
             return False
         with self._turn, self.host.locked():
             drives = self.publisher.survey(self.host.listings()).values()
-            moves = self._unblocked(self._wanted(_surely_astray(drives)))
+            moves = self._unblocked(
+                self._wanted(_surely_astray(drives, self.can_be_read))
+            )
             if not moves:
                 return False
             self.host.relocate(list(moves.values()))

@@ -1,4 +1,5 @@
 from nova_pcicare.devices.audit import inquiry
+from nova_pcicare.devices.copies.source import Source
 from testbed import audit_judge
 from testbed.embedded import cloud, soak
 
@@ -20,6 +21,12 @@ class SoakTest(soak.Soak):
         self.patch(inquiry.Answer, "status", 0)
         (first, *_) = self.soak(seed=1, operations=4).false_answers
         self.assertIn(audit_judge.FALSE_ERASED, first)
+
+    def test_the_judge_sees_a_migration_that_copies_nothing(self):
+        self.USES, self.OTHERS = {"boot": 1, "migrate": 2}, {}
+        self.patch(Source, "copy", lambda source, report: None)
+        (first, *_) = self.soak(seed=1, operations=60).live_erases
+        self.assertIn("lost in migrate", first)
 
     def test_the_judge_sees_stock_novas_faults(self):
         self.DRIVER = cloud.STOCK

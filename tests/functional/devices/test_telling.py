@@ -42,6 +42,7 @@ class ServerEventsTest(cloud.JudgedCloud):
         certificate = json.loads(self.ask("certificate", drive, "-f", "json"))
         self.assertIn(certificate["id"], event["message"])
         self.assertEqual(server["tenant_id"], event["project_id"])
+        self.assertEqual(server["user_id"], event["user_id"])
         url = f"/servers/{server['id']}/os-instance-actions/{event['request_id']}"
         shown = json.dumps(self.api.api_get(url).body)
         for secret in (drive.host, drive.serial, drive.address):

@@ -10,7 +10,7 @@ from nova_pcicare.devices.reconciler import tasks
 from nova_pcicare.devices.reconciler.claim_check import ClaimCheck
 from nova_pcicare.devices.reconciler.sealer import Sealer
 from nova_pcicare.devices.reconciler.start_check import StartCheck
-from nova_pcicare.devices.rules import gaps, identity, reservations
+from nova_pcicare.devices.rules import decision, gaps, identity, reservations
 from testbed.model import model, world
 
 DIRTY, LIVE = "never dirty", "never live"
@@ -97,6 +97,14 @@ def lose_ledger_of_held(machine):
     machine.reconcile_and_work(NO_CRASH)
 
 
+def leave_after_a_reverted_copy(machine):
+    machine.build(NO_CRASH, slot=0, steps=3)
+    machine.migrate(NO_CRASH, slot=0, copied=True, confirmed=False, kept=set())
+    machine.start_guest(NO_CRASH, slot=0)
+    machine.migrate(NO_CRASH, slot=0, copied=False, confirmed=True, kept=set())
+    machine.reconcile_and_work(NO_CRASH)
+
+
 #: Each guard, what stands in for it, its story and the promise that then breaks.
 GUARDS = (
     (ClaimCheck, "_objection", None, unreserve_dirty, DIRTY),
@@ -109,6 +117,7 @@ GUARDS = (
     (Sealer, "before_start", None, write_as_root, DIRTY),
     (world.World, "lacks_a_device", False, die_between_two_slots, "on its way"),
     (tasks.Task, "_require_same_drive", identity.Reading(), swap_before_erase, LIVE),
+    (decision, "_left_by_its_copy", True, leave_after_a_reverted_copy, "never lost"),
     (reservations, "hold_from_traits", None, lose_ledger_of_held, f"{LIVE}: an op"),
 )
 

@@ -264,8 +264,14 @@ class DeviceService:
         return Source(self._ends, journey)
 
     def require_own_slots(self, server_uuid: str, addresses: Iterable[str]) -> None:
+        self.require_own_drives(server_uuid, self._claims_on(addresses))
+
+    def seal_own_slots(self, server_uuid: str, addresses: Iterable[str]) -> None:
+        self.guest_stopped(server_uuid, self._claims_on(addresses))
+
+    def _claims_on(self, addresses: Iterable[str]) -> Claims:
         claims = self._host.claims()
-        self.require_own_drives(server_uuid, {at: claims.get(at) for at in addresses})
+        return {address: claims.get(address) for address in addresses}
 
     # Placement
 

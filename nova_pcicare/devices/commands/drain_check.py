@@ -58,6 +58,8 @@ class DrainCheck(commands.Command, lister.Lister):
         if servers:
             client = placement.Placement(connection.placement_client(conf))
             rooms = self._rooms(source.everyone(), host, client)
+            # Those that can go to the fewest hosts choose first.
+            servers.sort(key=lambda one: -sum(d["kept"] for d in one["drives"]))
             rows = [_plan(server, rooms, client) for server in servers]
         if not all(row["destination"] for row in rows):
             self.status = CANNOT_BE_DRAINED

@@ -74,7 +74,6 @@ class Devices:
         patching.on_objects(UpdateHooks(host, service, pci), manager.rt)
         patching.on_objects(GuestHooks(host, service), driver)
         patching.on_objects(KeptDriveHooks(host, service), manager, manager.rt, driver)
-        # Last, so that a guest's drives are sealed before they are copied.
         patching.on_objects(CopiedDriveHooks(manager, host, service), driver)
         if service.enforcing:
             patching.on_objects(BrokenMoveHooks(host), manager)

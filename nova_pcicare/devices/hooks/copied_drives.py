@@ -89,9 +89,14 @@ class CopiedDriveHooks:
         return self.service.source_of(journey)
 
     def _copy(self, context: Any, server: Any, source: Source, ran: bool) -> None:
+        slots = source.journey.slots
         try:
-            self.service.require_own_slots(server.uuid, source.journey.slots)
-            source.copy(functools.partial(_report, server))
+            # As before a start, which also breaks their seals.
+            self.service.require_own_slots(server.uuid, slots)
+            try:
+                source.copy(functools.partial(_report, server))
+            finally:
+                self.service.seal_own_slots(server.uuid, slots)
         except (exception.InstanceNotFound, exception.UnexpectedTaskStateError):
             raise  # It was deleted or reset, and is no longer this move's to start.
         except Exception as error:

@@ -113,6 +113,7 @@ class CopyTest(Copying):
         self.migrate(self.server)
         self.settle()
         self.assertEqual(self.data, self.source.nvme.contents())
+        self.assertTrue(self.record(self.source).seal.can_tell)
         self.act(self.server, "confirmResize")
 
         self.assert_runs_on(self.target)
@@ -309,3 +310,26 @@ class DrainCheckTest(Copying):
             {"host2", "host3", None}, {r["destination"] for r in rows.values()}
         )
         self.assertEqual([], self.rows("host", "drain-check", "host2"))
+
+    def test_a_host_is_drained_reinstalled_and_then_decommissioned(self):
+        self.server_with_data()
+        archive = "--archive", str(self.state_dir / "archive.db")
+        self.disable("host1")
+        (row,) = self.rows("host", "drain-check", "host1")
+        self.act(self.migrate(self.server, row["destination"]), "confirmResize")
+        self.assert_comes_back_clean(self.source)
+        self.operate("audit", "collect", *archive)
+
+        self.stop("host1")
+        backup = (ledger := self.state_dir / "host1.sqlite").read_bytes()
+        erases = len(self.source.nvme.sanitizes)
+        self.reinstall("host1")
+        ledger.write_bytes(backup)
+        self.start("host1")
+        self.assert_comes_back_clean(self.source)
+        self.assertEqual(erases, len(self.source.nvme.sanitizes))
+
+        self.operate("device", "retire", self.source.nvme.serial)
+        self.wait_until(lambda: self.shown(self.source)["state"] == "retired", "that")
+        self.operate("audit", "collect", *archive)
+        self.assert_runs_on(self.target)

@@ -209,6 +209,17 @@ class OtherCellTest(cloud.JudgedCloud):
         self.api.post_server_action(self.server["id"], {"confirmResize": None})
         self._wait_for_state_change(self.server, "ACTIVE")
 
+    def test_a_server_that_keeps_its_data_stays_in_its_cell(self):
+        wish = {"metadata": {"pcicare:data": "keep"}}
+        self.api.api_post(f"/servers/{self.server['id']}/metadata", wish)
+        self.disable("host1")
+
+        self.resize(self.server, self.flavor(drives=0), expect="ACTIVE")
+
+        self.assertEqual("host2", self.migrations(self.server)[0]["dest_compute"])
+        self.assertTrue(self.judge.domains_on(self.drive)[0].isActive())
+        self.assert_kept(self.drive, self.server)
+
     def test_a_server_in_another_cell_does_not_pass_for_deleted(self):
         self.move()
         self.wait_for(self.drive, "dirty", waiting_for="erase_delay")

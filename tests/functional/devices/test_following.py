@@ -70,6 +70,20 @@ class FollowingTest(Bays, cloud.JudgedCloud):
         self.wait_until(lambda: not self.reserved(spare), "the spare")
         self.assert_has(server, own)
 
+    def test_beside_a_dirty_device_that_has_no_serial_number(self):
+        *_, gpu = self.add_hardware("host1", 3)
+        self.patch(self.READER, "supports", lambda _, it: it.address != gpu.address)
+        self.start("host1")
+        for drive in self.judge.on("host1"):
+            self.assert_comes_back(drive)
+        self.run_command("pause")
+        self.ask("clean", gpu)
+        server, own = self.stopped_server()
+
+        self.over_a_reboot({own: SPARE_SLOT})
+
+        self.assert_has(self.act(server, "os-start", expect="ACTIVE"), own)
+
     def test_a_suspended_server_resumes_on_its_drive(self):
         (drive,) = self.add_clean_host(1)
         server = self.act(self.boot(), "suspend", expect="SUSPENDED")

@@ -8,7 +8,7 @@ from nova.tests.functional.api import client
 
 from nova_pcicare.cleaners import base
 from nova_pcicare.devices import keeping
-from testbed.embedded import cloud, faults, fleet, old_nova
+from testbed.embedded import cloud, faults, file_copies, fleet, old_nova, pools
 
 DRIVER = "nova.virt.libvirt.LibvirtDriver"
 
@@ -207,6 +207,20 @@ class WithoutControllerHooksTest(Keeping):
 
         self.assertEqual(images, len(self.glance.images))
 
+    def test_an_offload_is_refused_after_a_shelve_under_an_earlier_release(self):
+        self.flags(shelved_offload_time=-1)
+        self.server_on_a_drive()
+        with mock.patch.object(keeping, "keeps", return_value=False):
+            self.api.post_server_action(self.server["id"], {"shelve": None})
+            self._wait_for_state_change(self.server, "SHELVED")
+
+        self.api.post_server_action(self.server["id"], {"shelveOffload": None})
+
+        self._wait_for_action_fail_completion(
+            self.server, "shelveOffload", "compute_shelve_offload_instance"
+        )
+        self.assert_kept(self.drive, self.server)
+
 
 class StockTest(cloud.Cloud):
     DRIVER = cloud.STOCK
@@ -218,3 +232,32 @@ class StockTest(cloud.Cloud):
         before = self.drives_of(server)
         self.resize(server, self.flavor(vcpus=2))
         self.assertNotEqual(before, self.drives_of(server))
+
+    @old_nova.needs_one_time_use
+    def test_a_migration_leaves_the_data_behind(self):
+        (source,), server = self.add_host(), self.boot()
+        (target,) = self.add_host("host2")
+        self.migrate(server)
+        self.assertNotEqual(source.data, target.data)
+
+
+class PoolTest(pools.PoolCloud):
+    STORAGE = READABLE = True
+
+    def test_a_resize_in_place_and_a_copy_keep_the_pools_count(self):
+        self.useFixture(file_copies.FileCopies(self))
+        self.add_hosts("host1", "host2", drives=1)
+        self.pool_of("host1", "host2")
+        for drive in self.judge.drives.values():
+            self.wait_until(lambda d=drive: not self.reserved(d), "its first check")
+        server = self.boot("host1")
+        (source,) = self.drives_of(server)
+        data = source.data
+
+        self.act(self.resize(server, self.flavor(vcpus=2)), "confirmResize")
+        self.assertEqual([source], self.drives_of(server))
+        self.act(self.migrate(server), "confirmResize")
+
+        self.assertEqual([data], [drive.data for drive in self.drives_of(server)])
+        self.assert_comes_back(source)
+        self.assert_usage(pool=1)

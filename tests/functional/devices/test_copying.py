@@ -329,7 +329,10 @@ class DrainCheckTest(Copying):
         self.assert_comes_back_clean(self.source)
         self.assertEqual(erases, len(self.source.nvme.sanitizes))
 
-        self.operate("device", "retire", self.source.nvme.serial)
-        self.wait_until(lambda: self.shown(self.source)["state"] == "retired", "that")
         self.operate("audit", "collect", *archive)
+        self.stop("host1")
+        self.reinstall("host1")
+        self.operate("audit", "collect", *archive)
+        retire = "device", "retire", "--all", "--host", "host1", "--as", "returned"
+        self.assertEqual(1, len(self.rows(*retire, *archive)))
         self.assert_runs_on(self.target)

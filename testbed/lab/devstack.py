@@ -12,7 +12,8 @@ from testbed.lab import layout, settings
 _BEFORE: settings.Settings = {
     "oslo_messaging_notifications": {"driver": "messagingv2"},
     "filter_scheduler": {
-        "enabled_filters": "ComputeFilter,ImagePropertiesFilter,PciPassthroughFilter"
+        "enabled_filters": "ComputeFilter,ImagePropertiesFilter,PciPassthroughFilter,"
+        "ServerGroupAffinityFilter,ServerGroupAntiAffinityFilter"
     },
 }
 

@@ -126,7 +126,7 @@ def tempest(arguments: argparse.Namespace) -> int:
         _require_up()
         tempest_runs.install()
         _enter_namespace()
-        return tempest_runs.run_server_tests()
+        return tempest_runs.run_server_tests(arguments.regex)
 
 
 def main() -> int:
@@ -155,7 +155,12 @@ def main() -> int:
         nargs="*",
         help="parts of module names, or MODULE.CLASS[.METHOD]; all modules by default",
     )
-    add(tempest, "run tempest's tests of servers, and compare stock nova with ours")
+    add(tempest, "run tempest's own tests, and compare with stock nova").add_argument(
+        "regex",
+        nargs="?",
+        default=tempest_runs.SERVER_TESTS,
+        help="which tests to run; by default, the compute API's tests of servers",
+    )
     arguments = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

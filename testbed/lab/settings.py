@@ -140,6 +140,8 @@ NOVA_COMPUTE = merge(
     NOVA_EVERYWHERE,
     {
         "DEFAULT": {
+            # A node has one core, and tempest keeps many servers at once.
+            "cpu_allocation_ratio": 32,
             "compute_driver": "libvirt.LibvirtDriver",
             "state_path": "/var/lib/nova",
             "rootwrap_config": "/etc/nova/rootwrap.conf",

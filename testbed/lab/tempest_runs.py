@@ -36,7 +36,7 @@ def run(pattern: str, extra: settings.Settings, output: Path) -> dict[str, str]:
     HOME.mkdir(exist_ok=True)
     conf = HOME / "tempest.conf"
     conf.write_text(settings.render(settings.merge(settings.TEMPEST, extra)))
-    command = [VENV / "bin/tempest", "run", "--config-file", conf, "--concurrency=2"]
+    command = [VENV / "bin/tempest", "run", "--config-file", conf, "--concurrency=3"]
     path = f"{VENV}/bin:/usr/bin:/bin"
     with output.open("w") as file:
         subprocess.run(
@@ -53,13 +53,13 @@ def outcomes(output: Path) -> dict[str, str]:
     return dict(_OUTCOME.findall(output.read_text()))
 
 
-def run_server_tests() -> int:
+def run_server_tests(pattern: str) -> int:
     """Return 1 if none passes, or if one passes on stock nova and not with us."""
     _RESULTS.mkdir(exist_ok=True)
     stock, ours = (_RESULTS / f"tempest-{each}.txt" for each in ("stock", "plugin"))
     output = stock if cloud.is_stock() else ours
     print(f"Tempest writes its results to {output}.", file=sys.stderr)
-    found = list(run(SERVER_TESTS, _for_server_tests(), output).values())
+    found = list(run(pattern, _for_server_tests(), output).values())
     passed, failed, skipped = map(found.count, ("ok", "FAILED", "SKIPPED"))
     print(f"{passed} passed, {failed} failed, {skipped} skipped")
     if not (stock.exists() and ours.exists()):

@@ -17,7 +17,6 @@ DEBIAN_PACKAGES = [
     *guest_kernel.PACKAGES,
     "e2fsprogs",
     "iproute2",
-    "libnbd-bin",
     "libvirt-clients",
     "libvirt-daemon",
     "libvirt-daemon-driver-qemu",

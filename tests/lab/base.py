@@ -176,16 +176,13 @@ class LabTestCase(testtools.TestCase):
         body = {"server": {**request, "networks": "none", **fields}}
         return api.compute("POST", "/servers", body)["server"]["id"]
 
-    def settled_server(self, server):
+    def wait_for_server(self, server, status="ACTIVE"):
         def settled():
             shown = api.compute("GET", f"/servers/{server}")["server"]
             busy = shown["status"] == "BUILD" or shown["OS-EXT-STS:task_state"]
             return None if busy else shown
 
-        return wait_for(f"server {server}", settled, pause=1)
-
-    def wait_for_server(self, server, status="ACTIVE"):
-        shown = self.settled_server(server)
+        shown = wait_for(f"server {server}", settled, pause=1)
         self.assertEqual(status, shown["status"], shown.get("fault"))
         return shown
 

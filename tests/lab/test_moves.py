@@ -140,13 +140,9 @@ class KeptData(MovesTestCase):
 
         self.need_both_nodes()
 
-        self.start_again()
+        self.wait_for_server(self.server)
         self.assert_runs_with_its_bytes_on(source)
         self.assert_comes_back_clean(destination)
-
-    def start_again(self):
-        if self.settled_server(self.server)["status"] != "ACTIVE":
-            self.act(self.server, "reboot", "ACTIVE", {"type": "HARD"})
 
     def migrate(self):
         source, destination = self.source_and_destination(self.server)

@@ -8,7 +8,7 @@ from testtools import content
 
 from testbed.lab import layout, tempest_runs
 from testbed.lab.guest import Controller, Guest, Namespace
-from tests.lab import pools
+from tests.lab import base, pools
 
 sys.path.append(str(layout.CHECKOUT / "tempest-plugin"))
 from nova_pcicare_tempest import pattern
@@ -16,9 +16,7 @@ from nova_pcicare_tempest import pattern
 POOL = "test_a_pool_is_counted_once"
 
 
-class Plugin(pools.PoolTestCase):
-    stage = 50
-
+class TempestTestCase(base.LabTestCase):
     def tempest(self, wanted):
         output = layout.LOGS / "tempest.txt"
         flavor = {"pcicare": {"flavor": "drive-a", "drive_timeout": 300}}
@@ -26,7 +24,11 @@ class Plugin(pools.PoolTestCase):
         self.addDetail("tempest", content.text_content(output.read_text()))
         return {name.split(".")[-1].rstrip(")"): found[name] for name in found}
 
-    def test_a_cloud_with_two_hosts(self):
+
+class TwoHosts(TempestTestCase):
+    stage = 60
+
+    def test_all_that_needs_no_pool_and_no_login_passes(self):
         self.need_both_nodes()
         self.assertEqual(
             {
@@ -42,7 +44,9 @@ class Plugin(pools.PoolTestCase):
             self.tempest(""),
         )
 
-    def test_a_cloud_with_a_pool(self):
+
+class WithAPool(TempestTestCase, pools.PoolTestCase):
+    def test_the_pool_is_counted_once(self):
         self.need_node()
         self.join("--size", "78")
         self.assertEqual({POOL: "ok"}, self.tempest(POOL))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tempest import config
+from tempest import config, exceptions
 from tempest.common import compute
 from tempest.common.utils.linux import remote_client
 from tempest.lib import decorators
@@ -51,7 +51,11 @@ class DataTest(base.TestCase):
 
         # Nobody can choose a drive, so another project boots until it has them all.
         while unseen:
-            server, shell = self._log_in(self.os_admin, host=host)
+            try:
+                server, shell = self._log_in(self.os_admin, host=host)
+            except exceptions.BuildErrorException as error:
+                self.assertIn(base.NO_HOST, str(error))
+                self.skipTest("The host was full before we had the same drives again.")
             self.assertTrue(pattern.namespaces(shell), "The guest sees no namespace.")
             self.assertEqual([], secret.found_at(shell))
             unseen -= self.drives_of(server)

@@ -10,7 +10,7 @@ import contextlib
 import dataclasses
 from typing import Any
 
-from nova import exception, objects
+from nova import exception, objects, utils
 from nova.compute import task_states, vm_states
 from oslo_log import log as logging
 
@@ -44,8 +44,12 @@ class BrokenMoveHooks:
             manager._revert_allocation(context, server, migration)
             migration.status = "error"
             migration.save()
-        call()
+        # Nova's revert reads the old flavor, which it sets only after this step.
+        with utils.temporary_mutation(server, old_flavor=server.flavor):
+            server.obj_reset_changes(["old_flavor"])
+            call()
         with _logged_only(server):
+            # On Ceph the revert fails all the same, for want of a snapshot.
             ran = server.system_metadata.get("old_vm_state") != vm_states.STOPPED
             if ran and not own_devices.runs(self.host, server):
                 manager._power_on(context, server)

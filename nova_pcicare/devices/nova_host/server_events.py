@@ -88,4 +88,9 @@ def _wording(entry: Entry) -> tuple[str, str]:
     if level == "reset":
         return "device_reset", f"A device that this server had was reset. {proof}"
     how = f" (NIST SP 800-88 {level})" if level in ("purge", "clear") else ""
+    if entry.get("unused_copy"):
+        return "device_erased", (
+            f"A device that a failed or reverted migration had taken was erased{how}. "
+            f"The server keeps its own. {proof}"
+        )
     return "device_erased", f"A device that this server had was erased{how}. {proof}"

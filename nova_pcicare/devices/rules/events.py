@@ -96,7 +96,8 @@ def _events(
 
     in_use, now = new.state is State.IN_USE, new.contents
     if certificate is not None:
-        yield Event.ERASED, certificate
+        unused = old.copy and not old.copy.outgoing and old.cause
+        yield Event.ERASED, certificate | ({"unused_copy": True} if unused else {})
     elif entered(State.CLEAN) or (old.orders.trust and in_use):
         reason = now.trusted if isinstance(now, Erased) else old.orders.trust
         tenant = {"server_uuid": old.server_uuid, "project_id": old.project_id}

@@ -134,6 +134,8 @@ class CopyTest(Copying):
 
         self.act(self.server, "revertResize")
         self.assert_it_stayed()
+        (told,) = self.wait_until(lambda: self.actions("device_erased"), "its event")
+        self.assertIn("The server keeps its own", told["message"])
 
         self.act(self.migrate(self.server), "confirmResize")
         self.assert_runs_on(self.target)
@@ -201,6 +203,7 @@ class FailureTest(Copying):
         self.start("host1")
 
         self.assert_it_stayed()
+        self.assertNotIn("Failed to revert", self.stdlog.logger.output)
         self.act(self.migrate(self.server), "confirmResize")
         self.assert_runs_on(self.target)
 

@@ -42,6 +42,7 @@ from nova_pcicare.devices.reconciler.workers import Reaper, Spawn, Workers, spaw
 from nova_pcicare.devices.rules.contents import Tenant
 from nova_pcicare.devices.rules.facts import Claim, Listing, Offer, Provider
 from nova_pcicare.devices.rules.settings import Settings
+from nova_pcicare.devices.rules.slot import Slot
 
 LOG = logging.getLogger(__name__)
 
@@ -259,6 +260,19 @@ class DeviceService:
 
     def copies(self, device: Device) -> bool:
         return self._cleaners.copies(device)
+
+    def missing_from(self, server_uuid: str) -> list[Slot]:
+        """List the slots of a server whose drives are not in them."""
+        with contextlib.suppress(LedgerError):
+            if self._has_devices:
+                with self._for_controllers.ledger.reading() as tables:
+                    return [
+                        drive.slot
+                        for drive in tables.drives().all()
+                        if drive.claimed_at and drive.server_uuid == server_uuid
+                        if drive.displaced or drive.unaccounted
+                    ]
+        return []
 
     def source_of(self, journey: Journey) -> Source:
         return Source(self._ends, journey)

@@ -43,6 +43,8 @@ class CopiedDriveHooks:
     def _leave(self, call: Call) -> Any:
         """Nova moves a server's disks here, and leaves its devices' data behind."""
         context, server = call.context, call.instance
+        if own_devices.misses_kept_data(self.service, server):
+            raise _rollback(keeping.MISSING_DRIVE)
         staying = own_devices.in_both(server.migration_context)
         kept = own_devices.kept(self.host, self.service, server)
         if not (leaving := [row for row in kept if row.id not in staying]):
@@ -93,10 +95,7 @@ class CopiedDriveHooks:
         try:
             # As before a start, which also breaks their seals.
             self.service.require_own_slots(server.uuid, slots)
-            try:
-                source.copy(functools.partial(_report, server))
-            finally:
-                self.service.seal_own_slots(server.uuid, slots)
+            source.copy(functools.partial(_report, server))
         except (exception.InstanceNotFound, exception.UnexpectedTaskStateError):
             raise  # It was deleted or reset, and is no longer this move's to start.
         except Exception as error:
@@ -104,8 +103,11 @@ class CopiedDriveHooks:
             _report(server, 0)
             if ran:
                 self.manager._power_on(context, server)
+            else:
+                self.service.seal_own_slots(server.uuid, slots)
             raise refusal from error
         _report(server, 0)
+        self.service.seal_own_slots(server.uuid, slots)
 
 
 def _report(server: Any, fraction: float) -> None:

@@ -28,12 +28,13 @@ class KeptDriveHooks:
     host: NovaHost
     service: DeviceService
 
-    def _kept(self, instance: Any) -> list[Any]:
-        return own_devices.kept(self.host, self.service, instance)
+    def _keeps_data(self, instance: Any) -> bool:
+        kept = own_devices.kept(self.host, self.service, instance)
+        return bool(kept) or own_devices.misses_kept_data(self.service, instance)
 
     @hook(f"{MANAGER}._shelve_instance(context, instance, image_id, ...)")
     def _shelve(self, call: Call) -> Any:
-        if self._kept(call.instance):
+        if self._keeps_data(call.instance):
             with contextlib.suppress(exception.NovaException):
                 # The API has made it, for the snapshot.
                 call.owner.image_api.delete(call.context, call.image_id)
@@ -42,7 +43,7 @@ class KeptDriveHooks:
 
     @hook(f"{MANAGER}._shelve_offload_instance(context, instance, ...)")
     def _offload(self, call: Call) -> Any:
-        if self._kept(call.instance):
+        if self._keeps_data(call.instance):
             # Nova's periodic task would leave its own task state behind.
             call.instance.task_state = None
             call.instance.save()
@@ -51,13 +52,13 @@ class KeptDriveHooks:
 
     @hook(f"{MANAGER}._prep_snapshot_based_resize_at_source(ctxt, instance, ...)")
     def _move_to_another_cell(self, call: Call) -> Any:
-        if self._kept(call.instance):
+        if self._keeps_data(call.instance):
             raise exception.Forbidden(keeping.OTHER_CELL)
         return call()
 
     @hook(f"{LIBVIRT}.check_can_live_migrate_source(context, instance, ...)")
     def _live_migrate(self, call: Call) -> Any:
-        if self._kept(call.instance):
+        if self._keeps_data(call.instance):
             raise exception.MigrationPreCheckError(reason=keeping.LIVE_MIGRATION)
         return call()
 

@@ -34,6 +34,14 @@ def kept(host: NovaHost, service: DeviceService, instance: Any) -> list[Any]:
     ]
 
 
+def misses_kept_data(service: DeviceService, instance: Any) -> bool:
+    """Nova's rows do not show a drive that has left its slot."""
+    return service.enforcing and any(
+        keeping.keeps(instance.metadata, instance.flavor.extra_specs, slot.is_storage)
+        for slot in service.missing_from(instance.uuid)
+    )
+
+
 def in_both(move: Any) -> set[int]:
     """Return the IDs of the devices that a server has before and after a move."""
     before, after = (

@@ -207,6 +207,19 @@ class WithoutControllerHooksTest(Keeping):
 
         self.assertEqual(images, len(self.glance.images))
 
+    def test_a_server_whose_drive_is_out_of_its_slot_is_not_moved(self):
+        self.useFixture(file_copies.FileCopies(self))
+        self.server_on_a_drive(drives=2)
+        self.act(self.server, "os-stop")
+        self.power_off()
+        self.arrange({self.drive: None})
+        self.start("host1")
+        self.add_host("host2")
+
+        for action in "migrate", "shelve":
+            moved = self.act(self.server, action, expect="SHUTOFF")
+            self.assertEqual("host1", moved["OS-EXT-SRV-ATTR:host"])
+
     def test_an_offload_is_refused_after_a_shelve_under_an_earlier_release(self):
         self.flags(shelved_offload_time=-1)
         self.server_on_a_drive()

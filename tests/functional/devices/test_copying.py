@@ -191,16 +191,23 @@ class FailureTest(Copying):
 
     def test_a_source_that_is_killed(self):
         self.server_with_data()
-        dead = threading.Event()
+        killed, dead = threading.Event(), threading.Event()
+        manager = self.computes["host1"].manager
+
+        def resize_instance(*args, real=manager.resize_instance, **kwargs):
+            with contextlib.suppress(Killed):
+                real(*args, **kwargs)
+            dead.set()
 
         def kill(*args):
-            dead.set()
+            killed.set()
             raise Killed
 
+        manager.resize_instance = resize_instance
         with self.half_way(), mock.patch.object(self.service()._ends, "note", kill):
-            self.wait_until(dead.is_set, "the kill")
-            self.stop("host1")
-        self.start("host1")
+            self.wait_until(killed.is_set, "the kill")
+        self.wait_until(dead.is_set, "its end")
+        self.restart("host1")
 
         self.assert_it_stayed()
         self.assertNotIn("Failed to revert", self.stdlog.logger.output)

@@ -33,13 +33,13 @@ class FeaturesTest(cloud.Cloud):
         self.assertIn("on here: none. Nothing will be", self.stdlog.logger.output)
 
         self.flags(group="pcicare", features=[" Devices "])
-        self.remove_from_nova("nova.compute.manager.ComputeManager._revert_allocation")
+        self.remove_from_nova("nova.compute.manager.ComputeManager._post_live_migration")
         (drive,) = self.add_host()
         self.assertIn("instance_claim", self.hooked("host1"))
         self.assertEqual(set(), OF_POOLS & self.hooked("host1"))
         self.delete(self.boot("host1"))
         self.assert_comes_back(drive)
-        self.assertNotIn("_revert_allocation", self.stdlog.logger.output)
+        self.assertNotIn("_post_live_migration", self.stdlog.logger.output)
 
     def test_without_devices_a_drive_stays_as_nova_leaves_it(self):
         self.flags(group="pcicare", features=["pools"])

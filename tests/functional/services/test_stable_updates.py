@@ -10,7 +10,7 @@ from nova_pcicare.services import controller
 from testbed.embedded import cloud, faults, pools
 
 OF_DEVICES = "nova.pci.manager.PciDevTracker.free_device"
-OF_POOLS = "nova.compute.manager.ComputeManager._revert_allocation"
+OF_POOLS = "nova.compute.manager.ComputeManager._post_live_migration"
 OF_POOLS_ON_CONTROLLERS = "nova.conductor.tasks.migrate.MigrationTask._schedule"
 
 
@@ -33,7 +33,7 @@ class DevicesTest(cloud.Cloud):
         self.useFixture(without(OF_POOLS))
         (drive,) = self.add_host()
         self.assertRegex(
-            self.stdlog.logger.output, "'pools' is off.*_revert_allocation"
+            self.stdlog.logger.output, "'pools' is off.*_post_live_migration"
         )
         self.delete(self.boot())
         self.assert_comes_back(drive)

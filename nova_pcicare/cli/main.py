@@ -13,7 +13,7 @@ from oslo_config import cfg
 import stevedore
 
 from nova_pcicare import errors, text
-from nova_pcicare.cli import nova_conf
+from nova_pcicare.cli import completion, nova_conf
 
 
 class Commands(commandmanager.CommandManager):
@@ -35,6 +35,7 @@ class App(app.App):
             deferred_help=True,
             **streams,
         )
+        self.command_manager.add_command("complete", completion.Complete)
 
     def build_option_parser(self, *args: Any, **kwargs: Any) -> Any:
         parser = super().build_option_parser(*args, **kwargs)

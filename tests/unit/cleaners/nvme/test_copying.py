@@ -107,7 +107,7 @@ class CopyTest(testtools.TestCase):
 
             error = self.assertRaises(base.CleanFailed, _finish, receiver)
 
-        self.assertRegex(str(error), "(?i)decrypt|bad record")
+        self.assertRegex(str(error), "(?i)decrypt|bad record|record layer")
         self.assertGreater(len(seen), MIB)
         self.assertNotIn(SECRET, seen)
 

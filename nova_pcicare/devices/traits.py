@@ -66,8 +66,8 @@ def held_drive(serial: str) -> str:
     return _HELD_DRIVE + _hashed(serial)
 
 
-def held_drive_in(names: Iterable[str]) -> str | None:
-    return min((name for name in names if name.startswith(_HELD_DRIVE)), default=None)
+def held_drives_in(names: Iterable[str]) -> set[str]:
+    return {name for name in names if name.startswith(_HELD_DRIVE)}
 
 
 def naming(names: Set[str]) -> frozenset[str]:

@@ -55,7 +55,7 @@ class Hold:
     reason: str
     #: It was asked for by name, rather than being our own caution.
     requested: bool = False
-    #: Placement's trait for the drive that it is of, if that was yet to be found.
+    #: Placement's traits for drives that it is of and were yet to be found, as words.
     named: str | None = None
 
 

@@ -58,14 +58,17 @@ def enrol(
 
 
 def hold_from_traits(drive: Drive, found: Set[str]) -> Become | None:
-    """Take on a hold that placement shows, unless the drive has as strong a one."""
+    """Take on a hold that placement shows, unless the drive has as strong a one.
+
+    ``found`` names only drives that the ledger lacks. This one keeps their names.
+    """
+    named = _as_words(traits.held_drives_in(found) - held_names(drive))
     stops_erasing = traits.HOLD_REQUESTED in found and qualification.is_pending(drive)
-    if drive.held_on_request and not stops_erasing:
+    if drive.held_on_request and not (stops_erasing or named):
         return None
     if traits.HOLD_REQUESTED in found:
-        return hold(drive, Hold("by 'openstack pcicare device hold'", requested=True))
+        return hold(drive, Hold("by 'openstack pcicare device hold'", True, named))
     if traits.HELD in found and traits.PRECAUTION not in found:
-        named = None if drive.serial else traits.held_drive_in(found)
         return hold(drive, Hold("by an operator, as placement shows", True, named))
     if traits.HELD in found and not drive.hold:
         return hold(drive, Hold("as a precaution, as placement shows"))
@@ -76,8 +79,16 @@ def held_names(drive: Drive) -> set[str]:
     """Return the traits that name the drives which its hold on request is of."""
     if not (drive.hold and drive.hold.requested):
         return set()
-    own = drive.serial and traits.held_drive(drive.serial)
-    return {name for name in (own, drive.hold.named) if name}
+    own = {traits.held_drive(drive.serial)} if drive.serial else set()
+    return own | _named_by(drive.hold)
+
+
+def _named_by(*holds: Hold) -> set[str]:
+    return {name for each in holds for name in (each.named or "").split()}
+
+
+def _as_words(names: Set[str]) -> str | None:
+    return " ".join(sorted(names)) or None
 
 
 def hold(drive: Drive, new: Hold) -> Become:
@@ -86,7 +97,7 @@ def hold(drive: Drive, new: Hold) -> Become:
     if old and old.requested:
         known = f"; {new.reason}; " in f"; {old.reason}; "
         both = old.reason if known else f"{old.reason}; {new.reason}"
-        new = replace(new, reason=both[:MAX_LINE], requested=True)
+        new = Hold(both[:MAX_LINE], True, _as_words(_named_by(old, new)))
     return Become(lifecycle.held(drive, new), note)
 
 

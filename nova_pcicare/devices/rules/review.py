@@ -162,11 +162,14 @@ class Review:
         if not shown:
             return
         drives.paused |= not shown.isdisjoint({traits.PAUSED, traits.PAUSE_REQUESTED})
+        known = set()
         for drive in drives.all():
-            if drive.serial and traits.held_drive(drive.serial) in shown:
+            if drive.serial and (name := traits.held_drive(drive.serial)) in shown:
+                known.add(name)
                 self._take(reservations.hold_from_traits(drive, {traits.HELD}))
         for address, names in found.items():
-            self._take(reservations.hold_from_traits(drives.in_slots[address], names))
+            drive = drives.in_slots[address]
+            self._take(reservations.hold_from_traits(drive, names - known))
 
     def _hold_those_just_named(self, last_seen: Mapping[str, Drive]) -> None:
         """A hold follows a serial number, which on vfio-pci is read only later."""

@@ -3,6 +3,7 @@
 import os
 from unittest import mock
 
+import ddt
 import testtools
 
 from nova_pcicare.devices.reconciler import claim_check
@@ -12,6 +13,7 @@ from testbed.model import model, projects, two_hosts, world
 EXAMPLES = int(os.environ.get("PCICARE_MODEL_EXAMPLES", "120"))
 
 
+@ddt.ddt
 class ModelTest(testtools.TestCase):
     def test_the_promises_hold(self):
         model.explore(EXAMPLES)
@@ -28,6 +30,29 @@ class ModelTest(testtools.TestCase):
         self.addCleanup(machine.teardown)
         machine.ask_while_it_is_down(None, slot=1, pause=False, change="out")
         self.assertTrue(machine.world.record(machine.slots[1].address).held_on_request)
+
+    @ddt.data("alone", "after the backup's drive", "before the backup's drive")
+    def test_a_hold_waits_for_a_drive_that_a_restored_ledger_never_saw(self, held):
+        machine = model.Machine()
+        machine.install(twins=False, vfio=False, counts=True)
+        self.addCleanup(machine.teardown)
+        host, slot = machine.world, machine.slots[0]
+        first = slot.drive
+        if held.startswith("after"):
+            machine.operator(None, slot=0, verb="hold")
+            host.run()
+            machine.back_up(None)
+        machine.technician(None, slot=0, change="blank", reboot=False, then_start=False)
+        host.run()
+        machine.hold_and_lose_the_ledger(None, slot=0, old=True)
+        second = slot.plug(first)
+        host.run()
+        if held.startswith("before"):
+            machine.operator(None, slot=0, verb="hold")
+        slot.plug(second)
+        host.run()
+        record = host.record(slot.address)
+        self.assertEqual((second.serial, True), (record.serial, record.held_on_request))
 
     def test_the_model_sees_a_gap_that_is_not_looked_into(self):
         def trusting(drive, listing, *more, real=evidence.in_records):

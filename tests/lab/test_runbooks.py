@@ -239,7 +239,7 @@ class ChangedHardware(RunbookTestCase):
         self.operate("resume")
         self.assertTrue(A.is_intact())
 
-        self.operate("device", "unhold", A.controller.serial)
+        self.operate("device", "release", A.controller.serial)
         self.wait_for_drive(A, state="retired")
         self.assertEqual(0, A.namespaces_with_tenant_bytes())
         self.operate("device", "unretire", A.controller.serial)

@@ -33,7 +33,9 @@ class FeaturesTest(cloud.Cloud):
         self.assertIn("on here: none. Nothing will be", self.stdlog.logger.output)
 
         self.flags(group="pcicare", features=[" Devices "])
-        self.remove_from_nova("nova.compute.manager.ComputeManager._post_live_migration")
+        self.remove_from_nova(
+            "nova.compute.manager.ComputeManager._post_live_migration"
+        )
         (drive,) = self.add_host()
         self.assertIn("instance_claim", self.hooked("host1"))
         self.assertEqual(set(), OF_POOLS & self.hooked("host1"))

@@ -68,6 +68,10 @@ class UpgradedCloud(cloud.JudgedCloud):
         admin = context.get_admin_context()
         self.host_mappings[HOST] = objects.HostMapping.get_by_host(admin, HOST)
         self.start(HOST)
+        # The harness sends no heartbeats, and the last one may be minutes old.
+        service = objects.Service.get_by_compute_host(self.cell_context(), HOST)
+        service.report_count += 1
+        service.save()
         return drives, self._read("notes")
 
     def _databases(self):

@@ -8,7 +8,8 @@ import copy
 import threading
 from typing import Any
 
-from nova import exception
+from nova import exception, objects
+from nova.compute import task_states, vm_states
 from nova.compute import utils as compute_utils
 import nova.conf
 import nova.context
@@ -28,6 +29,7 @@ USES = (
     f"{LIBVIRT}._get_disk_size_reserved_for_image_cache()",
     f"{MANAGER}.update_available_resource(context, ...)",
     f"{TRACKER}.is_bfv",
+    "nova.objects.instance:Instance._context",
 )
 
 
@@ -164,6 +166,12 @@ class PoolHooks:
             self._hand_over(call.context, call.instance, call.migration)
             call()
 
+    @hook(f"{MANAGER}._delete_stashed_flavor_info(instance)")
+    def _forget_flavors(self, call: Call) -> None:
+        """On a busy pool this comes late enough to take those of the next resize."""
+        if not (self.member.has_been_pooled and _moves_again(call.instance)):
+            call()
+
     def _hand_over(self, context: Any, instance: Any, migration: Any) -> None:
         member, size = self.member, None
         if not (migration and member.has_been_pooled):
@@ -220,3 +228,14 @@ def _left_to_healing(task: str) -> Iterator[None]:
         yield
     except Exception:
         LOG.exception("Could not %s. A periodic task will retry it.", task)
+
+
+def _moves_again(server: Any) -> bool:
+    """Has a server that this host left at rest begun another resize since?"""
+
+    def moves(one: Any) -> bool:
+        resizing = one.task_state in task_states.resizing_states
+        return bool(resizing or one.vm_state == vm_states.RESIZED)
+
+    now = objects.Instance.get_by_uuid(server._context, server.uuid, expected_attrs=[])
+    return moves(now) and not moves(server)

@@ -301,6 +301,27 @@ class ResizeOnRbd(pools.PoolCloud):
 
         self.assertEqual({"pool": 50}, self.wait_until(lambda: seen, "the end")[0])
 
+    def test_a_confirm_that_ends_late_leaves_the_next_resize_alone(self):
+        server = self.launch(10)
+        source = self.computes[self.host_of(server)].manager
+        self.resize(server, self.sized(20))
+        next_resize, ended = {"resize": {"flavorRef": self.sized(30)}}, []
+        forget_flavors = source._delete_stashed_flavor_info
+
+        def overtaken(instance):
+            self.api.post_server_action(server["id"], next_resize)
+            self.wait_until(
+                lambda: self.show(server)["status"] == "VERIFY_RESIZE", "the resize"
+            )
+            ended.append(forget_flavors(instance))
+
+        with mock.patch.object(source, "_delete_stashed_flavor_info", overtaken):
+            self.api.post_server_action(server["id"], {"confirmResize": None})
+            self.wait_until(lambda: ended, "the confirm to end")
+
+        self.act(server, "revertResize", expect="ACTIVE")
+        self.assert_usage(pool=20)
+
     def test_swap_that_shrinks_is_freed_by_the_confirm(self):
         server = self.launch(flavor=self.sized(70, swap=8192))
         self.resize(server, self.sized(70, swap=1024))

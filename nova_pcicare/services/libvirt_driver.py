@@ -9,7 +9,7 @@ from oslo_log import log as logging
 from nova_pcicare import conf, errors, privsep
 from nova_pcicare.conf import typos
 from nova_pcicare.hardware import host_udev
-from nova_pcicare.services import listener, startup, usage
+from nova_pcicare.services import failed_start, listener, startup, usage
 
 CONF = nova.conf.CONF
 conf.register(CONF)
@@ -23,6 +23,7 @@ class LibvirtDriver(driver.LibvirtDriver):  # type: ignore[misc]
 
     def init_host(self, host: str, *args: Any, **kwargs: Any) -> None:
         parts = startup.load(CONF, startup.LIBVIRT, use_of=usage.on_this_host)
+        failed_start.exit_if_it_fails()
         super().init_host(host, *args, **kwargs)
         erasing = "Nothing will be erased."
         if "devices" in parts:

@@ -214,7 +214,8 @@ class ANewContainer(ContainerTestCase):
         self.replace_container()
         self.start_compute({"DEFAULT": {"host": "3f2a9c"}})
 
-        self.assertRaises(LabError, node.wait_for_compute)
+        stopped = self.assertRaises(LabError, node.wait_for_compute)
+        self.assertIn("nova-compute has stopped", str(stopped))
         self.assertIn("Possible rename detected", node.compute_log())
         self.assert_named("State directory", f"WARNING.*has one for {node.host}")
         self.assertTrue(A.is_intact())

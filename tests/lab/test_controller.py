@@ -55,10 +55,11 @@ class Controller(base.LabTestCase):
             notified_events(),
         )
 
-    def test_no_service_starts_if_the_hooks_cannot_be_installed(self):
+    def test_no_service_starts_if_hooks_that_drives_need_cannot_be_installed(self):
+        self.need_node()
         directory = Path(self.useFixture(fixtures.TempDir()).path)
         (directory / "sitecustomize.py").write_text(
-            "import sys; sys.modules['nova_pcicare.request_specs.hooks'] = None"
+            "import sys; sys.modules['nova_pcicare.devices.hooks.refused_moves'] = None"
         )
         for argv in (
             ["python", "-c", "import nova.wsgi.osapi_compute"],
@@ -75,6 +76,7 @@ class Controller(base.LabTestCase):
             )
             self.assertNotEqual(0, result.returncode)
             self.assertIn("cannot install its controller hooks", result.stderr)
+            self.assertIn("this cloud has one-time-use devices", result.stderr)
 
     def test_hv_type_lists_fixes_and_restores_a_server_and_images(self):
         self.need_node()

@@ -14,7 +14,9 @@ class OnMariaDb(hv_type_cases.HvTypeCases, base.LabTestCase):
     unreachable_url = "mysql+pymysql://root@127.0.0.1:3307/cell"
 
     def database_url(self, name):
-        control_plane.sql(f"CREATE OR REPLACE DATABASE scratch_{name}")
+        # MariaDB may drop a table before those that refer to it.
+        unchecked = "SET foreign_key_checks = 0"
+        control_plane.sql(f"{unchecked}; CREATE OR REPLACE DATABASE scratch_{name}")
         return layout.database_url(f"scratch_{name}")
 
     def test_nova_cannot_write_between_the_check_and_the_write(self):

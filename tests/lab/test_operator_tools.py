@@ -45,4 +45,6 @@ class OperatorTools(base.LabTestCase):
             for check in json.loads(result.stdout)["checks"]
             if check["details"]
         ]
-        self.assertEqual(["Image filter", "Controller hooks"], skipped)
+        self.assertEqual(
+            ["Image filter", "Controller hooks", "Ironic permissions"], skipped
+        )

@@ -120,7 +120,9 @@ def start_daemon():
     for label, address in ADDRESSES.items():
         drive = simulated_nvme.SimulatedDrive(serial=address, **DRIVES[label])
         entrypoints._drives[address] = operations.Operations(drive)
-    entrypoints._configured = lambda _: types.SimpleNamespace(pci_class=pci.NVME_CLASS)
+    # As if already on nvme, so that the daemon leaves this machine's udev rules alone.
+    slot = types.SimpleNamespace(pci_class=pci.NVME_CLASS, binding=lambda: ("nvme", ""))
+    entrypoints._configured = lambda _: slot
     entrypoints.kernel_port = types.SimpleNamespace(KernelPort=lambda _: None)
     privsep.context.start(priv_context.Method.FORK)
 

@@ -11,7 +11,7 @@ features:
     provide them for other devices, with ``write_counters``.
 upgrade:
   - |
-    The ledger has format 6, and is migrated at its first write.
+    The ledger has format 7, and is migrated at its first write.
   - |
     After a reboot of its host, a clean drive without a seal is read through and
     erased again. A drive gets its seal at its next clean.

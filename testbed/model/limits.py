@@ -4,6 +4,7 @@ Each function is called as a record is destroyed, or as a drive is written unsee
 """
 
 from nova_pcicare.devices import traits
+from nova_pcicare.devices.rules.drive import Drives
 
 #: The tenant of bytes that the host's root user wrote on a clean drive.
 ROOT = "root"
@@ -12,9 +13,9 @@ ROOT = "root"
 def _ledger(world):
     ledger = world.reconciler.ledger
     if not ledger.path.exists():
-        return [], False
+        return Drives({}, {}, paused=False)
     with ledger.reading() as tables:
-        return tables.drives().all(), tables.paused
+        return tables.drives()
 
 
 def _shown(world, records):
@@ -31,20 +32,21 @@ def _shown(world, records):
 
 def forget_decisions(world, drives):
     """A hold or a pause that is in neither the ledger nor placement is gone."""
-    records, paused = _ledger(world)
-    shown, left = _shown(world, records), {r.device for r in world.requests_left}
+    ledger = _ledger(world)
+    records, left = ledger.all(), {r.device for r in world.requests_left}
+    shown = _shown(world, records) | ledger.awaited
     for drive in drives:
         drive.held &= (
             any(r.held_on_request and r.serial == drive.serial for r in records)
             or traits.held_drive(drive.serial) in shown
             or drive.serial in left
         )
-    world.paused &= paused or traits.PAUSED in shown or None in left
+    world.paused &= ledger.paused or traits.PAUSED in shown or None in left
 
 
 def forget_loan(world, drive):
     """On a drive that had data, only a seal or an empty slot can show a write."""
-    records = [r for r in _ledger(world)[0] if r.serial == drive.serial]
+    records = [r for r in _ledger(world).all() if r.serial == drive.serial]
     claims = [s.claim for s in world.slots.values() if s.claim and s.expected is drive]
     had_data = claims or any(r.contents.has_data or r.attempt.began for r in records)
     sealed = drive.counts and any(
@@ -57,7 +59,7 @@ def forget_loan(world, drive):
 def forget_roots_write(world, drive):
     """On a drive that never left, only a seal that moves and can be read shows it."""
     if drive.tenant == ROOT:
-        records = [r for r in _ledger(world)[0] if r.serial == drive.serial]
+        records = [r for r in _ledger(world).all() if r.serial == drive.serial]
         sealed = all(r.seal.can_tell for r in records)
         if drive.mute or not (drive.counts and sealed):
             drive.tenant = None

@@ -9,7 +9,12 @@ from typing import Any
 from nova_pcicare.devices import traits
 from nova_pcicare.devices.ledger import earlier_history, flat_records, serialiser
 from nova_pcicare.devices.ledger.journal import Journal
-from nova_pcicare.devices.ledger.tables import ADDED_IN_3, FORMAT_VERSION, Unreadable
+from nova_pcicare.devices.ledger.tables import (
+    ADDED_IN_3,
+    ADDED_IN_7,
+    FORMAT_VERSION,
+    Unreadable,
+)
 
 _HISTORIES = ("events", "certificates")
 
@@ -23,11 +28,28 @@ def upgrade(connection: sqlite3.Connection, version: int, host: str) -> None:
         if version <= 3:
             _from_format_3(connection)
         # Formats 5 and 6 only add fields, whose defaults hold for older records.
+        _from_format_6(connection)
         connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
         if version <= 2:
             earlier_history.import_into(Journal(connection, host, key=None))
     except (ValueError, TypeError, KeyError) as error:
         raise Unreadable(f"a device's record is damaged: {error!r}") from error
+
+
+def _from_format_6(connection: sqlite3.Connection) -> None:
+    """The names of held drives that were yet to be found were in another's hold."""
+    connection.execute(ADDED_IN_7)
+    for table in ("devices", "departed"):
+        rows = connection.execute(f"SELECT rowid, record FROM {table}").fetchall()
+        for row, text in rows:
+            drive = json.loads(text)
+            hold = drive["hold"] or {}
+            for name in (hold.pop("named", None) or "").split():
+                connection.execute("REPLACE INTO awaited VALUES (?)", (name,))
+            connection.execute(
+                f"UPDATE {table} SET record = ? WHERE rowid = ?",
+                (json.dumps(drive), row),
+            )
 
 
 def _from_format_3(connection: sqlite3.Connection) -> None:

@@ -19,12 +19,13 @@ from nova_pcicare.devices.rules import events
 from nova_pcicare.devices.rules.contents import Erased
 from nova_pcicare.devices.rules.drive import Drive, Drives
 
-FORMAT_VERSION = 6
+FORMAT_VERSION = 7
 #: What format 3 added, one statement each.
 ADDED_IN_3 = (
     "CREATE TABLE requests (id TEXT PRIMARY KEY, answer TEXT NOT NULL)",
     *journal.SCHEMA,
 )
+ADDED_IN_7 = "CREATE TABLE awaited (trait TEXT PRIMARY KEY)"
 SCHEMA = f"""
 CREATE TABLE devices (address TEXT PRIMARY KEY, record TEXT NOT NULL);
 CREATE TABLE departed (drive TEXT PRIMARY KEY, record TEXT NOT NULL);
@@ -38,6 +39,7 @@ CREATE INDEX events_by_drive ON events (drive, id);
 CREATE INDEX certificates_by_address ON certificates (address, id);
 CREATE INDEX certificates_by_drive ON certificates (drive, id);
 {";".join(ADDED_IN_3)};
+{ADDED_IN_7};
 PRAGMA user_version = {FORMAT_VERSION};
 """
 _ANSWERS_KEPT = 1000
@@ -102,7 +104,9 @@ class Tables:
 
     def drives(self) -> Drives:
         departed = {drive.drive_id: drive for drive in self.departed()}
-        return Drives(self.in_slots(), departed, self.paused)
+        rows = self.connection.execute("SELECT trait FROM awaited")
+        awaited = frozenset(trait for (trait,) in rows)
+        return Drives(self.in_slots(), departed, self.paused, awaited)
 
     @contextlib.contextmanager
     def changing(self, found: bool = False) -> Iterator[Drives]:
@@ -116,6 +120,7 @@ class Tables:
             ("departed", "drive", drives.departed.copy(), drives.departed),
         ]
         known = {drive.drive_id: drive for drive in drives.all()}
+        awaited = drives.awaited
         yield drives
         for table, column, before, after in tables:
             for key in before.keys() - after.keys():
@@ -134,6 +139,10 @@ class Tables:
             self._note(drive, note)
         if drives.paused != self.paused:
             self.paused = drives.paused
+        for trait in awaited - drives.awaited:
+            self.connection.execute("DELETE FROM awaited WHERE trait = ?", (trait,))
+        for trait in drives.awaited - awaited:
+            self.connection.execute("INSERT INTO awaited VALUES (?)", (trait,))
 
     def _store(self, table: str, key: str, drive: Drive) -> None:
         self.connection.execute(

@@ -53,6 +53,7 @@ class Discovery:
         #: Free slots that we reserved while the ledger could not be used.
         self.reserved_without_ledger: set[str] = set()
         self.paused = False
+        self.awaited: frozenset[str] = frozenset()
         #: How many drives have left with data.
         self.unaccounted = 0
         self.ledger.own(on_replaced=self._check_again)
@@ -125,7 +126,8 @@ class Discovery:
                 self.host.withdraw(left)
         if pausing := drives.paused and not was_paused:
             LOG.warning("Placement shows a pause, so erasing stops. 'resume' ends it.")
-        self.paused = drives.paused
+        republish = drives.awaited != self.awaited
+        self.paused, self.awaited = drives.paused, drives.awaited
         self.unaccounted = sum(drive.unaccounted for drive in drives.all())
         self.checked.update(seen)
         self.checked.intersection_update(seen)
@@ -134,7 +136,7 @@ class Discovery:
         listed = {address: drives.in_slots[address] for address in seen}
         for address, drive in listed.items():
             self._remember(drive, seen[address].claim)
-            anew = pausing or address in unchecked
+            anew = pausing or republish or address in unchecked
             if anew or _outline(drive) != _outline(before[address]):
                 self.wake(address)
         return listed

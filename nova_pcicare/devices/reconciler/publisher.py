@@ -102,8 +102,8 @@ class Publisher:
         return drives
 
     def _offer(self, drive: Drive, provider: Provider | None) -> Offer | None:
-        paused = self.discovery.paused
-        offer = reservations.offer_for(drive, provider, self.settings, paused)
+        paused, awaited = self.discovery.paused, self.discovery.awaited
+        offer = reservations.offer_for(drive, provider, self.settings, paused, awaited)
         return offer and self._usable(offer, provider)
 
     def _reserve_all(self, listings: list[Listing]) -> dict[str, Offer]:
@@ -134,7 +134,9 @@ class Publisher:
 
     def _watch(self, drive: Drive, provider: Provider | None) -> None:
         address = drive.address
-        offer = reservations.offer_for(drive, provider, self.settings, paused=False)
+        offer = reservations.offer_for(
+            drive, provider, self.settings, paused=False, awaited=set()
+        )
         if not (offer and offer.reserved):
             self.reserved.discard(address)
             self._seen_reserved.discard(address)

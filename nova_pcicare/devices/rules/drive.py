@@ -55,8 +55,6 @@ class Hold:
     reason: str
     #: It was asked for by name, rather than being our own caution.
     requested: bool = False
-    #: Placement's traits for drives that it is of and were yet to be found, as words.
-    named: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -275,6 +273,8 @@ class Drives:
     #: Those that have left their slots, by ``drive_id``.
     departed: dict[str, Drive]
     paused: bool
+    #: Placement's traits for held drives that the ledger has yet to meet.
+    awaited: frozenset[str] = frozenset()
     #: The changes that are to enter the history, in order.
     notes: list[tuple[Drive, str]] = dataclasses.field(default_factory=list)
 

@@ -58,37 +58,24 @@ def enrol(
 
 
 def hold_from_traits(drive: Drive, found: Set[str]) -> Become | None:
-    """Take on a hold that placement shows, unless the drive has as strong a one.
-
-    ``found`` names only drives that the ledger lacks. This one keeps their names.
-    """
-    named = _as_words(traits.held_drives_in(found) - held_names(drive))
+    """Take on a hold that placement shows, unless the drive has as strong a one."""
     stops_erasing = traits.HOLD_REQUESTED in found and qualification.is_pending(drive)
-    if drive.held_on_request and not (stops_erasing or named):
+    if drive.held_on_request and not stops_erasing:
         return None
     if traits.HOLD_REQUESTED in found:
-        return hold(drive, Hold("by 'openstack pcicare device hold'", True, named))
+        return hold(drive, Hold("by 'openstack pcicare device hold'", True))
     if traits.HELD in found and traits.PRECAUTION not in found:
-        return hold(drive, Hold("by an operator, as placement shows", True, named))
+        return hold(drive, Hold("by an operator, as placement shows", True))
     if traits.HELD in found and not drive.hold:
         return hold(drive, Hold("as a precaution, as placement shows"))
     return None
 
 
 def held_names(drive: Drive) -> set[str]:
-    """Return the traits that name the drives which its hold on request is of."""
-    if not (drive.hold and drive.hold.requested):
-        return set()
-    own = {traits.held_drive(drive.serial)} if drive.serial else set()
-    return own | _named_by(drive.hold)
-
-
-def _named_by(*holds: Hold) -> set[str]:
-    return {name for each in holds for name in (each.named or "").split()}
-
-
-def _as_words(names: Set[str]) -> str | None:
-    return " ".join(sorted(names)) or None
+    """Return the trait that names a drive which is held on request, if any."""
+    if drive.serial and drive.held_on_request:
+        return {traits.held_drive(drive.serial)}
+    return set()
 
 
 def hold(drive: Drive, new: Hold) -> Become:
@@ -97,7 +84,7 @@ def hold(drive: Drive, new: Hold) -> Become:
     if old and old.requested:
         known = f"; {new.reason}; " in f"; {old.reason}; "
         both = old.reason if known else f"{old.reason}; {new.reason}"
-        new = Hold(both[:MAX_LINE], True, _as_words(_named_by(old, new)))
+        new = Hold(both[:MAX_LINE], True)
     return Become(lifecycle.held(drive, new), note)
 
 
@@ -155,7 +142,11 @@ def with_provider(drive: Drive, provider: Provider | None, settings: Settings) -
 
 
 def offer_for(
-    drive: Drive, provider: Provider | None, settings: Settings, paused: bool
+    drive: Drive,
+    provider: Provider | None,
+    settings: Settings,
+    paused: bool,
+    awaited: Set[str],
 ) -> Offer | None:
     """Return what placement should say, or None to leave the device to nova."""
     if drive.state is State.UNMANAGED or settings.observe_only:
@@ -178,4 +169,4 @@ def offer_for(
     }
     ours = {trait for trait, wanted in applies.items() if wanted}
     ours |= held_names(drive) | give_back.traits_of(drive)
-    return Offer(not drive.available, frozenset({*ours, *drive.traits}))
+    return Offer(not drive.available, frozenset({*ours, *awaited, *drive.traits}))

@@ -159,17 +159,19 @@ class Review:
                 step = reservations.hold(drive, Hold(request.reason, requested=True))
                 drives.update(step.drive, f"{step.note} (by {request.operator})")
         shown = {name for names in found.values() for name in names}
-        if not shown:
-            return
         drives.paused |= not shown.isdisjoint({traits.PAUSED, traits.PAUSE_REQUESTED})
-        known = set()
-        for drive in drives.all():
-            if drive.serial and (name := traits.held_drive(drive.serial)) in shown:
-                known.add(name)
-                self._take(reservations.hold_from_traits(drive, {traits.HELD}))
+        self._hold_those_named(drives.awaited | traits.held_drives_in(shown))
         for address, names in found.items():
-            drive = drives.in_slots[address]
-            self._take(reservations.hold_from_traits(drive, names - known))
+            self._take(reservations.hold_from_traits(drives.in_slots[address], names))
+
+    def _hold_those_named(self, names: frozenset[str]) -> None:
+        """A name that fits no drive is kept until one comes that it fits."""
+        met = set()
+        for drive in self.drives.all() if names else ():
+            if drive.serial and (name := traits.held_drive(drive.serial)) in names:
+                met.add(name)
+                self._take(reservations.hold_from_traits(drive, {traits.HELD}))
+        self.drives.awaited = names - met
 
     def _hold_those_just_named(self, last_seen: Mapping[str, Drive]) -> None:
         """A hold follows a serial number, which on vfio-pci is read only later."""
@@ -180,7 +182,7 @@ class Review:
             is_new = not (earlier and earlier.serial) and not drive.held_on_request
             hold = drive.serial and holds.get(traits.held_drive(drive.serial))
             if is_new and hold:
-                self._take(reservations.hold(drive, replace(hold, named=None)))
+                self._take(reservations.hold(drive, hold))
 
     def _doubt_those_away(self, were_away: Set[str]) -> None:
         """What the ledger missed may have happened to drives that are not here now."""

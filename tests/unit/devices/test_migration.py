@@ -73,7 +73,7 @@ class OldLedger(testtools.TestCase):
         """Return the drives by serial number, once no field is found to be lost."""
         with self.ledger.writing() as tables:
             drives = {(d.address, d.serial): d for d in tables.drives().all()}
-        self.assertEqual([(6,)], self.query("PRAGMA user_version"))
+        self.assertEqual([(7,)], self.query("PRAGMA user_version"))
         for old in self.old:
             drive = drives[old["address"], old["serial"]]
             # The end of an erase now clears the cause, also before a quarantine.
@@ -131,16 +131,30 @@ class Format3Test(OldLedger):
     def test_formats_4_and_5_lack_only_fields_that_have_defaults(self):
         drives = self.migrated()
         since_5 = "'$.copy', '$.slot.copyable'"
-        since_4 = f"{since_5}, '$.hold.named', '$.sighting.pcie_serial'"
+        since_4 = f"{since_5}, '$.sighting.pcie_serial'"
         for version, added in (4, since_4), (5, since_5):
             with contextlib.closing(sqlite3.connect(self.ledger.path)) as connection:
                 connection.executescript(
                     f"UPDATE devices SET record = json_remove(record, {added}); "
-                    f"PRAGMA user_version = {version}"
+                    f"DROP TABLE awaited; PRAGMA user_version = {version}"
                 )
             self.assertEqual(drives, self.migrated())
             kept = self.ledger.path.with_suffix(f".sqlite.format-{version}")
             self.assertTrue(kept.exists())
+
+    def test_format_6_has_the_names_of_missing_drives_in_holds(self):
+        drives = self.migrated()
+        for named, awaited in ("NULL", set()), ("'ONE TWO'", {"ONE", "TWO"}):
+            with contextlib.closing(sqlite3.connect(self.ledger.path)) as connection:
+                connection.executescript(
+                    "UPDATE devices "
+                    f"SET record = json_set(record, '$.hold.named', {named}) "
+                    "WHERE json_extract(record, '$.hold.requested'); "
+                    "DROP TABLE awaited; PRAGMA user_version = 6"
+                )
+            self.assertEqual(drives, self.migrated())
+            with self.ledger.reading() as tables:
+                self.assertEqual(awaited, tables.drives().awaited)
 
 
 class Format2Test(OldLedger):

@@ -6,6 +6,7 @@ from unittest import mock
 import ddt
 import testtools
 
+from nova_pcicare.devices import traits
 from nova_pcicare.devices.reconciler import claim_check
 from nova_pcicare.devices.rules import contents, evidence, give_back
 from testbed.model import model, projects, two_hosts, world
@@ -53,6 +54,36 @@ class ModelTest(testtools.TestCase):
         host.run()
         record = host.record(slot.address)
         self.assertEqual((second.serial, True), (record.serial, record.held_on_request))
+
+    @ddt.data("kept", "lost", "restored")
+    def test_such_a_hold_outlasts_the_release_of_the_slots_drive(self, ledger):
+        machine = model.Machine()
+        machine.install(twins=False, vfio=False, counts=True)
+        self.addCleanup(machine.teardown)
+        host, slot = machine.world, machine.slots[0]
+        first = slot.drive
+        machine.technician(None, slot=0, change="blank", reboot=False, then_start=False)
+        host.run()
+        machine.hold_and_lose_the_ledger(None, slot=0, old=True)
+        held = slot.plug(first)
+        host.run()
+        machine.operator(None, slot=0, verb="release")
+        host.run()
+        self.assertTrue(host.record(slot.address).available)
+        if ledger != "kept":
+            machine.hold_and_lose_the_ledger(None, slot=1, old=ledger == "restored")
+            host.run()
+
+        slot.plug(held)
+        host.run()
+
+        record = host.record(slot.address)
+        self.assertEqual((held.serial, True), (record.serial, record.held_on_request))
+        machine.operator(None, slot=0, verb="release")
+        host.run()
+        self.assertTrue(host.record(slot.address).available)
+        for each in machine.slots:
+            self.assertNotIn(traits.held_drive(held.serial), each.provider.traits)
 
     def test_the_model_sees_a_gap_that_is_not_looked_into(self):
         def trusting(drive, listing, *more, real=evidence.in_records):

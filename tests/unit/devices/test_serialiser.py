@@ -30,7 +30,6 @@ FORMAT_4 = """{"slot": {"address": "0000:81:00.0", "cleaner": "nvme",
 #: Any other change is a new format of the ledger, and needs a migration.
 ADDED_SINCE = {
     "sighting": {"pcie_serial": None},
-    "hold": {"named": None},
     "slot": {"is_storage": False, "copyable": False},
 }
 

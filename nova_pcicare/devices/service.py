@@ -40,9 +40,9 @@ from nova_pcicare.devices.reconciler.steps import Reconciler
 from nova_pcicare.devices.reconciler.tasks import Task
 from nova_pcicare.devices.reconciler.workers import Reaper, Spawn, Workers, spawn_daemon
 from nova_pcicare.devices.rules.contents import Tenant
+from nova_pcicare.devices.rules.drive import Drive
 from nova_pcicare.devices.rules.facts import Claim, Listing, Offer, Provider
 from nova_pcicare.devices.rules.settings import Settings
-from nova_pcicare.devices.rules.slot import Slot
 
 LOG = logging.getLogger(__name__)
 
@@ -261,18 +261,17 @@ class DeviceService:
     def copies(self, device: Device) -> bool:
         return self._cleaners.copies(device)
 
-    def missing_from(self, server_uuid: str) -> list[Slot]:
-        """List the slots of a server whose drives are not in them."""
-        with contextlib.suppress(LedgerError):
-            if self._has_devices:
-                with self._for_controllers.ledger.reading() as tables:
-                    return [
-                        drive.slot
-                        for drive in tables.drives().all()
-                        if drive.claimed_at and drive.server_uuid == server_uuid
-                        if drive.displaced or drive.unaccounted
-                    ]
-        return []
+    def missing_from(self, server_uuid: str) -> list[Drive] | None:
+        """List a server's drives that are not in their slots, if the ledger can."""
+        if not self._has_devices:
+            return []
+        try:
+            with self._for_controllers.ledger.reading() as tables:
+                drives = tables.drives().all()
+        except LedgerError:
+            return None
+        theirs = [d for d in drives if d.claimed_at and d.server_uuid == server_uuid]
+        return [drive for drive in theirs if drive.displaced or drive.unaccounted]
 
     def source_of(self, journey: Journey) -> Source:
         return Source(self._ends, journey)

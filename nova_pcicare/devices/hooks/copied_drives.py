@@ -43,8 +43,8 @@ class CopiedDriveHooks:
     def _leave(self, call: Call) -> Any:
         """Nova moves a server's disks here, and leaves its devices' data behind."""
         context, server = call.context, call.instance
-        if own_devices.misses_kept_data(self.service, server):
-            raise _rollback(keeping.MISSING_DRIVE)
+        if missing := own_devices.missing_kept(self.host, self.service, server):
+            raise _rollback(keeping.refusal(f"{missing} is not in its slot"))
         staying = own_devices.in_both(server.migration_context)
         kept = own_devices.kept(self.host, self.service, server)
         if not (leaving := [row for row in kept if row.id not in staying]):

@@ -29,8 +29,8 @@ class KeptDriveHooks:
     service: DeviceService
 
     def _keeps_data(self, instance: Any) -> bool:
-        kept = own_devices.kept(self.host, self.service, instance)
-        return bool(kept) or own_devices.misses_kept_data(self.service, instance)
+        asked = self.host, self.service, instance
+        return bool(own_devices.kept(*asked) or own_devices.missing_kept(*asked))
 
     @hook(f"{MANAGER}._shelve_instance(context, instance, image_id, ...)")
     def _shelve(self, call: Call) -> Any:

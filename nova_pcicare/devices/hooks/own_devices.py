@@ -1,5 +1,8 @@
 """A server's one-time-use devices on this host, and the move that it is making."""
 
+from __future__ import annotations
+
+import collections
 from typing import Any
 
 from nova import objects
@@ -34,12 +37,30 @@ def kept(host: NovaHost, service: DeviceService, instance: Any) -> list[Any]:
     ]
 
 
-def misses_kept_data(service: DeviceService, instance: Any) -> bool:
-    """Nova's rows do not show a drive that has left its slot."""
-    return service.enforcing and any(
-        keeping.keeps(instance.metadata, instance.flavor.extra_specs, slot.is_storage)
-        for slot in service.missing_from(instance.uuid)
+def missing_kept(host: NovaHost, service: DeviceService, instance: Any) -> str | None:
+    """Name a drive whose data it keeps, and that has left its slot."""
+    if not service.enforcing:
+        return None
+    if (drives := service.missing_from(instance.uuid)) is not None:
+        missing = [(drive.name, drive.slot.is_storage) for drive in drives]
+    else:
+        # Only the ledger could say what kind of device it was.
+        missing = [("a device", True)] if _lacks_a_device(host, instance) else []
+    for name, is_storage in missing:
+        if keeping.keeps(instance.metadata, instance.flavor.extra_specs, is_storage):
+            return name
+    return None
+
+
+def _lacks_a_device(host: NovaHost, instance: Any) -> bool:
+    found = collections.Counter(
+        row.request_id
+        for row in host.pci_devices().values()
+        if claim_notes.owner(row) == instance.uuid
+        if host.libvirt.device(row.address).vendor_id
     )
+    requests = instance.pci_requests.requests if instance.pci_requests else ()
+    return any(r.alias_name and r.count > found[r.request_id] for r in requests)
 
 
 def in_both(move: Any) -> set[int]:

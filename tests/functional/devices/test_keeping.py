@@ -216,9 +216,21 @@ class WithoutControllerHooksTest(Keeping):
         self.start("host1")
         self.add_host("host2")
 
-        for action in "migrate", "shelve":
-            moved = self.act(self.server, action, expect="SHUTOFF")
-            self.assertEqual("host1", moved["OS-EXT-SRV-ATTR:host"])
+        def assert_it_stays():
+            for action in "migrate", "shelve":
+                moved = self.act(self.server, action, expect="SHUTOFF")
+                self.assertEqual("host1", moved["OS-EXT-SRV-ATTR:host"])
+
+        assert_it_stays()
+        self.assertIn(f"{self.drive.serial} is not in its", self.stdlog.logger.output)
+        self.reconciler("host1").ledger.path.write_text("damaged")
+        assert_it_stays()
+
+    def test_a_damaged_ledger_keeps_no_other_server_from_leaving(self):
+        self.add_host()
+        server = self.boot(flavor=self._create_flavor())
+        self.reconciler("host1").ledger.path.write_text("damaged")
+        self.act(server, "shelve", expect="SHELVED_OFFLOADED")
 
     def test_an_offload_is_refused_after_a_shelve_under_an_earlier_release(self):
         self.flags(shelved_offload_time=-1)
@@ -252,6 +264,17 @@ class StockTest(cloud.Cloud):
         (target,) = self.add_host("host2")
         self.migrate(server)
         self.assertNotEqual(source.data, target.data)
+
+    @old_nova.needs_one_time_use
+    def test_a_server_is_shelved_while_its_drive_is_out_of_its_slot(self):
+        self.add_host(drives=2)
+        server = self.boot()
+        (drive,) = self.drives_of(server)
+        self.act(server, "os-stop")
+        self.power_off()
+        self.arrange({drive: None})
+        self.start("host1")
+        self.act(server, "shelve", expect="SHELVED_OFFLOADED")
 
 
 class PoolTest(pools.PoolCloud):

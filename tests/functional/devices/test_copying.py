@@ -189,7 +189,20 @@ class FailureTest(Copying):
         self.assertIn("does not read back as it was written", self.why_it_failed())
         self.assert_runs_on(self.source)
 
+    def cut_power(self, host):
+        self.power_off(host)
+        for slot in self.source, self.target:
+            if slot.host == host:
+                slot.nvme.reset(power_cycle=True)
+        self.start(host)
+
     def test_a_source_that_is_killed(self):
+        self.assert_the_source_recovers(self.restart)
+
+    def test_a_source_that_loses_power(self):
+        self.assert_the_source_recovers(self.cut_power)
+
+    def assert_the_source_recovers(self, come_back):
         self.server_with_data()
         killed, dead = threading.Event(), threading.Event()
         manager = self.computes["host1"].manager
@@ -207,7 +220,7 @@ class FailureTest(Copying):
         with self.half_way(), mock.patch.object(self.service()._ends, "note", kill):
             self.wait_until(killed.is_set, "the kill")
         self.wait_until(dead.is_set, "its end")
-        self.restart("host1")
+        come_back("host1")
 
         self.assert_it_stayed()
         self.assertNotIn("Failed to revert", self.stdlog.logger.output)
@@ -218,6 +231,12 @@ class FailureTest(Copying):
         self.server_with_data()
         with self.half_way():
             self.restart("host2")
+        self.assert_it_stayed()
+
+    def test_a_destination_that_loses_power(self):
+        self.server_with_data()
+        with self.half_way():
+            self.cut_power("host2")
         self.assert_it_stayed()
 
     def test_a_server_that_is_deleted_meanwhile(self):

@@ -239,12 +239,20 @@ class ChangedHardware(RunbookTestCase):
         self.operate("resume")
         self.assertTrue(A.is_intact())
 
-        self.operate("device", "release", A.controller.serial)
-        self.wait_for_drive(A, state="retired")
+        wait_for("its last erase", lambda: self.let_go(A.controller.serial), pause=2)
         self.assertEqual(0, A.namespaces_with_tenant_bytes())
         self.operate("device", "unretire", A.controller.serial)
         self.delete_server(server)
         A.wait_until_offered()
+
+    def let_go(self, serial):
+        """It is held a second time if no seal shows that it was not used while away."""
+        drive = self.rows("device", "show", serial)
+        if drive["state"] == "held":
+            self.operate("device", "unhold", serial)
+        elif "erase_delay" in (drive["waiting_for"] or ""):
+            self.operate("device", "clean", serial)
+        return drive["state"] == "retired"
 
     def exchange(self):
         node.shut_down()

@@ -78,6 +78,7 @@ class FollowingTest(Bays, cloud.JudgedCloud):
             self.assert_comes_back(drive)
         self.run_command("pause")
         self.ask("clean", gpu)
+        self.wait_until(lambda: self.reserved(gpu), "the scheduler to lose it")
         server, own = self.stopped_server()
 
         self.over_a_reboot({own: SPARE_SLOT})

@@ -16,6 +16,11 @@ EXAMPLES = int(os.environ.get("PCICARE_MODEL_EXAMPLES", "120"))
 
 @ddt.ddt
 class ModelTest(testtools.TestCase):
+    def installed(self, machine, twins=False):
+        machine.install(twins=twins, vfio=False, counts=True)
+        self.addCleanup(machine.teardown)
+        return machine
+
     def test_the_promises_hold(self):
         model.explore(EXAMPLES)
 
@@ -26,17 +31,13 @@ class ModelTest(testtools.TestCase):
         model.explore(EXAMPLES, machine=two_hosts.Machine)
 
     def test_a_hold_that_was_left_for_a_down_host_covers_an_absent_twin(self):
-        machine = two_hosts.Machine()
-        machine.install(twins=True, vfio=False, counts=True)
-        self.addCleanup(machine.teardown)
+        machine = self.installed(two_hosts.Machine(), twins=True)
         machine.ask_while_it_is_down(None, slot=1, pause=False, change="out")
         self.assertTrue(machine.world.record(machine.slots[1].address).held_on_request)
 
     @ddt.data("alone", "after the backup's drive", "before the backup's drive")
     def test_a_hold_waits_for_a_drive_that_a_restored_ledger_never_saw(self, held):
-        machine = model.Machine()
-        machine.install(twins=False, vfio=False, counts=True)
-        self.addCleanup(machine.teardown)
+        machine = self.installed(model.Machine())
         host, slot = machine.world, machine.slots[0]
         first = slot.drive
         if held.startswith("after"):
@@ -57,9 +58,7 @@ class ModelTest(testtools.TestCase):
 
     @ddt.data("kept", "lost", "restored")
     def test_such_a_hold_outlasts_the_release_of_the_slots_drive(self, ledger):
-        machine = model.Machine()
-        machine.install(twins=False, vfio=False, counts=True)
-        self.addCleanup(machine.teardown)
+        machine = self.installed(model.Machine())
         host, slot = machine.world, machine.slots[0]
         first = slot.drive
         machine.technician(None, slot=0, change="blank", reboot=False, then_start=False)
